@@ -39,16 +39,17 @@ impl Classified {
         });
         let terminal = Terminal::of(&file)?;
         let is_terminal = terminal.is_some();
-        let route =
-            if let Some(private) = terminal.as_ref().and_then(|terminal| terminal.reopen(shape)) {
-                Route::Polled(private.into())
-            } else if file.metadata()?.is_file() {
-                Route::File(BlockingIo { file, is_terminal, interrupt: None })
-            } else {
-                let (interrupt, interrupter) = io::pipe()?;
-                let io = BlockingIo { file, is_terminal, interrupt: Some(interrupt) };
-                Route::Blocking(io, Interrupter { _end: interrupter })
-            };
+        let route = if let Some(private) = terminal.as_ref().and_then(|terminal| {
+            terminal.reopen(shape != Shape::WriteOnly, shape != Shape::ReadOnly)
+        }) {
+            Route::Polled(private.into())
+        } else if file.metadata()?.is_file() {
+            Route::File(BlockingIo { file, is_terminal, interrupt: None })
+        } else {
+            let (interrupt, interrupter) = io::pipe()?;
+            let io = BlockingIo { file, is_terminal, interrupt: Some(interrupt) };
+            Route::Blocking(io, Interrupter { _end: interrupter })
+        };
         Ok(Self { route, shape, terminal })
     }
 }

@@ -1,7 +1,7 @@
 //! What the loop asks of a platform.
 
 use std::any::Any;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::BitOr;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::path::Path;
@@ -10,7 +10,7 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::{DatagramOptions, DatagramSocket, Terminal};
+use super::Terminal;
 use crate::time::Instant;
 
 /// Names a source in the events about it.
@@ -222,4 +222,88 @@ pub(crate) trait Acceptor {
 pub(crate) trait FdWatch {
     /// Asks for a new event if the descriptor is ready now.
     fn rearm(&mut self, interest: Ready) -> io::Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct DatagramOptions {
+    pub(crate) reuse_address: bool,
+    pub(crate) reuse_port: bool,
+    pub(crate) ipv6_only: bool,
+}
+
+/// A multicast group, and the interface to hear it on.
+///
+/// ```
+/// use phaseloop::{Loop, Membership, UdpOption, UdpSocket};
+/// use std::net::Ipv4Addr;
+///
+/// let lp = &mut Loop::new()?;
+/// let group = Ipv4Addr::new(239, 255, 77, 1);
+/// let socket = UdpSocket::bind(lp, (group, 0))?;
+/// socket.set_option(lp, UdpOption::Join(Membership::V4(group, Ipv4Addr::LOCALHOST)))?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Membership {
+    /// An IPv4 group, and the interface's address; `0.0.0.0` lets the system choose.
+    V4(Ipv4Addr, Ipv4Addr),
+    /// An IPv6 group, and the interface's index; 0 lets the system choose.
+    V6(Ipv6Addr, u32),
+}
+
+/// An option of a [`UdpSocket`](crate::UdpSocket).
+///
+/// ```
+/// use phaseloop::{Loop, UdpOption, UdpSocket};
+///
+/// let lp = &mut Loop::new()?;
+/// let socket = UdpSocket::bind(lp, "127.0.0.1:0")?;
+/// socket.set_option(lp, UdpOption::ReceiveBuffer(128 * 1024))?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum UdpOption {
+    /// Whether it may send to a broadcast address.
+    Broadcast(bool),
+    /// How many hops a unicast datagram may make.
+    Ttl(u8),
+    /// How many hops a multicast datagram may make; 0 keeps it on this host.
+    MulticastTtl(u8),
+    /// Whether this host hears the multicast datagrams that it sends.
+    MulticastLoop(bool),
+    /// The address of the interface that IPv4 multicast leaves by.
+    MulticastInterfaceV4(Ipv4Addr),
+    /// The index of the interface that IPv6 multicast leaves by.
+    MulticastInterfaceV6(u32),
+    /// Starts to hear a multicast group.
+    Join(Membership),
+    /// Stops hearing a multicast group.
+    Leave(Membership),
+    /// The size of the system's receive buffer, in bytes.
+    ReceiveBuffer(usize),
+    /// The size of the system's send buffer, in bytes.
+    SendBuffer(usize),
+}
+
+pub(crate) struct Received {
+    pub(crate) length: usize,
+    pub(crate) from: SocketAddr,
+    pub(crate) truncated: bool,
+}
+
+/// A non-blocking UDP socket. Dropping it closes it.
+pub(crate) trait DatagramSocket {
+    /// Starts its events.
+    fn watch(&mut self, token: Token) -> io::Result<()>;
+    fn connect(&mut self, peer: SocketAddr) -> io::Result<()>;
+    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<Received>;
+    fn send(&mut self, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()>;
+    /// What the network said of an earlier datagram, if nobody has been told yet.
+    fn take_error(&mut self) -> Option<io::Error>;
+    fn set_option(&mut self, option: UdpOption) -> io::Result<()>;
+    fn local(&self) -> Option<SocketAddr>;
+    fn peer(&self) -> Option<SocketAddr>;
+    fn raw_fd(&self) -> Option<RawFd>;
 }

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use super::{Shape, check, uninterrupted};
+use super::{check, uninterrupted};
 
 /// The size of a terminal, in characters.
 ///
@@ -78,7 +78,7 @@ impl Terminal {
     }
 
     /// Opens the same terminal with flags of its own, which can then be non-blocking.
-    pub(super) fn reopen(&self, shape: Shape) -> Option<File> {
+    pub(super) fn reopen(&self, reads: bool, writes: bool) -> Option<File> {
         // kqueue on macOS refuses some terminals.
         if cfg!(target_os = "macos") {
             return None;
@@ -94,7 +94,7 @@ impl Terminal {
             return None;
         }
         let mut options = File::options();
-        options.read(shape != Shape::WriteOnly).write(shape != Shape::ReadOnly);
+        options.read(reads).write(writes);
         let private = options.custom_flags(libc::O_NOCTTY | libc::O_NONBLOCK).open(path).ok()?;
         (private.metadata().ok()?.rdev() == self.device.metadata().ok()?.rdev()).then_some(private)
     }

@@ -8,8 +8,8 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ServerConfig, ServerConnection};
 
+use super::settings::{certificates, invalid, protocols, provider, without_bom};
 use super::transport::TlsTransport;
-use super::{certificates, invalid, protocols, provider, without_bom};
 use crate::error::Error;
 use crate::runtime::{Loop, Outcome};
 use crate::stream::Stream;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
+use super::settings::{certificates, invalid, protocols, provider};
 use super::transport::TlsTransport;
-use super::{certificates, invalid, protocols, provider};
 use crate::error::{Error, ErrorKind};
 use crate::net::ToAddress;
 use crate::runtime::{Loop, Outcome};

@@ -23,21 +23,17 @@
 
 mod acceptor;
 mod connector;
+mod settings;
 mod transport;
 
 use std::any::Any;
-use std::fmt;
-use std::sync::Arc;
 
 pub use acceptor::Acceptor;
 pub use connector::Connector;
 /// rustls 0.23, whose types `from_config` takes and [`Session`] shows.
 pub use rustls;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 
-use crate::error::{Error, ErrorKind};
 use crate::runtime::Loop;
 use crate::stream::Stream;
 use transport::TlsTransport;
@@ -88,39 +84,4 @@ impl Stream {
             peer_certificates: tls.peer_certificates().unwrap_or_default(),
         })
     }
-}
-
-/// Named here, since rustls has no default when a program links two providers. It is ring, which
-/// builds in seconds; rustls deprecates it only for its lack of post-quantum key exchange.
-#[allow(deprecated)]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
-fn invalid(subject: &'static str, why: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidInput, "use", subject).detail(why)
-}
-
-fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let certificates =
-        CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<Vec<_>, _>>();
-    match certificates.map_err(|error| invalid("TLS certificates", error))? {
-        none if none.is_empty() => {
-            Err(invalid("TLS certificates", "there is no PEM certificate in them"))
-        }
-        certificates => Ok(certificates),
-    }
-}
-
-/// Some editors put one before the first `-----BEGIN`, which would hide that item.
-fn without_bom(pem: &[u8]) -> &[u8] {
-    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
-}
-
-fn protocols(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Vec<Vec<u8>>, Error> {
-    let check = |name: Vec<u8>| match name.len() {
-        1..=255 => Ok(name),
-        _ => Err(invalid("ALPN protocol", "a name has from 1 to 255 bytes")),
-    };
-    names.into_iter().map(|name| check(name.as_ref().to_vec())).collect()
 }

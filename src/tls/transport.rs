@@ -5,7 +5,7 @@ use std::io::{self, IoSlice, Read, Write};
 use std::mem;
 use std::os::fd::RawFd;
 
-use super::invalid;
+use super::settings::invalid;
 use crate::error::Error;
 use crate::stream::Layer;
 use crate::sys::{Endpoint, Shape, SocketOption, Token, Transport};

@@ -1,12 +1,15 @@
 //! Watching files and directories for changes. It needs the `watch` feature.
 
 mod backend;
+mod change;
 
 use std::cell::RefCell;
 use std::panic::Location;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
+
+pub use change::Change;
 
 use crate::error::Error;
 use crate::runtime::{Activity, CallResult, Handler, Id, Kind, Loop, Outcome, Role, handle_verbs};
@@ -31,39 +34,6 @@ static FILE_WATCHER: Kind = Kind {
     },
     ..Kind::new("file watcher", Role::Plain)
 };
-
-/// What happened. Paths begin with the path that is watched, as it was given.
-///
-/// ```
-/// use phaseloop::Loop;
-/// use phaseloop::watch::{Change, FileWatcher};
-///
-/// let directory = tempfile::tempdir()?;
-/// let lock = directory.path().join("lock");
-/// std::fs::write(&lock, "")?;
-///
-/// let lp = &mut Loop::new()?;
-/// FileWatcher::start(lp, &lock, |lp, watcher, change| {
-///     if let Change::Removed(path) = change {
-///         assert!(path.ends_with("lock"));
-///         watcher.close(lp);
-///     }
-/// })?;
-/// std::fs::remove_file(lock)?;
-/// lp.run()?;
-/// # Ok::<(), phaseloop::Failure>(())
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Change {
-    /// It was created, written, renamed into place or given new metadata. One save may be
-    /// reported several times.
-    Changed(PathBuf),
-    /// It was removed or renamed away.
-    Removed(PathBuf),
-    /// Changes were missed, because too many came at once. Look at everything again.
-    Rescan,
-}
 
 /// The settings for [`FileWatcher::start_with`].
 ///

@@ -13,12 +13,14 @@
 //! # Ok::<(), phaseloop::Error>(())
 //! ```
 
+mod config;
 mod job;
 mod pool;
 mod workers;
 
+pub use config::PoolConfig;
 pub use job::{Cancellation, Job};
-pub use pool::{Pool, PoolConfig};
+pub use pool::Pool;
 pub(crate) use workers::Workers;
 #[cfg(feature = "sim")]
 pub(crate) use workers::simulated::{StandIn, StartedTask};

@@ -34,6 +34,10 @@ struct Shared {
     work_waiting: Condvar,
 }
 
+/// Called where a thread would be started.
+#[cfg(feature = "sim")]
+type CallStandIn = Arc<dyn Fn(&Workers) + Send + Sync>;
+
 #[derive(Default)]
 struct Board {
     config: PoolConfig,
@@ -45,7 +49,7 @@ struct Board {
     threads: usize,
     closed: bool,
     #[cfg(feature = "sim")]
-    stand_in: Option<simulated::Link>,
+    stand_in: Option<CallStandIn>,
 }
 
 impl Board {
@@ -150,7 +154,7 @@ impl Workers {
     fn hire(&self, board: &mut Board, wanted: usize) -> Result<(), Error> {
         #[cfg(feature = "sim")]
         if let Some(stand_in) = &board.stand_in {
-            stand_in.call(self);
+            stand_in(self);
             return Ok(());
         }
         while board.threads < wanted.min(board.thread_limit()) {

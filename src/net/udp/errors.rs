@@ -1,10 +1,8 @@
 //! Errors that have no callback of their own.
 
-use super::UdpSocket;
+use super::socket::{OnError, UdpSocket};
 use crate::error::Error;
-use crate::runtime::{CallResult, Exit, Handler, Loop, Outcome};
-
-pub(super) type OnError = Box<dyn FnMut(&mut Loop, Error) -> CallResult>;
+use crate::runtime::{Exit, Handler, Loop, Outcome};
 
 impl UdpSocket {
     /// Calls `callback` with each error that has no callback of its own: a send that failed, or a

@@ -3,25 +3,21 @@
 mod errors;
 mod receiving;
 mod sending;
+mod socket;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::panic::Location;
 
-pub use receiving::Datagram;
+pub use socket::{Datagram, UdpSocket};
 
 use super::address::{ToAddress, socket_addr};
 use super::options::UdpBindOptions;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Activity, Handler, Id, Kind, Loop, Role, handle_verbs};
+use crate::runtime::{Kind, Loop, Role};
 use crate::sys::{DatagramSocket, Ready, UdpOption};
-use errors::OnError;
-use receiving::OnDatagram;
-use sending::Outgoing;
-
-/// A socket's share of one turn, in each direction.
-const DATAGRAMS_PER_TURN: usize = 64;
+use socket::{Socket, closed};
 
 static UDP_SOCKET: Kind = Kind {
     ready: |lp, id| UdpSocket { id }.use_readiness(lp),
@@ -35,46 +31,6 @@ static UDP_SOCKET: Kind = Kind {
     },
     ..Kind::new("udp socket", Role::Plain)
 };
-
-/// A UDP socket.
-///
-/// A datagram is sent at once if the system has room, and otherwise queued, up to a
-/// [limit](UdpBindOptions::send_queue). An error concerns one datagram, and leaves the socket open.
-/// Closing it fails the datagrams that are still queued.
-///
-/// ```
-/// use phaseloop::{Loop, UdpSocket};
-///
-/// let lp = &mut Loop::new()?;
-/// let (server, client) = (UdpSocket::bind(lp, "127.0.0.1:0")?, UdpSocket::bind(lp, "127.0.0.1:0")?);
-/// server.on_datagram(lp, move |lp, datagram| {
-///     assert_eq!(datagram.bytes, b"ping");
-///     server.close(lp);
-/// });
-/// client.send_to(lp, "ping", server.local_addr(lp).unwrap());
-/// lp.run()?;
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct UdpSocket {
-    id: Id,
-}
-
-handle_verbs!(UdpSocket);
-
-struct Socket {
-    os: Option<Box<dyn DatagramSocket>>,
-    options: UdpBindOptions,
-    peer: Option<SocketAddr>,
-    on_datagram: Option<Handler<OnDatagram>>,
-    started: bool,
-    paused: bool,
-    queue: VecDeque<Outgoing>,
-    queued_bytes: usize,
-    on_error: Option<Handler<OnError>>,
-    /// Errors with no callback of their own. Each kind is kept as its first and a count.
-    errors: VecDeque<(Error, usize)>,
-}
 
 impl UdpSocket {
     /// Binds a socket. With port 0, [`local_addr`](Self::local_addr) tells the port.
@@ -187,30 +143,6 @@ impl UdpSocket {
         self.get(lp)?.os.as_ref()?.raw_fd()
     }
 
-    fn get(self, lp: &Loop) -> Option<&Socket> {
-        lp.object(self.id).filter(|socket: &&Socket| socket.os.is_some())
-    }
-
-    fn get_mut(self, lp: &mut Loop) -> Option<&mut Socket> {
-        lp.object_mut(self.id)
-    }
-
-    fn change(self, lp: &mut Loop, change: impl FnOnce(&mut Socket)) {
-        let Some(socket) = self.get_mut(lp).filter(|socket| socket.os.is_some()) else { return };
-        change(socket);
-        let (receiving, sending) = (socket.is_receiving(), !socket.queue.is_empty());
-        let activity = match (sending, receiving) {
-            (true, _) => Activity::Busy,
-            (false, true) => Activity::Active,
-            (false, false) => Activity::Idle,
-        };
-        lp.set_interest(
-            self.id,
-            Ready::READ.when(receiving) | Ready::WRITE.when(sending) | Ready::IRREGULAR,
-        );
-        lp.set_activity(self.id, activity);
-    }
-
     fn shut(self, lp: &mut Loop) {
         self.cancel_queued(lp);
         if let Some(socket) = self.get_mut(lp) {
@@ -239,18 +171,4 @@ impl UdpSocket {
             lp.buffers.return_read_buffer(buffer);
         }
     }
-}
-
-impl Socket {
-    fn is_receiving(&self) -> bool {
-        self.started && !self.paused
-    }
-
-    fn describe(&self, to: Option<SocketAddr>) -> String {
-        to.or(self.peer).map_or_else(|| "peer".to_owned(), |address| address.to_string())
-    }
-}
-
-fn closed(operation: &'static str) -> Error {
-    Error::new(ErrorKind::Closed, operation, "udp socket")
 }

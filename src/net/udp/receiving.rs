@@ -1,42 +1,11 @@
 //! Receiving datagrams.
 
 use std::io;
-use std::net::SocketAddr;
 
-use super::{DATAGRAMS_PER_TURN, UdpSocket};
+use super::socket::{DATAGRAMS_PER_TURN, Datagram, OnDatagram, UdpSocket};
 use crate::error::Error;
-use crate::runtime::{CallResult, Handler, Loop, Outcome};
+use crate::runtime::{Handler, Loop, Outcome};
 use crate::sys::{self, Ready};
-
-pub(super) type OnDatagram = Box<dyn FnMut(&mut Loop, Datagram<'_>) -> CallResult>;
-
-/// A datagram that was received.
-///
-/// ```
-/// use phaseloop::{Datagram, Loop, UdpSocket};
-///
-/// let lp = &mut Loop::new()?;
-/// let (echo, client) = (UdpSocket::bind(lp, "127.0.0.1:0")?, UdpSocket::bind(lp, "127.0.0.1:0")?);
-/// echo.on_datagram(lp, move |lp, Datagram { bytes, from, .. }| echo.send_to(lp, bytes, from));
-/// client.on_datagram(lp, |lp, reply| {
-///     assert_eq!(reply.bytes, b"ping");
-///     lp.stop();
-/// });
-/// client.send_to(lp, "ping", echo.local_addr(lp).unwrap());
-/// lp.run()?;
-/// # Ok::<(), phaseloop::Failure>(())
-/// ```
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Datagram<'a> {
-    /// Its contents, which may be empty.
-    pub bytes: &'a [u8],
-    /// Its sender. An IPv6 socket shows an IPv4 sender as a mapped address, `::ffff:a.b.c.d`.
-    pub from: SocketAddr,
-    /// Whether it was longer than [`UdpBindOptions::max_datagram`](crate::UdpBindOptions::max_datagram), and
-    /// `bytes` is only its start.
-    pub truncated: bool,
-}
 
 impl UdpSocket {
     /// Starts receiving, and calls `callback` with each datagram.

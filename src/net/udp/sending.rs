@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::{DATAGRAMS_PER_TURN, Socket, UdpSocket, closed};
+use super::socket::{DATAGRAMS_PER_TURN, Outgoing, Sent, Socket, UdpSocket, closed};
 use crate::error::{Error, ErrorKind};
 use crate::net::address::{ToAddress, socket_addr};
 use crate::runtime::{Kind, Loop, Outcome, Request, Role};
@@ -16,14 +16,6 @@ const SEND_RETRY: Duration = Duration::from_millis(10);
 const DATAGRAM_OVERHEAD: usize = 64;
 
 static SEND: Kind = Kind::new("send", Role::Request);
-
-type Sent = Option<Request<Result<(), Error>>>;
-
-pub(super) struct Outgoing {
-    bytes: Box<[u8]>,
-    to: Option<SocketAddr>,
-    sent: Sent,
-}
 
 impl UdpSocket {
     /// Sends a datagram to the [connected](Self::connect) peer.

@@ -3,9 +3,9 @@
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{Task, Ticket, Workers};
+use super::{CallStandIn, Task, Ticket, Workers};
 use crate::runtime::Loop;
 
 /// The pools that would have started a thread.
@@ -25,24 +25,18 @@ impl Callers {
 #[derive(Default)]
 pub(crate) struct StandIn(Arc<Callers>);
 
-/// Weak, because the stand-in holds the pools that call it.
-#[derive(Clone, Default)]
-pub(super) struct Link(Weak<Callers>);
-
-impl Link {
-    pub(super) fn call(&self, workers: &Workers) {
-        let Some(callers) = self.0.upgrade() else { return };
-        let mut pools = callers.pools();
-        if !pools.iter().any(|pool| Arc::ptr_eq(&pool.0, &workers.0)) {
-            pools.push(workers.clone());
-        }
-        callers.any.store(true, Ordering::Relaxed);
-    }
-}
-
 impl StandIn {
     pub(crate) fn serve(&self, lp: &mut Loop) {
-        *lp.singleton() = Link(Arc::downgrade(&self.0));
+        // Weak, because the stand-in holds the pools that call it.
+        let callers = Arc::downgrade(&self.0);
+        *lp.singleton::<Option<CallStandIn>>() = Some(Arc::new(move |workers| {
+            let Some(callers) = callers.upgrade() else { return };
+            let mut pools = callers.pools();
+            if !pools.iter().any(|pool| Arc::ptr_eq(&pool.0, &workers.0)) {
+                pools.push(workers.clone());
+            }
+            callers.any.store(true, Ordering::Relaxed);
+        }));
     }
 
     #[inline]
@@ -90,7 +84,7 @@ impl StartedTask {
         board.stuck.remove(&ticket);
         board.threads = board.running.len();
         if let Some(stand_in) = board.stand_in.as_ref().filter(|_| !board.queued.is_empty()) {
-            stand_in.call(&workers);
+            stand_in(&workers);
         }
         drop(board);
         task.bell.ring();
@@ -100,6 +94,6 @@ impl StartedTask {
 impl Workers {
     /// If the loop is simulated, no thread is ever started.
     pub(crate) fn join_simulation(&self, lp: &mut Loop) {
-        self.lock().stand_in = lp.is_simulated().then(|| lp.singleton::<Link>().clone());
+        self.lock().stand_in = lp.singleton::<Option<CallStandIn>>().clone();
     }
 }
