@@ -4,22 +4,28 @@
 //! [`Event`]s travel, and which a [`MutationObserver`] can watch. Microtasks and timers are the
 //! loop's own. It needs the `web` feature.
 
+mod dispatch;
 mod event;
 mod frame;
 mod idle;
+mod idling;
 mod listener;
 mod mutation;
 mod node;
+mod rendering;
 mod scheduled;
+mod scheduler;
 mod tasks;
+mod tree;
 mod window;
 
 pub use event::Event;
-pub use frame::{Frame, RenderHook, RenderStep};
-pub use idle::IdleDeadline;
+pub use frame::RenderHook;
+pub use idling::IdleDeadline;
 pub use listener::{Listener, ListenerOptions};
-pub use mutation::{Mutation, MutationObserver, Reach};
-pub use node::Node;
+pub use mutation::{Mutation, MutationObserver};
+pub use node::{Node, Reach};
+pub use rendering::{Frame, RenderStep};
 pub use scheduled::Scheduled;
 pub use tasks::Priority;
 pub use window::Window;

@@ -5,7 +5,7 @@ use std::mem;
 use std::panic::Location;
 use std::rc::{Rc, Weak};
 
-use super::{Node, overflow};
+use super::{Node, Reach, overflow};
 use crate::runtime::{CallResult, Id, Kind, Loop, Manner, Outcome, Role, Scope, handle_verbs};
 
 /// Records last only until the current callback ends, so this many means a runaway loop.
@@ -59,30 +59,6 @@ pub struct Mutation {
     pub target: Node,
     /// What changed about it.
     pub attribute: &'static str,
-}
-
-/// How much of a tree an observer watches.
-///
-/// ```
-/// use phaseloop::web::{MutationObserver, Reach, Window};
-///
-/// let lp = &mut phaseloop::Loop::new()?;
-/// let list = Window::new(lp).create_node(lp);
-/// let (row, observer) = (list.create_child(lp), MutationObserver::new(lp, |_, _| {}));
-/// for (reach, records) in [(Reach::Node, 0), (Reach::Subtree, 1)] {
-///     observer.observe(lp, list, reach);
-///     row.mutate(lp, "text");
-///     assert_eq!(observer.take_records(lp).len(), records);
-/// }
-/// # Ok::<(), phaseloop::Failure>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Reach {
-    /// The node alone.
-    Node,
-    /// The node and all below it.
-    Subtree,
 }
 
 type Notify = Box<dyn FnMut(&mut Loop, Vec<Mutation>) -> CallResult>;

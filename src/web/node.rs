@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::iter;
-use std::panic::Location;
 
-use super::window::Queue;
-use super::{MutationObserver, Reach, Window};
-use crate::runtime::{Id, Kind, Loop, Manner, Role, handle_verbs};
-
-static NODE: Kind = Kind { close, ..Kind::new("node", Role::Plain) };
+use super::Window;
+use super::tasks::Queue;
+use crate::runtime::{Id, Loop, handle_verbs};
 
 /// An event target in a tree. It holds no content: keep yours in a [`State`](crate::State).
 ///
@@ -38,44 +35,42 @@ pub struct Node {
 
 handle_verbs!(Node);
 
+/// How much of a tree an observer watches.
+///
+/// ```
+/// use phaseloop::web::{MutationObserver, Reach, Window};
+///
+/// let lp = &mut phaseloop::Loop::new()?;
+/// let list = Window::new(lp).create_node(lp);
+/// let (row, observer) = (list.create_child(lp), MutationObserver::new(lp, |_, _| {}));
+/// for (reach, records) in [(Reach::Node, 0), (Reach::Subtree, 1)] {
+///     observer.observe(lp, list, reach);
+///     row.mutate(lp, "text");
+///     assert_eq!(observer.take_records(lp).len(), records);
+/// }
+/// # Ok::<(), phaseloop::Failure>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reach {
+    /// The node alone.
+    Node,
+    /// The node and all below it.
+    Subtree,
+}
+
 #[derive(Default)]
 pub(super) struct NodeState {
     pub(super) window: Option<Window>,
-    parent: Option<Node>,
+    pub(super) parent: Option<Node>,
     pub(super) listeners: Queue,
     pub(super) observers: BTreeMap<Id, Reach>,
 }
 
-impl Window {
-    /// Makes the root of a tree, whose input events wait in this window's queue.
-    #[track_caller]
-    pub fn create_node(self, lp: &mut Loop) -> Node {
-        Node::new(lp, Some(self).filter(|window| !window.is_closed(lp)), None)
-    }
-}
-
 impl Node {
-    /// Makes a node below this one.
-    #[track_caller]
-    pub fn create_child(self, lp: &mut Loop) -> Node {
-        Self::new(lp, self.state(lp).and_then(|state| state.window), Some(self))
-    }
-
     /// The node above this one.
     pub fn parent(self, lp: &Loop) -> Option<Node> {
         self.state(lp)?.parent.filter(|parent| !parent.is_closed(lp))
-    }
-
-    #[track_caller]
-    fn new(lp: &mut Loop, window: Option<Window>, parent: Option<Node>) -> Self {
-        let state = NodeState { window, parent, ..NodeState::default() };
-        let id = lp.insert(&NODE, Location::caller(), state);
-        if window.is_some() {
-            lp.admit(id)
-        } else {
-            lp.free(id)
-        }
-        Self { id }
     }
 
     /// This node and its ancestors, nearest first.
@@ -91,13 +86,4 @@ impl Node {
         self.state(lp)?;
         lp.object_mut(self.id)
     }
-}
-
-fn close(lp: &mut Loop, id: Id, manner: Manner) {
-    let state = lp.object_mut::<NodeState>(id).map(std::mem::take).unwrap_or_default();
-    state.listeners.into_iter().for_each(|listener| lp.close_handle(listener, manner));
-    for observer in state.observers.into_keys() {
-        MutationObserver { id: observer }.forget_node(lp, id);
-    }
-    lp.retire(id);
 }

@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use super::{Frame, IdleDeadline, Priority, Window};
-use crate::runtime::{Activity, CallResult, Id, Kind, Loop, Manner, Role, handle_verbs};
+use crate::runtime::{Activity, CallResult, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs};
 use crate::time::Instant;
 
 /// A task is a request, as an immediate is.
@@ -97,6 +97,23 @@ impl Scheduled {
             Work::Task(_, call) => call(lp, ()),
             _ => unreachable!("only tasks and inputs are put in task queues"),
         });
+    }
+}
+
+impl Window {
+    /// Queues `callback` behind the tasks of its priority.
+    ///
+    /// The highest priority goes first, but a queue that has been passed over eight times is
+    /// served next, so none starves.
+    #[track_caller]
+    pub fn post_task<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        priority: Priority,
+        callback: impl FnOnce(&mut Loop) -> R + 'static,
+    ) -> Scheduled {
+        let work = Work::Task(priority, Box::new(|lp, ()| callback(lp).into_result()));
+        Scheduled::new(lp, Some(self), work)
     }
 }
 

@@ -1,11 +1,9 @@
 //! Task queues, and the choice between them.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use super::scheduled::Work;
-use super::window::Queue;
-use super::{Scheduled, Window};
-use crate::runtime::{Id, Loop, Outcome};
+use crate::runtime::Id;
 
 /// A waiting queue is served once it has been passed over this often: rare enough for priorities
 /// to matter, and a bound on how long any queue starves.
@@ -38,6 +36,9 @@ pub enum Priority {
     Background,
 }
 
+/// Ids rise as they are made, so this is first in, first out, and can also forget any member.
+pub(super) type Queue = BTreeSet<Id>;
+
 #[derive(Default)]
 struct Lane {
     waiting: Queue,
@@ -69,7 +70,7 @@ impl TaskQueues {
         self.0.iter().all(|lane| lane.waiting.is_empty())
     }
 
-    pub(super) fn pop(&mut self) -> Option<Scheduled> {
+    pub(super) fn pop(&mut self) -> Option<Id> {
         for lane in &mut self.0 {
             lane.passes += u32::from(!lane.waiting.is_empty());
         }
@@ -77,23 +78,6 @@ impl TaskQueues {
         // Of equals, the first wins, and that is the higher priority.
         let lane = waiting.min_by_key(|lane| Reverse(lane.passes.saturating_sub(MOST_PASSES)))?;
         lane.passes = 0;
-        lane.waiting.pop_first().map(|id| Scheduled { id })
-    }
-}
-
-impl Window {
-    /// Queues `callback` behind the tasks of its priority.
-    ///
-    /// The highest priority goes first, but a queue that has been passed over eight times is
-    /// served next, so none starves.
-    #[track_caller]
-    pub fn post_task<R: Outcome>(
-        self,
-        lp: &mut Loop,
-        priority: Priority,
-        callback: impl FnOnce(&mut Loop) -> R + 'static,
-    ) -> Scheduled {
-        let work = Work::Task(priority, Box::new(|lp, ()| callback(lp).into_result()));
-        Scheduled::new(lp, Some(self), work)
+        lane.waiting.pop_first()
     }
 }

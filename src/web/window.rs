@@ -1,22 +1,11 @@
 //! The window: what it holds, and when the loop must come to it.
 
-use std::collections::BTreeSet;
-use std::panic::Location;
-
-use super::frame::Rendering;
-use super::idle::Idling;
+use super::idling::Idling;
+use super::rendering::Rendering;
 use super::tasks::TaskQueues;
-use crate::error::{Error, ErrorKind};
-use crate::runtime::{Activity, Id, Kind, Loop, Manner, Role, handle_verbs};
+use crate::runtime::{Activity, Id, Loop, handle_verbs};
 use crate::sys::Ready;
 use crate::time::Instant;
-
-static WINDOW: Kind = Kind {
-    ready: |lp, id| Window { id }.run_one(lp),
-    alarm: |lp, id| Window { id }.ring(lp),
-    close: |lp, id, manner| Window { id }.begin_close(lp, manner),
-    ..Kind::new("window", Role::Plain)
-};
 
 /// A browser's scheduler: task queues, frames and idle time.
 ///
@@ -45,9 +34,6 @@ pub struct Window {
 
 handle_verbs!(Window);
 
-/// Ids rise as they are made, so this is first in, first out, and can also forget any member.
-pub(super) type Queue = BTreeSet<Id>;
-
 pub(super) struct WindowState {
     pub(super) tasks: TaskQueues,
     pub(super) rendering: Rendering,
@@ -55,17 +41,6 @@ pub(super) struct WindowState {
 }
 
 impl Window {
-    /// Makes a window that draws at most 60 frames a second.
-    #[track_caller]
-    pub fn new(lp: &mut Loop) -> Self {
-        let rendering = Rendering::new(lp.read_clock());
-        let state = WindowState { tasks: TaskQueues::default(), rendering, idling: Idling::new() };
-        let id = lp.insert(&WINDOW, Location::caller(), state);
-        lp.set_interest(id, Ready::READ);
-        lp.admit(id);
-        Self { id }
-    }
-
     pub(super) fn state(self, lp: &mut Loop) -> Option<&mut WindowState> {
         lp.object_mut(self.id)
     }
@@ -92,47 +67,5 @@ impl Window {
         lp.set_alarm(self.id, alarms.into_iter().flatten().min().unwrap_or(Instant::NEVER));
         let has_work = has_tasks || frame.is_some() || idle.is_some();
         lp.set_activity(self.id, if has_work { Activity::Active } else { Activity::Idle });
-    }
-
-    /// One a turn, so that I/O, timers and frames come between any two.
-    fn run_one(self, lp: &mut Loop) {
-        let (now, is_open) = (lp.now(), lp.is_open(self.id));
-        let Some(WindowState { tasks, rendering, .. }) = self.state(lp) else { return };
-        // An alarm rings only after a poll, so a frame that fell due in the last task is still owed.
-        let owes_frame = rendering.has_yielded && rendering.due().is_some_and(|due| due <= now);
-        if !(is_open && owes_frame) {
-            let task = tasks.pop();
-            rendering.has_yielded |= task.is_some();
-            match task {
-                Some(task) => task.run_task(lp),
-                None => self.run_idle_callback(lp),
-            }
-        }
-        self.update(lp);
-    }
-
-    fn ring(self, lp: &mut Loop) {
-        self.render_if_due(lp);
-        self.run_overdue_idle_callbacks(lp);
-        self.update(lp);
-    }
-
-    fn begin_close(self, lp: &mut Loop, manner: Manner) {
-        let Some(state) = self.state(lp) else { return };
-        let mut members: Vec<Id> =
-            state.rendering.members().chain(state.idling.members()).collect();
-        if manner == Manner::Abort {
-            let tasks: Vec<Id> = state.tasks.members().collect();
-            let still_wanted = |id: &&Id| lp.owner_of(**id).is_some_and(|scope| scope.is_open(lp));
-            if let (lost @ 1.., Some(site)) =
-                (tasks.iter().filter(still_wanted).count(), lp.site_of(self.id))
-            {
-                let error = Error::new(ErrorKind::Cancelled, "run", "window");
-                lp.report(site, error.detail(format_args!("{lost} tasks were dropped")));
-            }
-            members.extend(tasks);
-        }
-        members.into_iter().for_each(|id| lp.close_handle(id, Manner::Abort));
-        self.update(lp);
     }
 }

@@ -1,0 +1,117 @@
+//! An event's journey down the tree and back.
+
+use std::panic::Location;
+use std::rc::Rc;
+
+use super::event::Stop;
+use super::listener::{Hear, Leg, ListenerState};
+use super::scheduled::{Deliver, Work};
+use super::{Event, Node, Scheduled, overflow};
+use crate::runtime::{Id, Loop, Manner, Outcome};
+
+/// Listeners that dispatch to each other without end must fail before the stack does.
+const DEEPEST_DISPATCH: usize = 64;
+
+/// Who calls the listeners. Microtasks drain only when no script is on the stack.
+#[derive(Clone, Copy)]
+enum Caller {
+    Script,
+    Loop,
+}
+
+#[derive(Default)]
+struct Nesting {
+    depth: usize,
+    /// Nothing more is dispatched until the outermost dispatch returns.
+    has_overflowed: bool,
+}
+
+impl<E: 'static> Event<E> {
+    fn travel(&mut self, lp: &mut Loop, target: Node, caller: Caller) {
+        self.target = Some(target);
+        let path: Vec<Node> = target.lineage(lp).collect();
+        let down = path.iter().rev().map(|&node| (node, Leg::Capture));
+        let way_up = if self.bubbles { &path[..] } else { &path[..1] };
+        for (node, leg) in down.chain(way_up.iter().map(|&node| (node, Leg::Bubble))) {
+            if self.stop.get() != Stop::No {
+                break;
+            }
+            self.current_target = Some(node);
+            // A copy, so that a listener added during the visit misses it.
+            for id in node.state(lp).map(|node| node.listeners.clone()).unwrap_or_default() {
+                if self.stop.get() != Stop::Now && !lp.is_leaving() {
+                    self.tell(lp, id, leg, caller);
+                }
+            }
+        }
+        self.current_target = None;
+        self.stop.set(Stop::No);
+    }
+
+    fn tell(&self, lp: &mut Loop, id: Id, leg: Leg, caller: Caller) {
+        let Some(ListenerState { options, hear, .. }) = lp.object(id) else { return };
+        let is_wanted = options.leg == leg && lp.is_open(id);
+        let Some(hear) = hear.downcast_ref::<Hear<E>>().filter(|_| is_wanted).map(Rc::clone) else {
+            return;
+        };
+        let (Some(scope), Some(site)) = (lp.owner_of(id), lp.site_of(id)) else { return };
+        if options.once {
+            lp.close_handle(id, Manner::Graceful);
+        }
+        let call = move |lp: &mut Loop| hear(lp, self);
+        match caller {
+            Caller::Script => lp.call_nested(scope, site, call),
+            Caller::Loop => lp.invoke_in(scope, site, call),
+        }
+    }
+}
+
+impl Node {
+    /// Calls the listeners now, as `dispatchEvent` does, and gives the event back. Their
+    /// microtasks wait until the callback that called this has ended.
+    ///
+    /// A listener that fails costs its own scope, and the event travels on. Nesting more than 64
+    /// dispatches fails the scope that does it, with [`QueueFull`](crate::ErrorKind::QueueFull).
+    #[track_caller]
+    pub fn dispatch<E: 'static>(self, lp: &mut Loop, mut event: Event<E>) -> Event<E> {
+        let nesting = lp.singleton::<Nesting>();
+        if nesting.has_overflowed {
+            return event;
+        }
+        if nesting.depth == DEEPEST_DISPATCH {
+            nesting.has_overflowed = true;
+            overflow(lp, Location::caller(), "nested dispatches", DEEPEST_DISPATCH);
+            return event;
+        }
+        nesting.depth += 1;
+        event.travel(lp, self, Caller::Script);
+        let nesting = lp.singleton::<Nesting>();
+        nesting.depth -= 1;
+        nesting.has_overflowed &= nesting.depth > 0;
+        event
+    }
+
+    /// Queues the event as a user's input, at [`UserBlocking`](super::Priority::UserBlocking)
+    /// priority. The loop calls each listener, so microtasks drain between them.
+    #[track_caller]
+    pub fn input<E: 'static>(self, lp: &mut Loop, event: Event<E>) -> Scheduled {
+        self.input_then(lp, event, |_, _| ())
+    }
+
+    /// Like [`input`](Self::input), and gives the event to `callback` after the last listener.
+    /// That is the place for a default action.
+    #[track_caller]
+    pub fn input_then<E: 'static, R: Outcome>(
+        self,
+        lp: &mut Loop,
+        mut event: Event<E>,
+        callback: impl FnOnce(&mut Loop, Event<E>) -> R + 'static,
+    ) -> Scheduled {
+        let deliver: Deliver = Box::new(move |lp| {
+            event.travel(lp, self, Caller::Loop);
+            Box::new(|lp, ()| callback(lp, event).into_result())
+        });
+        let window = self.state(lp).and_then(|state| state.window);
+        Scheduled::new(lp, window, Work::Input(Some(deliver)))
+    }
+}
