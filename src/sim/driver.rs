@@ -4,10 +4,10 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Wake, Waker};
+use std::task::Waker;
 
 use super::Sim;
+use super::host::Ringing;
 use super::network::{SharedNetwork, SimDatagram, SimListener, SimSocket, not_simulated};
 use crate::error::{Error, ErrorKind};
 use crate::sys::{
@@ -16,22 +16,6 @@ use crate::sys::{
 };
 
 const REAL_DESCRIPTOR: &str = "a real descriptor";
-
-/// Whether a loop's waker has been used since its last poll.
-#[derive(Default)]
-pub(super) struct Ringing(AtomicBool);
-
-impl Ringing {
-    pub(super) fn is_set(&self) -> bool {
-        self.0.load(Ordering::Acquire)
-    }
-}
-
-impl Wake for Ringing {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::Release);
-    }
-}
 
 pub(super) struct SimDriver {
     pub(super) network: SharedNetwork,
@@ -51,7 +35,7 @@ impl Driver for SimDriver {
                 .detail("the simulation runs this loop; to run one yourself, use `Sim::attach`");
             return Err(io::Error::other(error));
         }
-        let has_rung = self.ringing.is_set() && self.ringing.0.swap(false, Ordering::AcqRel);
+        let has_rung = self.ringing.take();
         self.network.borrow_mut().take_events(self.host, has_rung, events);
         Ok(())
     }

@@ -1,21 +1,15 @@
-//! The program on a host: its loop, from set-up to exit.
+//! What the simulation knows of the program on a host.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::ops::ControlFlow;
-use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Wake;
 use std::time::Duration;
 
-use super::Sim;
-use super::driver::{Ringing, SimDriver};
-use super::network::SharedNetwork;
-use crate::error::{Error, ErrorKind};
-use crate::failure::panic_message;
 use crate::runtime::{CallResult, Loop};
-use crate::sys::Clock;
 use crate::time::Instant;
 use crate::work::StandIn;
 
@@ -48,6 +42,26 @@ pub(super) enum Status {
 /// How many there are of each handle, by its kind and line.
 type Holdings = BTreeMap<String, usize>;
 
+/// Whether a loop's waker has been used since its last poll.
+#[derive(Default)]
+pub(super) struct Ringing(AtomicBool);
+
+impl Ringing {
+    pub(super) fn is_set(&self) -> bool {
+        self.0.load(Ordering::Acquire)
+    }
+
+    pub(super) fn take(&self) -> bool {
+        self.is_set() && self.0.swap(false, Ordering::AcqRel)
+    }
+}
+
+impl Wake for Ringing {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Ordering::Release);
+    }
+}
+
 pub(super) struct Host {
     pub(super) index: usize,
     pub(super) name: String,
@@ -61,7 +75,7 @@ pub(super) struct Host {
     pub(super) pools: RefCell<StandIn>,
     /// How many loops it has lost, so that a pool job does not outlive its own.
     pub(super) deaths: Cell<u64>,
-    waiting_since: Cell<Instant>,
+    pub(super) waiting_since: Cell<Instant>,
     restless_turns: Cell<u32>,
     after_set_up: RefCell<Holdings>,
 }
@@ -103,6 +117,10 @@ impl Host {
         self.waiting_since.set(self.waiting_since.get() + stalled_for);
     }
 
+    pub(super) fn note_set_up(&self, lp: &Loop) {
+        *self.after_set_up.borrow_mut() = holdings(lp);
+    }
+
     /// What it waits for.
     pub(super) fn describe_wait(&self) -> String {
         let lp = self.lp.borrow();
@@ -136,135 +154,4 @@ fn holdings(lp: &Loop) -> Holdings {
 
 fn list(holdings: &Holdings) -> String {
     holdings.iter().map(|(what, count)| format!("{count} × {what}")).collect::<Vec<_>>().join(", ")
-}
-
-/// Where a simulated loop's notes go.
-#[derive(Default)]
-struct Notebook(Option<(SharedNetwork, usize)>);
-
-/// Adds a line to the [trace](Sim::trace), under the loop's host. Outside a simulation it does
-/// nothing.
-///
-/// ```
-/// use phaseloop::sim::{self, Sim};
-///
-/// let sim = Sim::new(0);
-/// sim.client("app", |lp| sim::note(lp, "ready"))?;
-/// assert!(sim.trace().contains("app ready"));
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-pub fn note(lp: &mut Loop, text: impl Display) {
-    if let Some((network, host)) = &lp.singleton::<Notebook>().0 {
-        let text = text.to_string();
-        network.borrow_mut().log(*host, text);
-    }
-}
-
-impl Sim {
-    #[track_caller]
-    pub(super) fn build_loop(&self, host: &Host) -> Result<Loop, Error> {
-        let stage = &self.stage;
-        let driver = SimDriver {
-            network: Rc::clone(&stage.network),
-            host: host.index,
-            ringing: Arc::clone(&host.ringing),
-            drives: matches!(host.role, Role::Attached).then(|| Self { stage: Rc::clone(stage) }),
-        };
-        let builder = stage.loop_builder.borrow().clone().seed(stage.dice.borrow_mut().seed());
-        let mut lp =
-            builder.build_simulated(Clock::Virtual(Rc::clone(&host.clock)), Box::new(driver))?;
-        host.pools.borrow().serve(&mut lp);
-        stage.directory.serve(&mut lp);
-        lp.singleton::<Notebook>().0 = Some((Rc::clone(&stage.network), host.index));
-        lp.on_error(|lp, failure| note(lp, format_args!("reports: {failure}")));
-        Ok(lp)
-    }
-
-    pub(super) fn boot(
-        &self,
-        host: &Host,
-        set_up: impl FnOnce(&mut Loop) -> CallResult,
-    ) -> Result<(), Error> {
-        *host.lp.borrow_mut() = Some(self.build_loop(host)?);
-        host.status.set(Status::Running);
-        host.wakes_at.set(Instant::NEVER);
-        let address = self.stage.network.borrow().machines[host.index].address;
-        self.log(host, format_args!("starts at {address}"));
-        self.run_on(host, |lp| {
-            set_up(lp).map_err(|failure| {
-                Error::new(ErrorKind::CallbackFailed, "set up", "").detail(failure)
-            })?;
-            *host.after_set_up.borrow_mut() = holdings(lp);
-            lp.step_into_run()
-        })
-    }
-
-    pub(super) fn take_turn(&self, host: &Host) -> Result<(), Error> {
-        let waited = host.begin_turn();
-        let mark = |on| self.stage.network.borrow_mut().machines[host.index].is_in_turn = on;
-        mark(true);
-        let outcome = self.run_on(host, |lp| lp.step_turn(waited));
-        mark(false);
-        outcome
-    }
-
-    /// Runs the host's code. A failure that leaves its loop ends the simulation.
-    fn run_on(
-        &self,
-        host: &Host,
-        run: impl FnOnce(&mut Loop) -> Result<ControlFlow<()>, Error>,
-    ) -> Result<(), Error> {
-        let mut slot = host.lp.borrow_mut();
-        let Some(lp) = slot.as_mut() else { return Ok(()) };
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| run(lp))).unwrap_or_else(|payload| {
-            Err(Error::new(ErrorKind::Panicked, "run", "").detail(panic_message(&*payload)))
-        });
-        host.waiting_since.set(host.clock.get());
-        match outcome {
-            Ok(ControlFlow::Continue(())) => self.review(host, lp),
-            Ok(ControlFlow::Break(())) => self.exit(host, Status::Stopped),
-            Err(error) => {
-                self.log(host, format_args!("fails: {error}"));
-                host.status.set(Status::Stopped);
-                return Err(self.fail(error.about("run host", &host.name)));
-            }
-        }
-        Ok(())
-    }
-
-    /// Works out when the host's loop needs its next turn.
-    pub(super) fn review(&self, host: &Host, lp: &Loop) {
-        match host.status.get() {
-            Status::Running | Status::Finished if lp.is_alive() => {
-                host.status.set(Status::Running);
-                host.wakes_at
-                    .set(lp.next_timeout().map_or(Instant::NEVER, |wait| host.clock.get() + wait));
-            }
-            Status::Running => self.exit(host, Status::Finished),
-            Status::Finished | Status::Stopped | Status::Down => {}
-        }
-    }
-
-    /// The loop is kept, so that a test can still read its state.
-    fn exit(&self, host: &Host, status: Status) {
-        host.status.set(status);
-        self.log(host, "exits");
-        self.stage.network.borrow_mut().drop_sockets(host.index);
-    }
-
-    /// Drops the host's loop, with no callback run.
-    pub(super) fn drop_loop(&self, host: &Host) {
-        host.clock.set(self.stage.network.borrow().now);
-        host.waiting_since.set(host.clock.get());
-        host.status.set(Status::Down);
-        host.deaths.set(host.deaths.get() + 1);
-        // The kernel closes the sockets: the loop has no chance to turn a cut into a reset.
-        self.stage.network.borrow_mut().close_sockets(host.index);
-        drop(host.lp.take());
-        drop(host.pools.take());
-    }
-
-    pub(super) fn log(&self, host: &Host, text: impl Display) {
-        self.stage.network.borrow_mut().log(host.index, text);
-    }
 }

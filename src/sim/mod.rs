@@ -34,11 +34,14 @@ mod dice;
 mod driver;
 mod faults;
 mod host;
+mod life;
 mod link;
 mod monkey;
 mod network;
 mod runner;
 mod running;
+mod schedule;
+mod stage;
 mod trace;
 
 use std::cell::{Cell, RefCell};
@@ -49,15 +52,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use chaos::{Chaos, Fault};
-pub use host::note;
+pub use life::note;
 pub use link::Link;
 pub use monkey::Monkey;
 pub use runner::{FailedSeed, check, search};
+pub use schedule::Schedule;
+pub use stage::Sim;
 
-use self::agenda::Agenda;
 use self::dice::Dice;
 use self::host::{Host, Role};
-use self::network::{Network, SharedNetwork};
+use self::network::Network;
+use self::stage::Stage;
 use crate::error::{Error, ErrorKind};
 use crate::net::Directory;
 use crate::runtime::{Loop, LoopBuilder, Outcome};
@@ -65,71 +70,6 @@ use crate::time::Instant;
 
 /// Each step looks at every host, so more would crawl.
 const MOST_HOSTS: usize = 1024;
-
-/// What a simulation does with the orders that the manual does not promise.
-///
-/// ```
-/// use phaseloop::Stream;
-/// use phaseloop::sim::{Schedule, Sim};
-/// use std::time::Duration;
-///
-/// let sim = Sim::new(0);
-/// sim.set_schedule(Schedule::Orderly);
-/// sim.host("server", |_| {})?;
-/// let closed_port = (sim.address("server"), 80);
-/// sim.client("client", |lp| Stream::connect(lp, closed_port, |_, _| {}))?;
-/// sim.run()?;
-/// assert_eq!(sim.elapsed(), Duration::from_millis(2));
-/// # Ok::<(), phaseloop::Failure>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Schedule {
-    /// Ready sockets are served in any order, and writes are cut anywhere, with up to 200 µs
-    /// between the pieces.
-    #[default]
-    Fuzzed,
-    /// Sockets are served as they became ready, and nothing is added to a link's latency. This is
-    /// for tests of exact times.
-    Orderly,
-}
-
-/// Hosts on a simulated network. All that happens in it follows from its seed.
-///
-/// ```
-/// use phaseloop::sim::Sim;
-/// use phaseloop::{ErrorKind, Stream};
-///
-/// let sim = Sim::new(42);
-/// sim.host("server", |_| {})?;
-/// sim.client("client", |lp| {
-///     Stream::connect(lp, "server:80", |_, conn| {
-///         assert_eq!(conn.unwrap_err().kind(), ErrorKind::TimedOut);
-///     })
-/// })?;
-/// sim.partition("client", "server");
-/// sim.run()?;
-/// assert_eq!(sim.elapsed().as_secs(), 127);
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-pub struct Sim {
-    stage: Rc<Stage>,
-}
-
-/// Shared with the drivers of attached loops. Only a host's own loop is borrowed while its code runs.
-struct Stage {
-    seed: u64,
-    dice: RefCell<Dice>,
-    network: SharedNetwork,
-    directory: Directory,
-    hosts: RefCell<Vec<Rc<Host>>>,
-    cues: RefCell<Agenda<running::Cue>>,
-    loop_builder: RefCell<LoopBuilder>,
-    job_time: RefCell<RangeInclusive<Duration>>,
-    time_limit: Cell<Duration>,
-    is_running: Cell<bool>,
-    failure: RefCell<Option<Error>>,
-}
 
 impl Sim {
     /// A simulation with no hosts. [`check`] makes one for each of many seeds.
@@ -271,10 +211,6 @@ impl Sim {
         network.trace.render(&names)
     }
 
-    fn now(&self) -> Instant {
-        self.stage.network.borrow().now
-    }
-
     fn add(&self, name: &str, role: Role) -> Result<Rc<Host>, Error> {
         let refuse = |kind| Error::new(kind, "add host", format_args!("{name:?}"));
         let mut hosts = self.stage.hosts.borrow_mut();
@@ -299,14 +235,6 @@ impl Sim {
         self.stage.directory.set(name, vec![machine.address.into()]);
         hosts.push(Rc::new(Host::new(index, name.to_owned(), role, Rc::clone(&machine.clock))));
         Ok(Rc::clone(&hosts[index]))
-    }
-
-    #[track_caller]
-    fn find(&self, name: &str) -> Rc<Host> {
-        match self.stage.hosts.borrow().iter().find(|host| host.name.eq_ignore_ascii_case(name)) {
-            Some(host) => Rc::clone(host),
-            None => panic!("the simulation has no host named {name:?}"),
-        }
     }
 }
 

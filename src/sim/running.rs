@@ -6,18 +6,12 @@ use std::time::Duration;
 
 use super::Sim;
 use super::host::{Host, Role, Status};
+use super::stage::Cue;
 use super::trace::Happening;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{CallResult, Outcome};
+use crate::runtime::Outcome;
 use crate::sys::Wait;
 use crate::time::Instant;
-use crate::work::StartedTask;
-
-/// What is due besides packets and turns.
-pub(super) enum Cue {
-    Script(Box<dyn FnOnce(&Sim) -> CallResult>),
-    Job { host: Rc<Host>, deaths: u64, task: StartedTask },
-}
 
 /// Why time stopped moving.
 #[derive(PartialEq, Eq)]

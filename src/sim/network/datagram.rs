@@ -6,45 +6,14 @@ use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
-use super::{Binding, Due, Network, SharedNetwork, Source, not_simulated};
-use crate::sim::trace::{Happening, Preview};
+use super::records::{Binding, Bound, Packet};
+use super::{Due, Network, SharedNetwork, Source, not_simulated};
 use crate::sys::{DatagramOptions, DatagramSocket, Ready, Received, Token, UdpOption};
 
 const LARGEST_DATAGRAM: usize = 65_507;
 const RECEIVE_BUFFER_BYTES: usize = 256 * 1024;
 /// What one direction between two hosts holds, as a router's queue would.
 const ROUTE_BYTES: usize = 4 * 1024 * 1024;
-/// What a datagram takes in a buffer besides its bytes, so that empty ones are bounded too.
-const OVERHEAD_BYTES: usize = 256;
-
-pub(super) struct Packet {
-    sender: u64,
-    hosts: (usize, usize),
-    from: SocketAddr,
-    to: SocketAddr,
-    bytes: Vec<u8>,
-}
-
-impl Packet {
-    fn size(&self) -> usize {
-        self.bytes.len() + OVERHEAD_BYTES
-    }
-
-    fn happening(&self, what: &'static str) -> Happening {
-        Happening::Datagram(what, self.to.port(), Preview::of(&self.bytes))
-    }
-}
-
-pub(super) struct Bound {
-    pub(super) host: usize,
-    binding: Binding,
-    peer: Option<SocketAddr>,
-    token: Option<Token>,
-    inbox: VecDeque<Packet>,
-    inbox_bytes: usize,
-    buffer_bytes: usize,
-    was_refused: bool,
-}
 
 impl Network {
     pub(super) fn land_datagram(&mut self, packet: Packet) {

@@ -5,36 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
-use super::transit::{EndId, Life, Segment};
-use super::{Binding, Network, SharedNetwork, SimSocket, Source};
+use super::records::{Binding, EndId, Life, Listener, Segment};
+use super::{Network, SharedNetwork, SimSocket, Source};
 use crate::sim::trace::Happening;
 use crate::sys::{Acceptor, BindOptions, Endpoint, Ready, Token, Transport};
-
-pub(super) struct Listener {
-    pub(super) host: usize,
-    address: Endpoint,
-    /// `None` for a Unix socket.
-    binding: Option<Binding>,
-    token: Option<Token>,
-    waiting: VecDeque<EndId>,
-    backlog: usize,
-}
-
-impl Listener {
-    fn takes(&self, host: usize, address: &Endpoint) -> bool {
-        self.host == host
-            && match (&self.address, self.binding, address) {
-                (_, Some(binding), Endpoint::Tcp(address)) => binding.covers(*address),
-                (Endpoint::Unix(own), _, Endpoint::Unix(path)) => own == path,
-                _ => false,
-            }
-    }
-
-    /// Linux takes one more than it was asked to.
-    fn is_full(&self) -> bool {
-        self.waiting.len() > self.backlog
-    }
-}
 
 impl Network {
     /// Listeners that share a port take turns, by the connection's number.

@@ -2,13 +2,14 @@
 
 mod datagram;
 mod listener;
+mod records;
 mod socket;
 mod transit;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ pub(super) use datagram::SimDatagram;
 pub(super) use listener::SimListener;
 pub(super) use socket::SimSocket;
 
+use self::records::{Binding, Bound, Connection, EndId, Listener, Packet};
 use super::agenda::Agenda;
 use super::dice::Dice;
 use super::trace::{Happening, Trace};
@@ -33,7 +35,7 @@ const EPHEMERAL_PORTS: std::ops::RangeInclusive<u16> = 32_768..=60_999;
 /// A socket, as the source of events.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Source {
-    Stream(transit::EndId),
+    Stream(EndId),
     Listener(u64),
     Datagram(u64),
 }
@@ -71,9 +73,9 @@ pub(super) struct Route {
 }
 
 enum Due {
-    Segment(transit::EndId),
-    KeepAlive(transit::EndId),
-    Datagram(Box<datagram::Packet>),
+    Segment(EndId),
+    KeepAlive(EndId),
+    Datagram(Box<Packet>),
     /// Word that nothing was bound to the port that this socket sent to.
     PortUnreachable(u64),
 }
@@ -87,9 +89,9 @@ pub(super) struct Network {
     dice: Dice,
     routes: BTreeMap<(usize, usize), Route>,
     agenda: Agenda<Due>,
-    connections: BTreeMap<u64, Box<transit::Connection>>,
-    listeners: BTreeMap<u64, listener::Listener>,
-    datagram_sockets: BTreeMap<u64, datagram::Bound>,
+    connections: BTreeMap<u64, Box<Connection>>,
+    listeners: BTreeMap<u64, Listener>,
+    datagram_sockets: BTreeMap<u64, Bound>,
     last_number: u64,
 }
 
@@ -317,38 +319,6 @@ struct Path {
     to: usize,
     source: IpAddr,
     destination: IpAddr,
-}
-
-/// The address that a listener or a datagram socket has.
-#[derive(Clone, Copy)]
-struct Binding {
-    address: SocketAddr,
-    ipv6_only: bool,
-    is_shared: bool,
-}
-
-impl Binding {
-    fn covers(self, other: SocketAddr) -> bool {
-        let own = self.address;
-        let has_family = own.is_ipv6() == other.is_ipv6() || (own.is_ipv6() && !self.ipv6_only);
-        own.port() == other.port()
-            && (own.ip() == other.ip() || (own.ip().is_unspecified() && has_family))
-    }
-
-    fn collides_with(self, other: Self) -> bool {
-        (self.covers(other.address) || other.covers(self.address))
-            && !(self.is_shared && other.is_shared)
-    }
-
-    /// A dual-stack socket sees IPv4 addresses mapped.
-    fn view(self, address: SocketAddr) -> SocketAddr {
-        match address {
-            SocketAddr::V4(v4) if self.address.is_ipv6() => {
-                (v4.ip().to_ipv6_mapped(), v4.port()).into()
-            }
-            other => other,
-        }
-    }
 }
 
 pub(super) fn not_simulated(what: &str) -> io::Error {

@@ -6,7 +6,7 @@ use std::os::fd::RawFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::transit::{End, EndId, Life, Segment};
+use super::records::{End, EndId, Life, Segment};
 use super::{Network, SharedNetwork, Source};
 use crate::sim::Schedule;
 use crate::sim::trace::Happening;

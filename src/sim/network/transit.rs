@@ -6,10 +6,11 @@ use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use super::records::{Connection, End, EndId, Life, Segment, Travelling};
 use super::{Due, Network, Source};
 use crate::sim::Schedule;
 use crate::sim::trace::{Happening, Preview};
-use crate::sys::{Endpoint, Ready, Token};
+use crate::sys::{Endpoint, Ready};
 use crate::time::Instant;
 
 // Linux's defaults, rounded.
@@ -21,85 +22,6 @@ const PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 /// The most that a fuzzed schedule puts between two segments, so that they are read apart.
 const LONGEST_GAP: Duration = Duration::from_micros(200);
-
-/// One end of a connection. Side 0 dialled.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct EndId {
-    pub(super) number: u64,
-    pub(super) side: usize,
-}
-
-impl EndId {
-    pub(super) fn peer(self) -> Self {
-        Self { side: 1 - self.side, ..self }
-    }
-}
-
-pub(super) enum Segment {
-    Syn,
-    SynAck,
-    Data(Vec<u8>),
-    /// The receiver has read this many bytes, so there is room for as many more.
-    Credit(usize),
-    Probe,
-    Fin,
-    /// Sent once: if it is lost, the peer learns nothing until it sends.
-    Abort,
-    /// The answer to a segment that has no socket to go to.
-    Reset,
-    /// A Unix socket has closed.
-    HangUp {
-        had_unread: bool,
-    },
-}
-
-struct Travelling {
-    segment: Segment,
-    leaves: Instant,
-    arrives: Instant,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Life {
-    Opening,
-    Open,
-    Dead,
-}
-
-pub(super) struct End {
-    pub(super) host: usize,
-    pub(super) address: Endpoint,
-    pub(super) life: Life,
-    /// A socket or a backlog has it.
-    pub(super) is_held: bool,
-    pub(super) resets_on_close: bool,
-    /// Its last write was not taken whole, so its program still has bytes for it.
-    pub(super) has_unsent: bool,
-    pub(super) token: Option<Token>,
-    pub(super) inbox: VecDeque<u8>,
-    pub(super) has_sent_fin: bool,
-    pub(super) has_got_fin: bool,
-    /// Given once, as `SO_ERROR` is.
-    pub(super) error: Option<ErrorKind>,
-    /// How many bytes it may still send.
-    pub(super) credit: usize,
-    /// Read, and not yet given back to the peer as credit.
-    pub(super) owed: usize,
-    pub(super) keep_alive: Option<Duration>,
-    pub(super) is_keep_alive_due: bool,
-    wire: VecDeque<Travelling>,
-    is_wire_due: bool,
-    /// Since when the first segment on the wire has not got through.
-    stuck_since: Option<Instant>,
-}
-
-pub(super) struct Connection {
-    pub(super) ends: [End; 2],
-    pub(super) is_tcp: bool,
-    pub(super) buffer_bytes: usize,
-    /// A black hole has taken it, and nothing gets through again.
-    is_severed: bool,
-}
 
 impl Network {
     /// Makes both ends, and gives the dialling one, which is held.
