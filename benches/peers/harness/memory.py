@@ -1,17 +1,21 @@
-"""A server's memory for each connection that it holds idle."""
+"""The memory of a program that is idle: with connections open, or after its work."""
 
 import os
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import hello
+from . import echo, hello
+from .build import binary
 from .connections import connector
 from .failure import Failure
+from .processes import ASLEEP, RUN_LIMIT_SECONDS, first_line, measured_cpu, started, wait_for_state
 from .servers import serving
 from .trials import Sample, Trial
 
-MESSAGE_BYTES = 64
+# A loop may wait a little before it gives memory back, in case more work comes.
+SETTLE_SECONDS = 1
 
 
 def process_group(leader):
@@ -32,16 +36,6 @@ def resident_bytes(server):
     return kibibytes * 1024
 
 
-def ask_echo(connection):
-    message = os.urandom(MESSAGE_BYTES)
-    connection.sendall(message)
-    echoed = b""
-    while len(echoed) < len(message) and (received := connection.recv(2 * MESSAGE_BYTES)):
-        echoed += received
-    if echoed != message:
-        raise Failure("a connection did not get back what it sent")
-
-
 def bytes_while_holding(server, connections, ask):
     with connector(server) as connect:
         held = []
@@ -60,8 +54,8 @@ def held_echo(program, connections):
 
     def run():
         with serving(program) as server:
-            before = bytes_while_holding(server, 1, ask_echo)
-            after = bytes_while_holding(server, connections, ask_echo)
+            before = bytes_while_holding(server, 1, echo.ask)
+            after = bytes_while_holding(server, connections, echo.ask)
             return Sample((after - before) / connections)
 
     return Trial((program,), run)
@@ -73,5 +67,20 @@ def held_http(program, connections):
     def run():
         with serving(program, connections) as server:
             return Sample(bytes_while_holding(server, connections, hello.ask) / connections)
+
+    return Trial((program,), run)
+
+
+def left_after(program, count, *arguments):
+    """The whole program in MiB, once it has said that its work is done and has gone to sleep."""
+
+    def run():
+        with started([binary(program), count, *arguments], measured_cpu()) as process:
+            if first_line(process, RUN_LIMIT_SECONDS) != f"finished {count}\n":
+                raise Failure(f"the program did not say that all {count} finished")
+            wait_for_state(process.pid, ASLEEP)
+            time.sleep(SETTLE_SECONDS)
+            wait_for_state(process.pid, ASLEEP)
+            return Sample(resident_bytes(process) / 2**20)
 
     return Trial((program,), run)

@@ -2,16 +2,20 @@
 
 import os
 import resource
+import select
 import signal
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from .failure import Failure
 
 RUN_LIMIT_SECONDS = 120
 STOP_LIMIT_SECONDS = 10
 SPARE_DESCRIPTORS = 64
+ASLEEP, STOPPED, ENDED = "S", "T", "Z"
 
 
 def measured_cpu():
@@ -65,6 +69,21 @@ def started(command, cpu):
                 raise Failure(f"{failure}\n{errors.read(2000)}".strip()) from None
             finally:
                 end(process)
+
+
+def wait_for_state(pid, wanted):
+    deadline = time.monotonic() + RUN_LIMIT_SECONDS
+    stat = Path(f"/proc/{pid}/stat")
+    while (state := stat.read_text().rpartition(") ")[2][0]) != wanted:
+        if state == ENDED or time.monotonic() > deadline:
+            raise Failure(f"the program's state is {state}, and did not become {wanted}")
+        time.sleep(0.0001)
+
+
+def first_line(process, seconds):
+    """It is empty if the program ends or stays silent."""
+    has_spoken, _, _ = select.select([process.stdout], [], [], seconds)
+    return process.stdout.readline() if has_spoken else ""
 
 
 def run_to_end(command, cpu):

@@ -1,6 +1,5 @@
 """Running a server on loopback, for as long as one sample takes."""
 
-import select
 import socket
 import tempfile
 import time
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from . import hello
 from .build import binary
 from .failure import Failure
-from .processes import measured_cpu, started
+from .processes import first_line, measured_cpu, started
 from .tools import SOURCES, installed_path
 
 HOST = "127.0.0.1"
@@ -34,8 +33,7 @@ class Server(NamedTuple):
 def announcing(command):
     """A server that picks its port and prints it."""
     with started([*command, f"{HOST}:0"], measured_cpu()) as process:
-        has_spoken, _, _ = select.select([process.stdout], [], [], LISTEN_LIMIT_SECONDS)
-        line = process.stdout.readline() if has_spoken else ""
+        line = first_line(process, LISTEN_LIMIT_SECONDS)
         if not line.startswith(ANNOUNCEMENT):
             raise Failure("the server did not say where it listens")
         yield Server(process.pid, int(line.removeprefix(ANNOUNCEMENT)))

@@ -21,10 +21,15 @@ class Trial(NamedTuple):
     run: Callable[[], Sample]
 
 
-def reported(program, arguments, cpu, operations, completions):
-    report = json.loads(run_to_end([binary(program), *arguments], cpu))
+def checked_report(command, cpu, completions):
+    report = json.loads(run_to_end(command, cpu))
     if report["completed"] != completions:
         raise Failure(f"completed {report['completed']} of {completions}")
+    return report
+
+
+def reported(program, arguments, cpu, operations, completions):
+    report = checked_report([binary(program), *arguments], cpu, completions)
     return Sample(report["cost_ns"] / operations, report["checksum"])
 
 
