@@ -103,7 +103,7 @@ def halves(rows):
 
 
 def chart(results):
-    peers = [result for result in results if not result.impl.startswith(BASELINE)]
+    peers = [result for result in results if result.is_peer]
     scale = Scale([ratio for peer in peers for ratio in (peer.ratio, peer.target or 1)])
     panels = halves(by_workload(peers))
     width, height = 2 * PANEL_WIDTH, TOP + max(map(height_of, panels), default=0) + GROUP_GAP

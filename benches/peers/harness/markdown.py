@@ -13,9 +13,8 @@ def cost_cells(result):
 
 
 def comparison_cells(result):
-    if result.impl == BASELINE:
-        return "", ""
-    return result.ratio_text, result.verdict.replace("missed", "**missed**")
+    ratio = "" if result.impl == BASELINE else result.ratio_text
+    return ratio, result.verdict.replace("missed", "**missed**")
 
 
 def title(workload):

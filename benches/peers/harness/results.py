@@ -32,10 +32,16 @@ class Result:
         return self.workload.targets.get(self.impl)
 
     @property
+    def is_peer(self):
+        return not self.impl.startswith(BASELINE)
+
+    @property
     def misses_target(self):
         if self.target is None:
             return False
-        return self.ratio > self.target if self.workload.is_scaling else self.ratio < self.target
+        if self.impl == BASELINE:
+            return self.median > self.target
+        return self.ratio < self.target if self.is_peer else self.ratio > self.target
 
     @property
     def ratio_text(self):
@@ -49,8 +55,9 @@ class Result:
     def verdict(self):
         if self.target is None:
             return ""
-        bound = "at most " if self.workload.is_scaling else ""
-        return f"{bound}{self.target:g}, {'missed' if self.misses_target else 'met'}"
+        bound = "" if self.is_peer else "at most "
+        unit = f" {self.workload.unit.partition('/')[0]}" if self.impl == BASELINE else ""
+        return f"{bound}{self.target:,g}{unit}, {'missed' if self.misses_target else 'met'}"
 
 
 def results_of(workload, costs):
