@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import fnmatch
 import signal
 import sys
 from pathlib import Path
@@ -32,7 +33,7 @@ def parse_options():
     parser.add_argument("workloads", metavar="WORKLOAD", nargs="*", help=", ".join(names))
     options = parser.parse_intermixed_args()
     for name in options.workloads:
-        if name not in names:
+        if not fnmatch.filter(names, name):
             parser.error(f"no workload is called {name}; there are {', '.join(names)}")
     if options.rounds is None:
         options.rounds = 1 if options.quick else DEFAULT_ROUNDS
@@ -42,7 +43,8 @@ def parse_options():
         path = getattr(options, option)
         if path and (path.is_dir() or not path.parent.is_dir()):
             parser.error(f"--{option} cannot write {path}")
-    options.workloads = options.workloads or names
+    patterns = options.workloads or ["*"]
+    options.workloads = {name for pattern in patterns for name in fnmatch.filter(names, pattern)}
     return options
 
 
