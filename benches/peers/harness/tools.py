@@ -19,6 +19,7 @@ CC = shlex.split(os.environ.get("CC", "cc"))
 class Installed(NamedTuple):
     debian_package: str
     version_pattern: str
+    version_flag: str = "-v"
 
 
 INSTALLED = {
@@ -26,6 +27,7 @@ INSTALLED = {
     "nginx": Installed("nginx-light", r"nginx/(\S+)"),
     "apache2": Installed("apache2-bin", r"Apache/(\S+)"),
     "node": Installed("nodejs", r"v(\S+)"),
+    "valgrind": Installed("valgrind", r"valgrind-(\S+)", "--version"),
 }
 
 
@@ -35,11 +37,12 @@ def installed_path(program):
 
 
 def installed_version(program):
+    flag = INSTALLED[program].version_flag
     # wrk prints its version and then fails; nginx prints its own to stderr.
-    done = subprocess.run([installed_path(program), "-v"], capture_output=True, text=True)
+    done = subprocess.run([installed_path(program), flag], capture_output=True, text=True)
     version = re.search(INSTALLED[program].version_pattern, done.stdout + done.stderr)
     if not version:
-        raise Failure(f"{program} -v did not print a version\n{done.stderr}".strip())
+        raise Failure(f"{program} {flag} did not print a version\n{done.stderr}".strip())
     return version[1]
 
 

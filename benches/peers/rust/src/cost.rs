@@ -1,5 +1,6 @@
 //! Measuring CPU time, and reporting it to the harness.
 
+use std::hint::black_box;
 use std::time::Duration;
 
 /// The user and system time of a whole process.
@@ -19,7 +20,9 @@ impl CpuClock {
     /// Runs `work`, and returns the time that this clock counted meanwhile.
     pub fn measure<T>(&self, work: impl FnOnce() -> T) -> (Duration, T) {
         let before = self.read();
+        peers_measurement_boundary();
         let result = work();
+        peers_measurement_boundary();
         (self.read() - before, result)
     }
 
@@ -30,6 +33,14 @@ impl CpuClock {
         assert_eq!(status, 0, "the measured process is gone");
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
+}
+
+/// `harness/instructions.py` has callgrind count from one call of this to the next, by its name.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn peers_measurement_boundary() {
+    // An empty body would let the calls be optimised away.
+    black_box(0);
 }
 
 pub fn report(cost: Duration, completed: u64, checksum: u64) {

@@ -1,0 +1,33 @@
+"""A load under which a server makes the same turns, however fast either side is."""
+
+import os
+import signal
+from contextlib import contextmanager, nullcontext
+
+from .processes import ASLEEP, STOPPED, wait_for_state
+
+
+@contextmanager
+def stopped(server):
+    os.kill(server.pid, signal.SIGSTOP)
+    try:
+        wait_for_state(server.pid, STOPPED)
+        yield
+    finally:
+        os.kill(server.pid, signal.SIGCONT)
+
+
+def exchange_in_lockstep(server, connect, protocol, connections, batches):
+    """In each batch, the server wakes once and finds a request on every connection."""
+    held = []
+    for _ in range(connections):
+        wait_for_state(server.pid, ASLEEP)
+        held.append(connect())
+    for _ in range(batches):
+        wait_for_state(server.pid, ASLEEP)
+        # A lone request needs no stop, and would pay in full for the interrupted poll.
+        with stopped(server) if connections > 1 else nullcontext():
+            checks = [protocol.send(connection) for connection in held]
+        for check in checks:
+            check()
+    wait_for_state(server.pid, ASLEEP)
