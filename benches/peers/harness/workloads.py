@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from . import echo as echo_protocol
+from . import hello
 from .http_load import loaded_by_wrk
-from .memory import held_echo, held_http
+from .instructions import traced, traced_server
+from .memory import held_echo, held_http, left_after
 from .processes import client_cpu
 from .trials import alone, served
 
@@ -23,7 +26,8 @@ class Workload:
     unit: str
     # By implementation, with the baseline first.
     trials: dict
-    # The least ratio wanted over a peer; in a scaling row, the greatest.
+    # For a peer, the least ratio wanted; for a variant of the baseline, the greatest. For the
+    # baseline itself, the greatest cost, in the row's unit.
     targets: dict = field(default_factory=dict)
     descriptors: int = 0
     # Such a row compares the baseline with itself at a larger size.
@@ -138,6 +142,59 @@ def c10k(connections):
     return Workload("c10k", "bytes/connection", trials, descriptors=connections)
 
 
+def memory_after_futures(futures):
+    trims = {BASELINE: "false", "phaseloop-trimmed": "true"}
+    trials = {impl: left_after("futures-phaseloop", futures, trims[impl]) for impl in trims}
+    return Workload("memory-after-futures", "MiB", trials, {BASELINE: 16})
+
+
+def instructions(subject, operation, trials, targets=(), descriptors=0):
+    unit = f"instructions/{operation}"
+    return Workload(f"instructions-{subject}", unit, trials, dict(targets), descriptors)
+
+
+def instructions_echo(connections, batches, targets=()):
+    def trial(impl):
+        return traced_server(f"echo-{impl}", echo_protocol, connections, batches)
+
+    trials = each(("phaseloop-timeout", "tokio"), trial)
+    return instructions(f"echo-{connections}", "request", trials, targets, connections)
+
+
+def instructions_hello(connections, batches):
+    def trial(impl):
+        return traced_server(f"hello-{impl}", hello, connections, batches)
+
+    return instructions("http-hello", "request", each(("hyper",), trial), descriptors=connections)
+
+
+def instructions_of(subject, operation, program, arguments, count, peers=(), completions=None):
+    """The programs `program-IMPL` make `count` operations, and by default report as many."""
+
+    def trial(impl):
+        return traced(f"{program}-{impl}", arguments, count, completions or count)
+
+    return instructions(subject, operation, each(peers, trial))
+
+
+def instruction_rows(scaled):
+    count, calls, live = scaled(100_000), scaled(20_000), scaled(10_000)
+    return [
+        instructions_echo(connections=1, batches=scaled(500)),
+        instructions_echo(100, scaled(50), {BASELINE: 1200, "phaseloop-timeout": 1.1}),
+        instructions_hello(connections=100, batches=scaled(50)),
+        instructions_of("guard", "call", "guard", (calls,), calls, peers=("tower",)),
+        instructions_of("empty-turn", "turn", "turns", (count,), count),
+        instructions_of("dispatch", "closure", "dispatch", (count, 1_000), count),
+        instructions_of("timers-fire", "timer", "wheel", ("spread", count), count),
+        *(
+            instructions_of(f"timers-{mode}", mode, "timers", (mode, live, count), count, (), live)
+            for mode in ("restart", "cancel")
+        ),
+        instructions_of("scopes", "scope", "scopes", (live, calls), calls),
+    ]
+
+
 def scaling(subject, unit, size, trial_at, descriptors=0):
     larger = f"{BASELINE}-{SCALE_FACTOR}x"
     trials = {BASELINE: trial_at(size), larger: trial_at(size * SCALE_FACTOR)}
@@ -170,6 +227,15 @@ def scale_scopes(live, replacements):
     return scaling("scopes", "ns/scope", live, trial_at)
 
 
+def scale_items(subject, unit, items, program, *mode):
+    """The program is told how many items to make, and must complete each."""
+
+    def trial_at(size):
+        return alone(f"{program}-{BASELINE}", (*mode, size), size, size)
+
+    return scaling(subject, unit, items, trial_at)
+
+
 def all_workloads(quick):
     def scaled(count):
         return count // QUICK_DIVISOR if quick else count
@@ -192,9 +258,15 @@ def all_workloads(quick):
         idle_memory(connections=scaled(10_000)),
         http_hello(connections=100, warm_up_seconds=0 if quick else 1, seconds=1 if quick else 2),
         c10k(connections=scaled(10_000)),
+        memory_after_futures(futures=scaled(500_000)),
+        *instruction_rows(scaled),
         scale_fire(timers=scaled(100_000)),
         scale_churn("restart", live=scaled(100_000), changes=scaled(2_000_000)),
         scale_churn("cancel", live=scaled(100_000), changes=scaled(2_000_000)),
         scale_connections(connections=scaled(1_000), requests=scaled(50_000)),
         scale_scopes(live=scaled(10_000), replacements=scaled(500_000)),
+        scale_items("timers-crowded", "ns/timer", scaled(2_000), "wheel", "crowded"),
+        scale_items("drain", "ns/request", scaled(200), "drain"),
+        scale_items("nested-scopes", "ns/scope", scaled(2_000), "nested"),
+        scale_items("sim-hosts", "ns/host", scaled(100), "hosts"),
     ]
