@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::findings::{Growth, Poison};
 use super::patterns::Pattern;
-use super::{Growth, Poison};
 
 /// An input is lengthened until it costs this much, or `OVER_BASE` times its shortest form.
 const COSTLY: Duration = Duration::from_millis(1);
