@@ -7,7 +7,8 @@ use std::{panic, thread};
 
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
-use crate::runtime::{Loop, LoopBuilder, Outcome, Remote};
+use crate::handles::Remote;
+use crate::runtime::{Loop, LoopBuilder, Outcome};
 
 #[derive(Default)]
 struct Team {
@@ -121,7 +122,7 @@ impl LoopBuilder {
         let lp = &mut self.build()?;
         let remote = lp.remote();
         remote.channel().unref(lp);
-        lp.attribute_to(site);
+        lp.registry.attribute_to(site);
         {
             let mut team = lock(team);
             if team.failed {

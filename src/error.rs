@@ -110,6 +110,10 @@ pub enum ErrorKind {
     /// Ticks and microtasks kept queueing more, past their budget.
     #[error("microtask budget exceeded")]
     MicrotaskBudget,
+    /// Timeouts kept setting more, in a scope that has finished; see
+    /// [`timeout_chain_limit`](crate::LoopBuilder::timeout_chain_limit).
+    #[error("too many in a row")]
+    TimeoutChain,
     /// A connection's callbacks took longer than their [`Budget`](crate::inspect::Budget).
     #[error("over its time budget")]
     OverBudget,
@@ -134,6 +138,11 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
+    /// Whether it only says that one side has left.
+    pub(crate) fn is_hang_up(self) -> bool {
+        matches!(self, Self::Aborted | Self::Cancelled | Self::ConnectionReset | Self::BrokenPipe)
+    }
+
     fn of(error: &io::Error) -> Self {
         use io::ErrorKind as Io;
         match error.kind() {
@@ -228,6 +237,10 @@ impl Error {
         let parts = Arc::make_mut(&mut self.0);
         (parts.operation, parts.subject) = (operation, subject.to_string());
         self
+    }
+
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// What went wrong.

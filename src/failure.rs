@@ -1,6 +1,7 @@
 //! What a callback fails with.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::error::Error as StdError;
 use std::fmt;
 use std::panic::Location;
@@ -11,6 +12,8 @@ use crate::chain::Chain;
 pub(crate) type Site = &'static Location<'static>;
 
 /// Why a callback failed: any error, or a panic, with its place in the source.
+///
+/// If it failed a scope, it also prints the pending work that was dropped, and where that was made.
 ///
 /// `?` makes one from every error type and from strings. That conversion is why `Failure`
 /// cannot implement [`std::error::Error`] itself; [`into_error`](Self::into_error) gives one that does.
@@ -30,6 +33,17 @@ struct Parts {
     error: Box<dyn StdError>,
     location: Site,
     chain: Option<Chain>,
+    dropped: DroppedWork,
+}
+
+/// How much of each kind of work, made at each line, a failure kept from running.
+#[derive(Default)]
+pub(crate) struct DroppedWork(BTreeMap<(Site, &'static str), usize>);
+
+impl DroppedWork {
+    pub(crate) fn add(&mut self, kind: &'static str, site: Site) {
+        *self.0.entry((site, kind)).or_default() += 1;
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,12 +58,22 @@ pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
 
 impl Failure {
     pub(crate) fn at(location: Site, error: impl Into<Box<dyn StdError>>) -> Self {
-        Self(Box::new(Parts { error: error.into(), location, chain: None }))
+        Self(Box::new(Parts {
+            error: error.into(),
+            location,
+            chain: None,
+            dropped: DroppedWork::default(),
+        }))
     }
 
     /// A failure that is passed on keeps the chain of the callback where it first happened.
     pub(crate) fn with_chain(mut self, chain: Option<Chain>) -> Self {
         self.0.chain = self.0.chain.take().or(chain);
+        self
+    }
+
+    pub(crate) fn with_dropped(mut self, mut work: DroppedWork) -> Self {
+        self.0.dropped.0.append(&mut work.0);
         self
     }
 
@@ -95,7 +119,10 @@ impl<E: Into<Box<dyn StdError>>> From<E> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, at {}", self.0.error, self.0.location)?;
-        self.chain().map_or(Ok(()), |chain| write!(f, "\n{chain}"))
+        self.chain().map_or(Ok(()), |chain| write!(f, "\n{chain}"))?;
+        self.0.dropped.0.iter().try_for_each(|((site, kind), count)| {
+            write!(f, "\n    it dropped {count} × {kind} made at {site}")
+        })
     }
 }
 

@@ -60,6 +60,7 @@ mod data;
 mod error;
 mod failure;
 pub mod fs;
+mod handles;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod inspect;
@@ -88,14 +89,16 @@ pub mod work;
 
 pub use error::{Error, ErrorKind};
 pub use failure::Failure;
+pub use handles::{
+    Callback, Channel, Check, Direction, FdWatcher, Idle, Prepare, Remote, Repeat, SendError,
+    Sender, State, Timeout, Timer,
+};
 pub use net::{
     Datagram, Inherited, InheritedSocket, ListenOptions, StdStream, TcpListener, ToAddress,
     UdpBindOptions, UdpSocket, UnixListener,
 };
 pub use runtime::{
-    Callback, Channel, Check, Direction, Exit, FdWatcher, Handle, HandleInfo, Idle, Immediate,
-    Loop, LoopBuilder, Outcome, Phase, Prepare, Remote, Repeat, RunMode, Scope, SendError, Sender,
-    State, Timeout, Timer,
+    Exit, Handle, HandleInfo, Immediate, Loop, LoopBuilder, Outcome, Phase, RunMode, Scope,
 };
 pub use signal::SignalWatcher;
 pub use stream::{Stream, StreamTimeout};

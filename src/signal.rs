@@ -91,7 +91,8 @@ impl SignalWatcher {
         let failed = |error| Error::io("watch", signal, error);
         let (pipe, token) =
             (SignalPipe::open(signal, last_chance).map_err(failed)?, lp.next_token());
-        let watch = lp.driver.watch_fd(pipe.as_fd(), token, Ready::READ).map_err(failed)?;
+        let watch =
+            lp.reactor.driver().watch_fd(pipe.as_fd(), token, Ready::READ).map_err(failed)?;
         let on_signal: OnSignal = Box::new(move |lp, watcher| callback(lp, watcher).into_result());
         let watched =
             Watched { signal, source: Some((watch, pipe)), handler: Some(Handler::new(on_signal)) };
@@ -104,13 +105,12 @@ impl SignalWatcher {
 }
 
 fn deliver(lp: &mut Loop, id: Id) {
-    let Some(scope) = lp.owner_of(id) else { return };
     let Some(Watched { source: Some((_, pipe)), .. }) = lp.object_mut(id) else { return };
     if !pipe.take_arrivals() {
         return lp.clear_ready(id, Ready::READ);
     }
     lp.invoke_handler(
-        scope,
+        id,
         |lp| lp.object_mut(id).map(|watched: &mut Watched| &mut watched.handler),
         |lp, on_signal| on_signal(lp, SignalWatcher { id }),
     );

@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
+use super::contained::drop_contained;
+
 type Word = MaybeUninit<usize>;
 type Storage = [Word; 3];
 
@@ -59,7 +61,7 @@ unsafe fn unpack<F>(storage: Storage) -> F {
 
 unsafe fn drop_closure<F>(first: Word, second: Word, third: Word) {
     // SAFETY: the caller passes a live `F` and gives it up.
-    drop(unsafe { unpack::<F>([first, second, third]) });
+    drop_contained(unsafe { unpack::<F>([first, second, third]) });
 }
 
 unsafe fn consume<F: FnOnce(&mut C, A) -> R, C, A, R>(

@@ -1,6 +1,6 @@
 //! Doubly linked lists threaded through the entries of a slab.
 
-use slab::Slab;
+use super::slots::Slots;
 
 const NONE: u32 = u32::MAX;
 
@@ -40,27 +40,27 @@ impl List {
     }
 
     #[inline]
-    pub(crate) fn push<T: Linked>(&mut self, slab: &mut Slab<T>, index: u32) {
-        *slab[index as usize].links_mut() = Links { previous: NONE, next: self.0 };
+    pub(crate) fn push<T: Linked>(&mut self, slab: &mut Slots<T>, index: u32) {
+        *slab[index].links_mut() = Links { previous: NONE, next: self.0 };
         if let Some(first) = self.first() {
-            slab[first as usize].links_mut().previous = index;
+            slab[first].links_mut().previous = index;
         }
         self.0 = index;
     }
 
     #[inline]
-    pub(crate) fn remove<T: Linked>(&mut self, slab: &mut Slab<T>, index: u32) {
-        let Links { previous, next } = slab[index as usize].links();
+    pub(crate) fn remove<T: Linked>(&mut self, slab: &mut Slots<T>, index: u32) {
+        let Links { previous, next } = slab[index].links();
         match some(previous) {
-            Some(previous) => slab[previous as usize].links_mut().next = next,
+            Some(previous) => slab[previous].links_mut().next = next,
             None => self.0 = next,
         }
         if let Some(next) = some(next) {
-            slab[next as usize].links_mut().previous = previous;
+            slab[next].links_mut().previous = previous;
         }
     }
 
-    pub(crate) fn iter<T: Linked>(self, slab: &Slab<T>) -> impl Iterator<Item = u32> {
-        std::iter::successors(self.first(), |&index| slab[index as usize].links().next())
+    pub(crate) fn iter<T: Linked>(self, slab: &Slots<T>) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.first(), |&index| slab[index].links().next())
     }
 }

@@ -1,8 +1,10 @@
 //! Data structures that do no I/O and know nothing of the loop.
 
 pub(crate) mod buffers;
+pub(crate) mod contained;
 #[allow(unsafe_code)]
 pub(crate) mod inline;
 pub(crate) mod list;
+pub(crate) mod slots;
 pub(crate) mod sparse;
 pub(crate) mod wheel;

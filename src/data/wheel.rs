@@ -5,8 +5,10 @@
 //! touch only the alarm; the marker is dropped or filed again when its time comes.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::mem;
 
+use super::slots::{KEPT_ROOM, SPARSE, straggler, straggler_mut};
 use crate::time::Instant;
 
 /// A bucket of the lowest level spans 2^18 ns, about a quarter of a millisecond.
@@ -24,7 +26,7 @@ const SPARE_LISTS: usize = 16;
 const SPARE_CAPACITY: usize = 256;
 
 /// What the wheel's user keeps beside an alarm, where reading it costs no second cache miss.
-pub(crate) trait Tag: Copy + Default {
+pub(crate) trait Tag: Copy + Default + PartialEq {
     /// Whether the alarm is one of those that [`Wheel::holds`] asks about.
     fn holds(self) -> bool;
 }
@@ -58,7 +60,7 @@ impl<T: Tag> Alarm<T> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Marker {
     at: Instant,
     key: u32,
@@ -83,15 +85,76 @@ struct Due {
     key: u32,
 }
 
+/// Each key's alarm. A few keys far past the rest do not make room for all between.
+#[derive(Default)]
+struct Alarms<T> {
+    dense: Vec<Alarm<T>>,
+    stragglers: BTreeMap<u32, Alarm<T>>,
+}
+
+impl<T: Tag> Alarms<T> {
+    #[inline(always)]
+    fn get(&self, key: u32) -> Option<&Alarm<T>> {
+        match self.dense.get(key as usize) {
+            None if !self.stragglers.is_empty() => straggler(&self.stragglers, key),
+            alarm => alarm,
+        }
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self, key: u32) -> Option<&mut Alarm<T>> {
+        match self.dense.get_mut(key as usize) {
+            None if !self.stragglers.is_empty() => straggler_mut(&mut self.stragglers, key),
+            alarm => alarm,
+        }
+    }
+
+    #[inline(always)]
+    fn get_or_add(&mut self, key: u32) -> &mut Alarm<T> {
+        if (key as usize) < self.dense.len() {
+            &mut self.dense[key as usize]
+        } else {
+            self.add(key)
+        }
+    }
+
+    #[cold]
+    fn add(&mut self, key: u32) -> &mut Alarm<T> {
+        let gap = key as usize - self.dense.len();
+        if gap > KEPT_ROOM && gap / (SPARSE * SPARSE) > self.stragglers.len() {
+            return self.stragglers.entry(key).or_insert_with(Alarm::off);
+        }
+        self.dense.resize((key as usize + 1).next_multiple_of(GROWTH), Alarm::off());
+        for (key, alarm) in self.stragglers.extract_if(..self.dense.len() as u32, |_, _| true) {
+            self.dense[key as usize] = alarm;
+        }
+        &mut self.dense[key as usize]
+    }
+
+    fn len(&self) -> usize {
+        self.dense.len() + self.stragglers.len()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (u32, &Alarm<T>)> {
+        (0..).zip(&self.dense).chain(self.stragglers.iter().map(|(&key, alarm)| (key, alarm)))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Wheel<T = ()> {
-    alarms: Vec<Alarm<T>>,
+    alarms: Alarms<T>,
     /// `LEVELS * SLOTS` of them, from the first marker on.
     buckets: Vec<Bucket>,
     occupied: [u64; LEVELS],
     /// The tick that the buckets are laid out from. No marker is filed before it.
     cursor: u64,
-    due: Vec<Due>,
+    /// The markers of a tick that keeps being looked at, which would otherwise be filed each time.
+    near: BinaryHeap<Reverse<Marker>>,
+    refiled_tick: u64,
+    /// The time of the earliest marker, if there is one.
+    earliest: Option<Instant>,
+    /// In the order that they fire.
+    due: VecDeque<Due>,
     spares: Vec<Vec<Marker>>,
     armed: usize,
     holding: usize,
@@ -103,8 +166,7 @@ impl<T: Tag> Wheel<T> {
     /// Sets the key's alarm, replacing any earlier one. This counts as a new start.
     #[inline(always)]
     pub(crate) fn arm(&mut self, key: u32, deadline: Instant) {
-        self.make_room_for(key);
-        let alarm = &mut self.alarms[key as usize];
+        let alarm = self.alarms.get_or_add(key);
         if alarm.order == 0 {
             self.armed += 1;
             self.holding += usize::from(alarm.tag.holds());
@@ -113,13 +175,14 @@ impl<T: Tag> Wheel<T> {
         alarm.order = self.starts;
         alarm.deadline = deadline;
         if deadline < alarm.marked_at {
+            alarm.marked_at = deadline;
             self.mark(key, deadline);
         }
     }
 
     #[inline]
     pub(crate) fn disarm(&mut self, key: u32) {
-        if let Some(alarm) = self.alarms.get_mut(key as usize)
+        if let Some(alarm) = self.alarms.get_mut(key)
             && mem::take(&mut alarm.order) != 0
         {
             self.armed -= 1;
@@ -131,20 +194,19 @@ impl<T: Tag> Wheel<T> {
     #[inline]
     pub(crate) fn release(&mut self, key: u32) {
         self.disarm(key);
-        if let Some(alarm) = self.alarms.get_mut(key as usize) {
+        if let Some(alarm) = self.alarms.get_mut(key) {
             alarm.tag = T::default();
         }
     }
 
     #[inline]
     pub(crate) fn tag(&self, key: u32) -> Option<T> {
-        self.alarms.get(key as usize).map(|alarm| alarm.tag)
+        self.alarms.get(key).map(|alarm| alarm.tag)
     }
 
     #[inline]
     pub(crate) fn set_tag(&mut self, key: u32, tag: T) {
-        self.make_room_for(key);
-        let alarm = &mut self.alarms[key as usize];
+        let alarm = self.alarms.get_or_add(key);
         self.holding -= usize::from(alarm.holds());
         alarm.tag = tag;
         self.holding += usize::from(alarm.holds());
@@ -157,20 +219,8 @@ impl<T: Tag> Wheel<T> {
     }
 
     #[inline]
-    fn make_room_for(&mut self, key: u32) {
-        if key as usize >= self.alarms.len() {
-            self.grow_past(key);
-        }
-    }
-
-    #[cold]
-    fn grow_past(&mut self, key: u32) {
-        self.alarms.resize((key as usize + 1).next_multiple_of(GROWTH), Alarm::off());
-    }
-
-    #[inline]
     pub(crate) fn deadline(&self, key: u32) -> Option<Instant> {
-        self.alarms.get(key as usize).filter(|alarm| alarm.order != 0).map(|alarm| alarm.deadline)
+        self.alarms.get(key).filter(|alarm| alarm.order != 0).map(|alarm| alarm.deadline)
     }
 
     /// A time that is not after the earliest deadline, and is that deadline unless its alarm moved.
@@ -179,9 +229,8 @@ impl<T: Tag> Wheel<T> {
         if self.armed == 0 {
             return Instant::NEVER;
         }
-        let filed =
-            self.first_bucket().map_or(Instant::NEVER, |bucket| self.buckets[bucket].earliest);
-        self.due.last().map_or(filed, |due| due.deadline.min(filed))
+        let filed = self.earliest.unwrap_or(Instant::NEVER);
+        self.due.front().map_or(filed, |due| due.deadline.min(filed))
     }
 
     #[inline]
@@ -205,24 +254,28 @@ impl<T: Tag> Wheel<T> {
     #[inline]
     pub(crate) fn pop(&mut self, now: Instant) -> Option<(u32, Instant)> {
         let due = self.skip_void().filter(|due| due.deadline <= now)?;
-        self.due.pop();
+        self.due.pop_front();
         self.disarm(due.key);
         Some((due.key, due.deadline))
     }
 
     /// Up to `count` of the keys that [`Self::pop`] will give next, unless they change.
     pub(crate) fn upcoming(&self, count: usize) -> impl Iterator<Item = u32> {
-        let is_valid = |due: &&Due| self.alarms[due.key as usize].order == due.order;
-        self.due.iter().rev().take(count).filter(is_valid).map(|due| due.key)
+        self.due.iter().take(count).filter(|due| self.is_valid(due)).map(|due| due.key)
+    }
+
+    #[inline]
+    fn is_valid(&self, due: &Due) -> bool {
+        self.alarms.get(due.key).is_some_and(|alarm| alarm.order == due.order)
     }
 
     #[inline]
     fn skip_void(&mut self) -> Option<Due> {
-        while let Some(&due) = self.due.last() {
-            if self.alarms[due.key as usize].order == due.order {
+        while let Some(&due) = self.due.front() {
+            if self.is_valid(&due) {
                 return Some(due);
             }
-            self.due.pop();
+            self.due.pop_front();
         }
         None
     }
@@ -236,33 +289,51 @@ impl<T: Tag> Wheel<T> {
             self.occupied[index / SLOTS] &= !(1 << (index % SLOTS));
             self.cursor = self.cursor.max(earliest.as_nanos() >> TICK_BITS);
             self.markers -= markers.len();
+            let is_again =
+                index < SLOTS && mem::replace(&mut self.refiled_tick, self.cursor) == self.cursor;
             for marker in markers.drain(..) {
-                if marker.at <= now { self.visit(marker, now) } else { self.file(marker) }
+                match marker.at <= now {
+                    true => self.visit(marker, now),
+                    false if is_again => self.near.push(Reverse(marker)),
+                    false => self.file(marker),
+                }
             }
             if markers.capacity() <= SPARE_CAPACITY && self.spares.len() < SPARE_LISTS {
                 self.spares.push(markers);
             }
         }
-        if self.due.len() > already_due {
-            // One wide number compares without a branch, where a pair would not.
-            let rank =
-                |due: &Due| u128::from(due.deadline.as_nanos()) << 64 | u128::from(due.order);
-            self.due.sort_unstable_by_key(|due| Reverse(rank(due)));
+        while let Some(&Reverse(marker)) = self.near.peek().filter(|first| first.0.at <= now) {
+            self.near.pop();
+            self.visit(marker, now);
         }
+        let filed = self.first_bucket().map(|bucket| self.buckets[bucket].earliest);
+        self.earliest = filed.into_iter().chain(self.near.peek().map(|first| first.0.at)).min();
+        self.sort_due_from(already_due);
     }
 
+    /// Newcomers nearly always belong behind what is left of the last batch, which then stays put.
+    fn sort_due_from(&mut self, first_new: usize) {
+        // One wide number compares without a branch, where a pair would not.
+        let rank = |due: &Due| u128::from(due.deadline.as_nanos()) << 64 | u128::from(due.order);
+        let last_old = first_new.checked_sub(1).map(|last| rank(&self.due[last]));
+        let is_behind =
+            last_old.is_none_or(|last| self.due.range(first_new..).all(|due| rank(due) > last));
+        self.due.make_contiguous()[if is_behind { first_new } else { 0 }..]
+            .sort_unstable_by_key(rank);
+    }
+
+    #[inline]
     fn visit(&mut self, Marker { at, key }: Marker, now: Instant) {
-        let alarm = &mut self.alarms[key as usize];
-        if alarm.marked_at != at {
+        let Some(alarm) = self.alarms.get_mut(key).filter(|alarm| alarm.marked_at == at) else {
             return;
-        }
+        };
         alarm.marked_at = Instant::NEVER;
         let Alarm { deadline, order, .. } = *alarm;
         if order == 0 || deadline == Instant::NEVER {
             return;
         }
         if deadline <= now {
-            self.due.push(Due { deadline, order, key });
+            self.due.push_back(Due { deadline, order, key });
         } else {
             alarm.marked_at = deadline;
             self.file(Marker { at: deadline, key });
@@ -274,9 +345,8 @@ impl<T: Tag> Wheel<T> {
         if self.buckets.is_empty() {
             self.buckets.resize_with(LEVELS * SLOTS, Bucket::default);
         }
-        self.alarms[key as usize].marked_at = at;
         self.file(Marker { at, key });
-        if self.markers > 2 * self.alarms.len() + SWEEP_FLOOR {
+        if self.markers + self.near.len() > 2 * self.alarms.len() + SWEEP_FLOOR {
             self.sweep();
         }
     }
@@ -293,6 +363,7 @@ impl<T: Tag> Wheel<T> {
         bucket.markers.push(marker);
         bucket.earliest = bucket.earliest.min(marker.at);
         self.occupied[level as usize] |= 1 << slot;
+        self.earliest = Some(self.earliest.map_or(marker.at, |other| other.min(marker.at)));
         self.markers += 1;
     }
 
@@ -301,12 +372,24 @@ impl<T: Tag> Wheel<T> {
     fn sweep(&mut self) {
         self.buckets.fill_with(Bucket::default);
         self.occupied = [0; LEVELS];
-        self.markers = 0;
-        for key in 0..self.alarms.len() {
-            let at = self.alarms[key].marked_at;
-            if at != Instant::NEVER {
-                self.file(Marker { at, key: key as u32 });
-            }
+        (self.markers, self.near, self.earliest) = (0, BinaryHeap::new(), None);
+        let alarms = mem::take(&mut self.alarms);
+        for (key, alarm) in alarms.iter().filter(|(_, alarm)| alarm.marked_at != Instant::NEVER) {
+            self.file(Marker { at: alarm.marked_at, key });
+        }
+        self.alarms = alarms;
+    }
+
+    /// Gives back the room of the keys that are not in use.
+    pub(crate) fn shrink(&mut self) {
+        let is_used = |(_, alarm): &(u32, &Alarm<T>)| alarm.order != 0 || alarm.tag != T::default();
+        if self.alarms.len() > KEPT_ROOM
+            && self.alarms.iter().filter(is_used).count() < self.alarms.len() / SPARSE
+        {
+            let stragglers = self.alarms.iter().filter(is_used).map(|(key, &alarm)| (key, alarm));
+            self.alarms = Alarms { stragglers: stragglers.collect(), dense: Vec::new() };
+            self.sweep();
+            self.due.shrink_to_fit();
         }
     }
 

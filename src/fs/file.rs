@@ -13,7 +13,7 @@ use crate::runtime::{Id, Kind, Loop, Outcome, Role, handle_verbs};
 use crate::stream::Stream;
 use crate::work::Job;
 
-static FILE: Kind = Kind::new("file", Role::Plain);
+static FILE: Kind = Kind::new("file", Role::Service);
 
 /// An open file. It never keeps the loop alive, and calls that were made before it closed finish.
 ///

@@ -308,7 +308,7 @@ impl Body {
             let bytes = mem::take(&mut pipe.buffer);
             pipe.remaining = pipe.remaining.map(|left| left.saturating_sub(bytes.len() as u64));
             lp.invoke_handler(
-                scope,
+                self.id,
                 |lp| self.pipe(lp).map(|pipe| &mut pipe.on_data),
                 |lp, on_data| on_data(lp, &bytes),
             );
@@ -325,7 +325,7 @@ impl Body {
             self.close(lp);
             match (on_end, end) {
                 (Some(Handler { site, call }), end) => {
-                    lp.invoke_in(scope, site, |lp| call(lp, end.map(|()| bytes)));
+                    lp.invoke_in(scope, site, |lp| call.into_inner()(lp, end.map(|()| bytes)));
                 }
                 (None, Err(error)) => lp.report(site, error),
                 (None, Ok(())) => {}
@@ -335,7 +335,7 @@ impl Body {
             source.into_iter().for_each(|source| lp.queue_pending(source));
             if was_full {
                 lp.invoke_handler(
-                    scope,
+                    self.id,
                     |lp| self.pipe(lp).map(|pipe| &mut pipe.on_drain),
                     |lp, on_drain| on_drain(lp),
                 );
@@ -361,7 +361,7 @@ impl Body {
         {
             let end = pipe.end.take().filter(|end| end.is_err() || pipe.was_sent);
             let end = end.unwrap_or_else(|| Err(Self::cut_short()));
-            lp.invoke_cleanup(scope, site, |lp| call(lp, end.map(|()| Vec::new())));
+            lp.invoke_cleanup(self.id, site, |lp| call.into_inner()(lp, end.map(|()| Vec::new())));
         }
     }
 }

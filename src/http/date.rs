@@ -9,7 +9,7 @@ use crate::time::Instant;
 const VIRTUAL_EPOCH: Duration = Duration::from_secs(946_684_800);
 
 pub(super) fn calendar_time(lp: &Loop) -> SystemTime {
-    match lp.has_virtual_clock() {
+    match lp.time.clock().is_virtual() {
         true => UNIX_EPOCH + VIRTUAL_EPOCH + (lp.now() - Instant::ZERO),
         false => SystemTime::now(),
     }

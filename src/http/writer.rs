@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::Body;
 use super::body::OnDrain;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Dropped, Handler, Loop, Outcome};
+use crate::runtime::{Handler, Loop, Notice, Notices, Outcome};
 
 /// Fills a [`Body`]. It comes from [`Responder::start`](super::Responder::start) or
 /// [`Body::channel`].
@@ -43,20 +43,24 @@ pub struct BodyWriter(Rc<Shared>);
 struct Shared {
     body: Body,
     has_ended: Cell<bool>,
-    dropped: Dropped,
+    notices: Notices,
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         if !self.has_ended.get() {
-            self.dropped.push(self.body.id);
+            self.notices.post(self.body.id, Notice::Dropped);
         }
     }
 }
 
 impl BodyWriter {
     pub(super) fn new(lp: &Loop, body: Body) -> Self {
-        Self(Rc::new(Shared { body, has_ended: Cell::new(false), dropped: lp.dropped.clone() }))
+        Self(Rc::new(Shared {
+            body,
+            has_ended: Cell::new(false),
+            notices: lp.reactor.notices().clone(),
+        }))
     }
 
     /// Queues a copy of `bytes`. With more than 64 MiB waiting, the body fails with

@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use std::panic::Location;
 use std::time::Duration;
 
-use super::inspector::users_site;
+use super::site::users_site;
 use crate::error::Error;
 use crate::report::{self, Severity};
 use crate::runtime::{Details, HandleInfo, Loop, Scope};
@@ -37,6 +37,8 @@ pub struct HandleReport {
     pub scope: Scope,
     /// Whether it keeps [`Loop::run`] from returning.
     pub keeps_alive: bool,
+    /// Whether it goes on after its scope has finished: its connection closed, or its reply was sent.
+    pub is_left_over: bool,
     /// The time since the loop's [cached time](Loop::now) when it was made. A queued callback has none.
     pub age: Option<Duration>,
     /// Its name, addresses, queued bytes and time left.
@@ -55,9 +57,9 @@ pub struct HandleReport {
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 pub fn handles(lp: &Loop) -> Vec<HandleReport> {
-    let report = |HandleInfo { kind, location, scope, keeps_alive }, age, details| {
+    let report = |HandleInfo { kind, location, scope, keeps_alive, is_left_over }, age, details| {
         let location = users_site(lp, location, scope);
-        HandleReport { kind, location, scope, keeps_alive, age, details }
+        HandleReport { kind, location, scope, keeps_alive, is_left_over, age, details }
     };
     let entries =
         lp.described_handles().map(|(info, age, details)| report(info, Some(age), details));
@@ -87,7 +89,8 @@ pub struct WhyRunning {
     pub groups: Vec<HandleGroup>,
 }
 
-/// The handles of one kind that were made at one line.
+/// The handles of one kind that were made at one line. Those that are
+/// [left over](HandleReport::is_left_over) have a group of their own.
 ///
 /// ```
 /// use phaseloop::{Loop, inspect};
@@ -149,17 +152,20 @@ pub fn why_running_on_signal(lp: &mut Loop, signal: Signal) -> Result<SignalWatc
 
 /// For the end of a test: checks that no handle, request, queued callback or scope is left, even
 /// one that would let the loop finish. [`State`](crate::State) in the root scope may stay, since
-/// that is where a test keeps its results.
+/// that is where a test keeps its results, and so may shared state, which lives as long as the loop.
 ///
 /// # Panics
 /// If something is left, with a list of it.
 #[track_caller]
 pub fn assert_nothing_left(lp: &Loop) {
-    let is_result =
-        |handle: &HandleReport| handle.kind == "state" && handle.scope == lp.root_scope();
-    let groups = group(handles(lp).into_iter().filter(|handle| !is_result(handle)));
+    let lasting = [lp.root_scope(), lp.shared_scope()];
+    let may_stay =
+        |handle: &HandleReport| handle.kind == "state" && lasting.contains(&handle.scope);
+    let groups = group(handles(lp).into_iter().filter(|handle| !may_stay(handle)));
     let mut scopes = BTreeMap::<_, usize>::new();
-    lp.scope_sites().for_each(|site| *scopes.entry(site).or_default() += 1);
+    lp.scopes()
+        .filter_map(|scope| scope.location(lp))
+        .for_each(|site| *scopes.entry(site).or_default() += 1);
     let lines = groups.iter().map(|group| format!("\n    {group}"));
     let scopes = scopes.iter().map(|(site, count)| format!("\n    {count} × scope at {site}"));
     let left: String = lines.chain(scopes).collect();
@@ -170,7 +176,7 @@ fn group(oldest_first: impl Iterator<Item = HandleReport>) -> Vec<HandleGroup> {
     let mut groups = BTreeMap::new();
     for handle in oldest_first {
         let queued_bytes = handle.details.queued_bytes.unwrap_or(0);
-        let group = groups.entry((handle.location, handle.kind));
+        let group = groups.entry((handle.location, handle.kind, handle.is_left_over));
         let group = group.or_insert(HandleGroup { count: 0, oldest: handle, queued_bytes: 0 });
         group.count += 1;
         group.queued_bytes += queued_bytes;
@@ -193,7 +199,8 @@ impl HandleReport {
             time_left.map(|left| format!("due in {left:.1?}")),
         ];
         let parts: Vec<_> = parts.into_iter().flatten().collect();
-        if parts.is_empty() { "queued".into() } else { parts.join(", ") }
+        let text = if parts.is_empty() { "queued".into() } else { parts.join(", ") };
+        if self.is_left_over { text + ", its scope has finished and waits for it" } else { text }
     }
 }
 

@@ -1,17 +1,18 @@
 //! Closing connections that take more than their share of the loop's time.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use super::client::{Client, PerClient};
-use super::inspector::{Inspector, Running};
-use super::refuse;
+use super::bans::Bans;
+use super::client::PerClient;
+use super::nesting::{Ended, Nesting};
+use super::refusal::refuse;
+use super::site::users_site;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Loop, Scope};
+use crate::failure::Site;
+use crate::runtime::{Admission, Loop, Scope};
 use crate::time::Instant;
-
-const MOST_BANS: usize = 16_384;
 
 /// A limit on the time that the callbacks of each accepted connection may take.
 ///
@@ -19,6 +20,7 @@ const MOST_BANS: usize = 16_384;
 /// [`ErrorKind::OverBudget`]: the client is reset, and the [error hook](Loop::on_error) is told.
 /// So the first overrun is paid in full, and only a [ban](Self::ban_for) makes a repeat free.
 /// A client that hangs up is still charged for the requests that it leaves behind.
+/// A callback or a drop that runs inside another is charged to its own scope's connection alone.
 /// Time is by the loop's clock, so leave room for a machine that pauses the process.
 ///
 /// ```
@@ -73,18 +75,19 @@ impl Budget {
         }
         let enforcer = Enforcer {
             budget: self,
+            running: Nesting::default(),
             spending: PerClient::default(),
             bans: Bans::default(),
             overruns: 0,
             turned_away: 0,
         };
-        Inspector::change(lp, |inspector, _| inspector.enforcer = Some(enforcer));
+        lp.set_admission(Some(Box::new(enforcer)));
         Ok(())
     }
 
     /// Lifts the loop's budget and its bans.
     pub fn stop(lp: &mut Loop) {
-        Inspector::change(lp, |inspector, _| inspector.enforcer = None);
+        lp.set_admission(None);
     }
 }
 
@@ -96,29 +99,74 @@ struct Spending {
     has_overrun: bool,
 }
 
+/// A callback that works for a client.
+struct Billable {
+    /// The connection's own scope.
+    client: Scope,
+    scope: Scope,
+    site: Site,
+}
+
 pub(super) struct Enforcer {
     budget: Budget,
+    running: Nesting<Option<Billable>>,
     spending: PerClient<Spending>,
     bans: Bans,
-    pub(super) overruns: u64,
-    pub(super) turned_away: u64,
+    overruns: u64,
+    turned_away: u64,
+}
+
+impl Admission<Loop> for Enforcer {
+    fn callback_begins(&mut self, lp: &Loop, scope: Scope, site: Site) {
+        let work = lp.client_of(scope).map(|(connection, client)| {
+            let peer = &mut self.spending.entry(client).peer;
+            *peer = peer.or_else(|| lp.peer_of(connection));
+            Billable { client, scope, site }
+        });
+        // Work for no client is timed only to take it off the bill of the callback around it.
+        if work.is_some() || self.running.depth() > 0 {
+            self.running.begin(work, lp.read_clock());
+        }
+    }
+
+    fn callback_ends(&mut self, lp: &mut Loop) {
+        if self.running.depth() > 0
+            && let Some(Ended { what: Some(work), began, own }) = self.running.end(lp.read_clock())
+        {
+            self.charge(lp, work, began, own);
+        }
+    }
+
+    fn turns_away(&mut self, lp: &Loop, peer: SocketAddr) -> bool {
+        let is_banned = self.bans.contains(address(peer), lp.read_clock());
+        self.turned_away += u64::from(is_banned);
+        is_banned
+    }
 }
 
 impl Enforcer {
-    pub(super) fn charge(&mut self, lp: &mut Loop, running: &Running, now: Instant) {
+    pub(super) fn overruns(&self) -> u64 {
+        self.overruns
+    }
+
+    pub(super) fn turned_away(&self) -> u64 {
+        self.turned_away
+    }
+
+    fn charge(&mut self, lp: &mut Loop, work: Billable, began: Instant, took: Duration) {
         let Budget { limit, period, ban } = self.budget;
-        let Some(Client { scope: own, peer, .. }) = running.client else { return };
-        let spending = self.spending.entry(own);
-        spending.peer = peer;
-        if spending.period_ends.is_none_or(|end| running.began >= end) {
-            (spending.period_ends, spending.spent) = (Some(running.began + period), Duration::ZERO);
+        let spending = self.spending.entry(work.client);
+        if spending.period_ends.is_none_or(|end| began >= end) {
+            (spending.period_ends, spending.spent) = (Some(began + period), Duration::ZERO);
         }
-        spending.spent += now - running.began;
+        spending.spent += took;
         if spending.spent <= limit || std::mem::replace(&mut spending.has_overrun, true) {
             return;
         }
         self.overruns += 1;
-        let spent = spending.spent;
+        let Spending { peer, spent, .. } = *spending;
+        let (now, site, chain) =
+            (lp.read_clock(), users_site(lp, work.site, work.scope), lp.chain());
         let mut error = over_budget(peer).detail(format_args!(
             "its callbacks took {spent:.1?}, and {limit:?} in {period:?} is allowed"
         ));
@@ -130,12 +178,12 @@ impl Enforcer {
                     error.detail(format_args!("the list is full, so {pardoned} is let back in"));
             }
         }
-        lp.fail_connection(running.scope, running.site, error, running.chain.clone());
+        lp.fail_connection(work.scope, site, error, chain.clone());
         // Or a client could open its connections first, and spoil them one by one.
         let siblings = banned.map(|banned| self.clients_at(lp, banned)).unwrap_or_default();
-        for (scope, peer) in siblings.into_iter().filter(|&(scope, _)| scope != own) {
+        for (scope, peer) in siblings.into_iter().filter(|&(scope, _)| scope != work.client) {
             let error = over_budget(Some(peer)).detail("its address is turned away");
-            lp.fail_connection(scope, running.site, error, running.chain.clone());
+            lp.fail_connection(scope, site, error, chain.clone());
         }
     }
 
@@ -149,12 +197,6 @@ impl Enforcer {
             .collect();
         by_slot.into_values().collect()
     }
-
-    pub(super) fn turns_away(&mut self, peer: SocketAddr, now: Instant) -> bool {
-        let is_banned = self.bans.ends.get(&address(peer)).is_some_and(|&end| now < end);
-        self.turned_away += u64::from(is_banned);
-        is_banned
-    }
 }
 
 /// A dual-stack listener sees an IPv4 client under another spelling.
@@ -165,45 +207,4 @@ fn address(peer: SocketAddr) -> IpAddr {
 fn over_budget(peer: Option<SocketAddr>) -> Error {
     let subject = peer.map_or_else(|| "a local client".into(), |peer| peer.to_string());
     Error::new(ErrorKind::OverBudget, "serve", subject)
-}
-
-#[derive(Default)]
-struct Bans {
-    ends: HashMap<IpAddr, Instant>,
-    /// All bans are equally long, so this is also the order in which they end.
-    order: VecDeque<IpAddr>,
-}
-
-impl Bans {
-    /// Returns the address whose ban was cut short to make room.
-    fn add(&mut self, address: IpAddr, now: Instant, end: Instant) -> Option<IpAddr> {
-        while let Some(served) = self.order.pop_front_if(|first| self.ends[first] <= now) {
-            self.ends.remove(&served);
-        }
-        if self.ends.contains_key(&address) {
-            return None;
-        }
-        self.ends.insert(address, end);
-        self.order.push_back(address);
-        let is_full = self.order.len() > MOST_BANS;
-        self.order.pop_front_if(|_| is_full).inspect(|pardoned| _ = self.ends.remove(pardoned))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    // Loopback gives a test too few addresses to reach this through a listener.
-    #[test]
-    fn a_full_list_ends_its_oldest_ban_and_expired_ones_make_room() {
-        let (mut bans, now) = (Bans::default(), Instant::ZERO);
-        let end = now + Duration::from_secs(1);
-        let address = |n: usize| IpAddr::from((n as u128).to_be_bytes());
-        assert!((0..MOST_BANS).all(|n| bans.add(address(n), now, end).is_none()));
-        assert_eq!(bans.add(address(MOST_BANS), now, end), Some(address(0)));
-        assert_eq!(bans.ends.len(), MOST_BANS);
-        assert_eq!(bans.add(address(0), end, Instant::NEVER), None);
-        assert_eq!(bans.ends.len(), 1);
-    }
 }

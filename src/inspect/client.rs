@@ -3,7 +3,6 @@
 //! A client is known by its connection's scope, not by the connection. The scope's requests run on
 //! after a hang-up, and a client must not shed its name or its bill by leaving.
 
-use std::iter;
 use std::net::SocketAddr;
 
 use super::number_map::NumberMap;
@@ -11,7 +10,7 @@ use crate::runtime::{Id, Loop, Scope};
 
 /// The other end of an accepted connection, which may have closed.
 #[derive(Clone, Copy)]
-pub(super) struct Client {
+pub(crate) struct Client {
     pub(super) connection: Id,
     /// The connection's own scope.
     pub(super) scope: Scope,
@@ -24,10 +23,7 @@ impl Client {
         scope: Scope,
         peers: &mut PerClient<Option<SocketAddr>>,
     ) -> Option<Self> {
-        let connection = lp.connection_of(scope)?;
-        let scope = iter::successors(Some(scope), |scope| scope.parent(lp))
-            .take_while(|&scope| lp.connection_of(scope) == Some(connection))
-            .last()?;
+        let (connection, scope) = lp.client_of(scope)?;
         let peer = peers.entry(scope);
         *peer = peer.or_else(|| lp.peer_of(connection));
         Some(Self { connection, scope, peer: *peer })
@@ -54,6 +50,6 @@ impl<T: Default> PerClient<T> {
     /// Those whose scopes have not exited, in no promised order.
     pub(super) fn remaining(&self, lp: &Loop) -> impl Iterator<Item = (Scope, &T)> {
         let all = self.0.values().map(|(scope, value)| (*scope, value));
-        all.filter(|&(scope, _)| lp.connection_of(scope).is_some())
+        all.filter(|&(scope, _)| lp.client_of(scope).is_some())
     }
 }

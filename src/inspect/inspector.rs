@@ -3,45 +3,24 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::accounts::Ledger;
-use super::budget::Enforcer;
-use super::causes::{Cause, Causes};
 use super::client::{Client, PerClient};
-use super::health::Vitals;
-use super::timeline::Timeline;
-use super::watchdog::Watch;
+use super::instruments::{Cause, Causes, Ledger, Timeline, Vitals, Watch};
+use super::nesting::{Ended, Nesting};
+use super::records::{DROP, Running, Stretch};
+use super::site::users_site;
 use crate::chain::Chain;
 use crate::failure::Site;
 use crate::runtime::{Id, Loop, Mark, Observer, Phase, Scope, Ticket, Trigger};
+use crate::sys::Clock;
 use crate::time::Instant;
 
-/// The callback that is running.
-#[derive(Clone)]
-pub(super) struct Running {
-    /// Its place among the callbacks that the inspector has seen.
-    pub(super) number: u64,
-    pub(super) kind: &'static str,
-    pub(super) site: Site,
-    pub(super) scope: Scope,
-    pub(super) phase: Option<Phase>,
-    pub(super) client: Option<Client>,
-    /// The client's address, or else that of the other end of its stream.
-    pub(super) peer: Option<SocketAddr>,
-    pub(super) began: Instant,
-    pub(super) chain: Option<Chain>,
-    /// The number of the callback that scheduled it.
-    pub(super) caused_by: Option<u64>,
-}
+/// Nearly every handle ends in a drop, so only one that takes this long, or fails, counts as a call.
+const SLOW_DROP: Duration = Duration::from_millis(1);
 
-/// The part of a run that the loop is in.
-#[derive(Clone, Copy)]
-pub(super) struct Stretch {
-    pub(super) phase: Option<Phase>,
-    pub(super) turn: u64,
-    pub(super) began: Instant,
-    pub(super) waited: Duration,
-    /// It has polled or called back. Timing the empty phases would cost more than they take.
-    has_worked: bool,
+enum Frame {
+    Callback(Running),
+    /// It is described only if it turns out to count, and is no step in a chain.
+    Drop(Scope, Site),
 }
 
 #[derive(Default)]
@@ -50,11 +29,10 @@ pub(super) struct Inspector {
     pub(super) watch: Option<Watch>,
     pub(super) vitals: Option<Vitals>,
     pub(super) ledger: Option<Ledger>,
-    pub(super) enforcer: Option<Enforcer>,
     pub(super) timeline: Option<Timeline>,
     causes: Causes,
     peers: PerClient<Option<SocketAddr>>,
-    running: Option<Running>,
+    stack: Nesting<Frame>,
     callbacks: u64,
     stretch: Option<Stretch>,
 }
@@ -67,10 +45,8 @@ impl Inspector {
     /// Switches instruments on or off. With none left on, the loop goes unobserved again.
     pub(super) fn change<T>(lp: &mut Loop, change: impl FnOnce(&mut Self, &Loop) -> T) -> T {
         let mut inspector = lp.take_observer::<Self>().unwrap_or_default();
-        if lp.is_running() {
-            // So that nothing from before a start is counted, and nothing before a stop is lost.
-            inspector.end_stretch(lp, lp.phase());
-        }
+        // So that nothing from before a start is counted, and nothing before a stop is lost.
+        inspector.cut_stretch(lp, lp.phase());
         let result = change(&mut inspector, lp);
         if !inspector.needs_causes() {
             inspector.causes = Causes::default();
@@ -89,24 +65,33 @@ impl Inspector {
         self.watch.is_some()
             || self.vitals.is_some()
             || self.ledger.is_some()
-            || self.enforcer.is_some()
             || self.timeline.is_some()
     }
 
-    fn end_stretch(&mut self, lp: &Loop, next: Option<Phase>) {
-        let (now, waited) = (lp.read_clock(), Duration::ZERO);
-        let next = Stretch { phase: next, turn: lp.turn(), began: now, waited, has_worked: false };
-        let Some(ended) = self.stretch.replace(next) else { return };
+    /// Chains alone are not worth a reading of the clock.
+    fn now(&self, lp: &Loop) -> Instant {
+        if self.needs_times() { lp.read_clock() } else { lp.now() }
+    }
+
+    fn end_stretch(&mut self, now: Instant) {
+        let Some(ended) = self.stretch.take() else { return };
         if let Some(vitals) = &mut self.vitals {
             vitals.count_phase(ended, now);
         }
         // A slice must not end inside a callback that began in it.
         if let Some(timeline) = &mut self.timeline
             && ended.has_worked
-            && self.running.is_none()
+            && self.stack.depth() == 0
         {
-            timeline.record_phase(ended, now);
+            timeline.record_stretch(ended, now);
         }
+    }
+
+    /// Ends the stretch and, in a run, begins the next.
+    fn cut_stretch(&mut self, lp: &Loop, next: Option<Phase>) {
+        let now = lp.read_clock();
+        self.end_stretch(now);
+        self.stretch = lp.is_running().then(|| Stretch::new(next, lp.turn(), now));
     }
 
     fn note_work(&mut self, waited: Duration) {
@@ -116,85 +101,136 @@ impl Inspector {
         }
     }
 
+    /// Set-up code can call back, drop or mark before the run has begun, which opens its stretch.
+    fn note_event(&mut self, lp: &Loop, began: Instant) {
+        if self.stack.depth() == 0 {
+            self.stretch.get_or_insert(Stretch::new(None, lp.turn(), began));
+        }
+        self.note_work(Duration::ZERO);
+    }
+
+    /// The innermost callback, whatever it may be dropping.
+    fn running(&self) -> Option<&Running> {
+        self.stack.innermost_first().find_map(|frame| match frame {
+            Frame::Callback(running) => Some(running),
+            Frame::Drop(..) => None,
+        })
+    }
+
     /// The cause of whatever is made now.
     fn present_cause(&self, lp: &Loop) -> Option<Cause> {
-        match &self.running {
+        match self.running() {
             Some(running) => Some(Cause::from(running)),
             None => self.causes.of_entry(lp.served()?.slot),
         }
     }
 
-    fn link(&self, running: &mut Running, cause: Option<&Chain>) {
-        let peer = running.client.and_then(|client| client.peer);
-        running.chain =
-            self.chain_depth.map(|depth| Chain::extend(cause, running.site, peer, depth));
-    }
-}
-
-impl Observer for Inspector {
-    fn callback_begins(&mut self, lp: &Loop, scope: Scope, site: Site, trigger: Trigger) {
-        let (kind, served, cause) = match (trigger, lp.served()) {
-            (Trigger::Queue(name, ticket), _) => (name, None, self.causes.redeem(ticket)),
-            (Trigger::Served, Some(it)) => {
-                (it.kind.name, Some(it.slot), self.causes.of_entry(it.slot))
-            }
-            (Trigger::Served, None) => ("callback", None, None),
-        };
-        self.callbacks += 1;
+    /// It gets the next number, without using it up, and the chain of its cause as it stands.
+    fn describe(
+        &mut self,
+        lp: &Loop,
+        kind: &'static str,
+        scope: Scope,
+        site: Site,
+        cause: Option<Cause>,
+    ) -> Running {
         let client = Client::of(lp, scope, &mut self.peers);
-        let mut running = Running {
-            number: self.callbacks,
+        Running {
+            number: self.callbacks + 1,
             kind,
             site: users_site(lp, site, scope),
             scope,
             phase: lp.phase(),
             client,
-            peer: client.and_then(|client| client.peer).or_else(|| lp.peer_at(served?)),
-            began: lp.read_clock(),
-            chain: None,
+            peer: client.and_then(|client| client.peer),
+            depth: self.stack.depth(),
             caused_by: cause.as_ref().map(|cause| cause.number),
+            chain: cause.and_then(|cause| cause.chain),
+        }
+    }
+
+    fn describe_drop(&mut self, lp: &Loop, scope: Scope, site: Site) -> Running {
+        self.describe(lp, DROP, scope, site, self.running().map(Cause::from))
+    }
+
+    fn drop_begins(&mut self, lp: &Loop, scope: Scope, site: Site) {
+        let now = self.now(lp);
+        if self.watch.is_some() {
+            // The watchdog's thread cannot ask the loop later.
+            let running = self.describe_drop(lp, scope, site);
+            self.tell_watch(lp, &running, now);
+        }
+        self.stack.begin(Frame::Drop(scope, site), now);
+    }
+
+    fn tell_watch(&self, lp: &Loop, running: &Running, now: Instant) {
+        let Some(watch) = &self.watch else { return };
+        let Running { scope, site, .. } = *running;
+        let scope_site = scope.location(lp).map_or(site, |site| users_site(lp, site, scope));
+        let began = if lp.time.clock().is_virtual() { Clock::System.now() } else { now };
+        watch.callback_begins(running, scope_site, began);
+    }
+}
+
+impl Observer<Loop> for Inspector {
+    fn callback_begins(&mut self, lp: &Loop, scope: Scope, site: Site, trigger: Trigger) {
+        let (kind, served, cause) = match (trigger, self.running(), lp.served()) {
+            (Trigger::Drop, ..) => return self.drop_begins(lp, scope, site),
+            (Trigger::Queue(name, ticket), ..) => (name, None, self.causes.redeem(ticket)),
+            (Trigger::Served, None, Some(it)) => {
+                (it.name, Some(it.slot), self.causes.of_entry(it.slot))
+            }
+            // Inside a callback, the entry that the loop serves is the outer one's.
+            (Trigger::Served, outer, _) => ("callback", None, outer.map(Cause::from)),
         };
+        let mut running = self.describe(lp, kind, scope, site, cause);
+        self.callbacks = running.number;
+        let (earlier, peer) = (running.chain.take(), running.peer);
+        running.chain = (self.chain_depth)
+            .map(|depth| Chain::extend(earlier.as_ref(), running.site, peer, depth));
+        running.peer = peer.or_else(|| lp.peer_of(lp.registry.at(served?)?.0));
         if self.needs_causes() {
-            self.link(&mut running, cause.as_ref().and_then(|cause| cause.chain.as_ref()));
             self.causes.adopt_connection(&running);
         }
-        if let Some(watch) = &self.watch {
-            watch.callback_begins(lp, &running);
-        }
-        self.running = Some(running);
+        let now = lp.read_clock();
+        self.tell_watch(lp, &running, now);
+        self.stack.begin(Frame::Callback(running), now);
     }
 
     fn callback_ends(&mut self, lp: &mut Loop, failed: bool) {
-        // A remote guards each posted closure inside its own callback. The inner one, which has the
-        // poster's line, has taken the place of the outer, and that is then not counted.
-        let Some(running) = self.running.take() else { return };
-        self.note_work(Duration::ZERO);
-        if !self.needs_times() {
-            return;
+        let now = self.now(lp);
+        let Some(Ended { what, began, own }) = self.stack.end(now) else { return };
+        if let Some((site, error)) =
+            self.watch.as_ref().and_then(|it| it.callback_ends(now - began))
+        {
+            lp.report(site, error);
         }
-        let now = lp.read_clock();
-        let took = now - running.began;
-        if let Some(watch) = &self.watch {
-            watch.callback_ends(lp, took);
-        }
+        let running = match what {
+            Frame::Callback(running) => running,
+            Frame::Drop(..) if own < SLOW_DROP && !failed => return self.stack.give_back(own),
+            Frame::Drop(scope, site) => {
+                let running = self.describe_drop(lp, scope, site);
+                self.callbacks = running.number;
+                running
+            }
+        };
+        self.note_event(lp, began);
         if let Some(vitals) = &mut self.vitals {
             vitals.count_callback(running.phase);
         }
         if let Some(ledger) = &mut self.ledger {
-            ledger.charge(&running, took);
-        }
-        if let Some(enforcer) = &mut self.enforcer {
-            enforcer.charge(lp, &running, now);
+            ledger.charge(&running, own);
         }
         if let Some(timeline) = &mut self.timeline {
-            timeline.record_callback(&running, now, failed);
+            timeline.record_callback(&running, began, now, failed);
         }
     }
 
     fn run_begins(&mut self, lp: &Loop) {
-        self.end_stretch(lp, None);
+        let now = lp.read_clock();
+        self.stretch.get_or_insert(Stretch::new(None, lp.turn(), now));
         if let Some(vitals) = &mut self.vitals {
-            vitals.resume(lp.read_clock());
+            vitals.resume(now);
         }
     }
 
@@ -204,21 +240,25 @@ impl Observer for Inspector {
                 (stretch.phase, stretch.turn) = (Some(phase), lp.turn());
             }
             _ if self.vitals.is_some() || self.timeline.is_some() => {
-                self.end_stretch(lp, Some(phase))
+                self.cut_stretch(lp, Some(phase))
             }
             _ => {}
         }
     }
 
     fn run_ends(&mut self, lp: &Loop) {
-        self.end_stretch(lp, None);
-        self.stretch = None;
+        let now = lp.read_clock();
+        self.end_stretch(now);
         if let Some(vitals) = &mut self.vitals {
-            vitals.pause(lp.read_clock());
+            vitals.pause(now);
         }
     }
 
     fn polled(&mut self, lp: &Loop, waited: Duration, events: usize) {
+        if !lp.is_running() {
+            // A simulation waits between runs, and that is no part of the set-up.
+            self.end_stretch(lp.now() - waited);
+        }
         self.note_work(waited);
         if let Some(vitals) = &mut self.vitals {
             vitals.count_poll(lp.now(), waited, events);
@@ -231,7 +271,7 @@ impl Observer for Inspector {
     fn entry_made(&mut self, lp: &Loop, id: Id) {
         if self.needs_causes() {
             let cause = self.present_cause(lp);
-            self.causes.note_entry(id, cause, self.running.is_none());
+            self.causes.note_entry(id, cause, self.running().is_none());
         }
     }
 
@@ -253,27 +293,13 @@ impl Observer for Inspector {
         self.chain_depth.and_then(|_| self.present_cause(lp)?.chain)
     }
 
-    fn turns_away(&mut self, lp: &Loop, peer: SocketAddr) -> bool {
-        self.enforcer.as_mut().is_some_and(|enforcer| enforcer.turns_away(peer, lp.read_clock()))
-    }
-
     fn mark(&mut self, lp: &Loop, mark: &dyn Fn(&Loop) -> Option<Mark>) {
         if let Some(timeline) = &mut self.timeline
             && let Some(mark) = mark(lp)
         {
-            timeline.record_mark(mark, lp.read_clock());
+            let now = lp.read_clock();
+            timeline.record_mark(mark, now);
+            self.note_event(lp, now);
         }
     }
-}
-
-/// This crate schedules a few callbacks for its own ends. They go under the line that made
-/// their scope, which the user can find.
-pub(super) fn users_site(lp: &Loop, site: Site, scope: Scope) -> Site {
-    const OUR_SOURCES: &str = file!().split_at(file!().len() - "inspect/inspector.rs".len()).0;
-    let is_users = |site: &Site| !site.file().starts_with(OUR_SOURCES);
-    if is_users(&site) {
-        return site;
-    }
-    let scopes = std::iter::successors(Some(scope), |scope| scope.parent(lp));
-    scopes.filter_map(|scope| scope.location(lp)).find(is_users).unwrap_or(site)
 }

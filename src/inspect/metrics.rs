@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use prometheus::TextEncoder;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-use super::Health;
+use super::records::Health;
 use crate::resilience::{self, Snapshot};
 use crate::runtime::Loop;
 

@@ -27,42 +27,36 @@
 //! # Ok::<(), phaseloop::Error>(())
 //! ```
 
-mod accounts;
 mod alive;
+mod bans;
 mod budget;
-mod causes;
 mod client;
-mod health;
+mod control;
 mod inspector;
-mod lag;
+mod instruments;
 #[cfg(feature = "prometheus")]
 mod metrics;
+mod nesting;
 mod number_map;
 mod poison;
-mod timeline;
-#[cfg(feature = "trace-json")]
-mod trace_json;
+mod records;
+mod refusal;
+mod site;
 mod watchdog;
 
-pub use accounts::{Accounts, ConnectionUsage, SiteUsage, Usage};
 pub use alive::{
     HandleGroup, HandleReport, WhyRunning, assert_nothing_left, handles, why_running,
     why_running_on_signal,
 };
 pub use budget::Budget;
-pub use health::{Health, PhaseUsage};
-pub use lag::Lag;
+pub use instruments::Timeline;
 #[cfg(feature = "prometheus")]
 pub use metrics::prometheus;
 pub use poison::{Findings, Growth, Poison, PoisonSearch};
-pub use timeline::Timeline;
-pub use watchdog::{Stall, StallStage, Watchdog};
+pub use records::{
+    Accounts, ConnectionUsage, Health, Lag, PhaseUsage, SiteUsage, Stall, StallStage, Usage,
+};
+pub use watchdog::Watchdog;
 
 pub use crate::chain::{Chain, Step};
 pub use crate::runtime::Details;
-
-use crate::error::{Error, ErrorKind};
-
-fn refuse(instrument: &str, reason: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidInput, "start", instrument).detail(reason)
-}

@@ -10,7 +10,9 @@ use std::time::Duration;
 use super::ListenOptions;
 use super::address::{ToAddress, socket_addr};
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Activity, CallResult, Handler, Id, Kind, Loop, Outcome, Role, handle_verbs};
+use crate::runtime::{
+    Activity, CallResult, Handler, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs,
+};
 use crate::stream::{Origin, Stream};
 use crate::sys::{self, Acceptor, Endpoint, Ready, Transport};
 
@@ -29,7 +31,8 @@ static LISTENER: Kind = Kind {
         lp.retire(id);
     },
     describe: |lp, id, details| details.local = acceptor(lp, id).map(|it| it.local().to_string()),
-    ..Kind::new("listener", Role::Listener)
+    drain: |lp, id| lp.close_handle(id, Manner::Graceful),
+    ..Kind::new("listener", Role::Plain)
 };
 
 type OnConnection = Box<dyn FnMut(&mut Loop, Stream) -> CallResult>;
@@ -78,11 +81,14 @@ fn bind(lp: &mut Loop, at: &Endpoint, options: &ListenOptions) -> Result<Box<dyn
         let error = Error::new(ErrorKind::InvalidInput, "bind", at);
         return Err(error.detail("max_connections must be at least 1"));
     }
-    lp.driver.listen(at, options.bind).map_err(|error| Error::io("bind", at, error))
+    lp.reactor.driver().listen(at, options.bind).map_err(|error| Error::io("bind", at, error))
 }
 
 fn adopt(lp: &mut Loop, socket: OwnedFd) -> Result<Box<dyn Acceptor>, Error> {
-    lp.driver.adopt_listener(socket).map_err(|error| Error::io("adopt", "listener", error))
+    lp.reactor
+        .driver()
+        .adopt_listener(socket)
+        .map_err(|error| Error::io("adopt", "listener", error))
 }
 
 fn change(lp: &mut Loop, id: Id, change: impl FnOnce(&mut Listener)) {
@@ -129,7 +135,7 @@ fn hand_over(lp: &mut Loop, id: Id, mut transport: Box<dyn Transport>, peer: End
     match Stream::open(lp, site, transport, peer, Some(Origin { scope, listener: id })) {
         Ok(stream) if stream.is_closed(lp) => {}
         Ok(stream) => lp.invoke_handler(
-            scope,
+            stream.id(),
             |lp| lp.object_mut(id).map(|listener: &mut Listener| &mut listener.handler),
             |lp, on_connection| on_connection(lp, stream),
         ),

@@ -5,7 +5,8 @@ use std::net::{IpAddr, ToSocketAddrs};
 use std::rc::Rc;
 
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{CallResult, Callback, Kind, Loop, Outcome, Request, Role};
+use crate::handles::Callback;
+use crate::runtime::{CallResult, Kind, Loop, Outcome, Request, Role};
 use crate::work::Pool;
 
 static LOOKUP: Kind = Kind::new("lookup", Role::Request);

@@ -118,7 +118,7 @@ impl Child {
             hold: None,
         };
         let child = Self { id: lp.insert(&CHILD, site, spawned) };
-        let bell = lp.bell(child.id);
+        let bell = lp.reactor.bell(child.id);
         let opened = process
             .watch(move || bell.ring())
             .map_err(failed)
@@ -275,7 +275,8 @@ fn open_pipes(
         let Some(pipe) = pipe else { continue };
         let peer = Endpoint::Named(format!("{role} of {name}").into());
         let transport = lp
-            .driver
+            .reactor
+            .driver()
             .adopt_device(pipe, shape, None)
             .map_err(|error| Error::io("open", &peer, error));
         let stream = transport.and_then(|transport| Stream::open(lp, site, transport, peer, None));

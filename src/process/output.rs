@@ -5,8 +5,8 @@ use std::process::{Command, ExitStatus, Output, Stdio};
 
 use super::Child;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::guarded::Catcher;
-use crate::runtime::{Kind, Loop, Outcome, Request, Role, State};
+use crate::handles::State;
+use crate::runtime::{Bond, Kind, Loop, Outcome, Request, Role};
 use crate::stream::Stream;
 
 static OUTPUT: Kind = Kind::new("child output", Role::Request);
@@ -42,13 +42,9 @@ pub fn output<R: Outcome>(
     let name = format!("{:?}", command.get_program());
     let request = Request::new(lp, &OUTPUT, callback);
     // The pipes get a scope of their own, so that they outlast the end of the caller's.
-    let scope = lp.guarded_scope(
-        lp.scope(),
-        site,
-        Catcher { id: request.id(), catch: |_, _, failure| Some(failure) },
-    );
+    let scope = lp.bound_scope(site, Bond::Request);
     let request_id = request.id();
-    let Some(lp) = &mut scope.and_then(|scope| lp.enter_scope(scope)) else {
+    let Some(lp) = &mut lp.enter_scope(scope) else {
         return Err(Error::new(ErrorKind::Cancelled, "spawn", name));
     };
     let collection = Collection {

@@ -12,6 +12,7 @@ use super::passage::{Demand, Passage, Refusal, Step};
 use super::retry::Advice;
 use super::{CallError, Done};
 use crate::data::inline::InlineOnce;
+use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
 use crate::runtime::{Activity, Exit, Id, Kind, Loop, Role, Scope};
 use crate::time::Instant;
@@ -131,7 +132,7 @@ impl<T: 'static, E: 'static> Attempt<T, E> {
             lp.set_deadline_from(scope, site, limit);
         }
         lp.invoke_handler(
-            scope,
+            self.id,
             |lp| flight.operation(lp),
             |lp, operation| {
                 let done = Done::new(lp, self);
@@ -157,7 +158,7 @@ impl<T: 'static, E: 'static> Attempt<T, E> {
         if let Some(bulkhead) = passage.and_then(|it| it.leave(lp, now, ending.verdict)) {
             bulkhead.release(lp);
         }
-        // The scope ends only after this callback, which may yet move a handle out of it.
+        // The scope finishes only after this callback, which may yet move a handle out of it.
         lp.queue_flush(self.id);
         let is_answer = flight.attempt_ended(lp, self.id, now, ending);
         if let Some(record) = self.record(lp) {
@@ -173,7 +174,7 @@ impl<T: 'static, E: 'static> Attempt<T, E> {
         if is_answer {
             kept.into_iter().for_each(|handover| handover.call(lp, caller));
         }
-        lp.end_guarded(scope);
+        lp.finish_guarded(scope);
     }
 
     /// Stops it without a word to its call.
@@ -224,7 +225,7 @@ impl<T: 'static, E: 'static> Attempt<T, E> {
             return Some(failure);
         };
         let flight = Flight::<T, E>::at(flight);
-        let (error, verdict, advice) = if lp.is_timeout_of(scope, &failure) {
+        let (error, verdict, advice) = if is_timeout_of(lp, scope, &failure) {
             (CallError::TimedOut, Verdict::TimedOut, Advice::BackOff)
         } else if failure.is_panic() {
             (CallError::Panicked(failure), Verdict::Failure, Advice::DoNotRetry)
@@ -234,6 +235,12 @@ impl<T: 'static, E: 'static> Attempt<T, E> {
         self.fail(lp, error, verdict, advice);
         None
     }
+}
+
+/// Whether `failure` is the passing of the scope's deadline.
+fn is_timeout_of(lp: &Loop, scope: Scope, failure: &Failure) -> bool {
+    failure.downcast_ref::<Error>().is_some_and(|error| error.kind() == ErrorKind::TimedOut)
+        && scope.deadline(lp).is_some_and(|deadline| deadline <= lp.now())
 }
 
 /// Whatever will be settled at a certain time keeps the loop alive until then.

@@ -17,7 +17,7 @@ use crate::time::Instant;
 
 static BULKHEAD: Kind = Kind {
     describe: BulkheadGuard::tell_name,
-    ..Kind::new(GuardKind::Bulkhead.name(), Role::Plain)
+    ..Kind::new(GuardKind::Bulkhead.name(), Role::Service)
 };
 
 /// The size of a [`Bulkhead`] and of its queue. A bare number converts to one without a queue.

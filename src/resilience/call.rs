@@ -10,13 +10,15 @@ use super::monitor::Verdict;
 use super::policy::Plan;
 use super::retry::Advice;
 use super::{CallError, Done};
+use crate::data::contained::Contained;
 use crate::data::inline::{InlineMut, InlineOnce};
+use crate::error::{Error, ErrorKind};
 use crate::runtime::{CallResult, Handler, Id, Loop, Outcome};
 
 pub(super) type Answer<T, E> = Result<T, CallError<E>>;
 pub(super) type Operation<T, E> = Handler<InlineMut<Loop, Done<T, E>, CallResult>>;
-type Question<E, Reply> = Option<Box<dyn FnMut(&E) -> Reply>>;
-type Fallback<T, E> = Box<dyn FnOnce(&mut Loop, CallError<E>) -> Answer<T, E>>;
+type Question<E, Reply> = Option<Contained<Box<dyn FnMut(&E) -> Reply>>>;
+type Fallback<T, E> = Contained<Box<dyn FnOnce(&mut Loop, CallError<E>) -> Answer<T, E>>>;
 
 /// A guarded call that has not started, from `attempt` on a [`Policy`](super::Policy) or a guard.
 ///
@@ -105,13 +107,13 @@ impl<T: 'static, E: 'static> Call<T, E> {
     ///
     /// Without this, every failure but a panic is retried. A rejection never is.
     pub fn retry_if(mut self, predicate: impl FnMut(&E) -> bool + 'static) -> Self {
-        self.rules.retry_if = Some(Box::new(predicate));
+        self.rules.retry_if = Some(Contained::new(Box::new(predicate)));
         self
     }
 
     /// Reads from an error how long the server asked to be left alone. That replaces the back-off.
     pub fn retry_after(mut self, delay: impl FnMut(&E) -> Option<Duration> + 'static) -> Self {
-        self.rules.retry_after = Some(Box::new(delay));
+        self.rules.retry_after = Some(Contained::new(Box::new(delay)));
         self
     }
 
@@ -125,13 +127,13 @@ impl<T: 'static, E: 'static> Call<T, E> {
     /// Errors that are not the dependency's fault, such as "not found". The breaker counts them
     /// neither way. This does not decide whether they are retried.
     pub fn ignore_if(mut self, predicate: impl FnMut(&E) -> bool + 'static) -> Self {
-        self.rules.ignore_if = Some(Box::new(predicate));
+        self.rules.ignore_if = Some(Contained::new(Box::new(predicate)));
         self
     }
 
     /// Errors that open the breaker at once, such as "quota used up", unless they are ignored.
     pub fn trip_if(mut self, predicate: impl FnMut(&E) -> bool + 'static) -> Self {
-        self.rules.trip_if = Some(Box::new(predicate));
+        self.rules.trip_if = Some(Contained::new(Box::new(predicate)));
         self
     }
 
@@ -146,7 +148,7 @@ impl<T: 'static, E: 'static> Call<T, E> {
         mut self,
         fallback: impl FnOnce(&mut Loop, CallError<E>) -> Result<T, CallError<E>> + 'static,
     ) -> Self {
-        self.rules.fallback = Some(Box::new(fallback));
+        self.rules.fallback = Some(Contained::new(Box::new(fallback)));
         self
     }
 
@@ -163,6 +165,14 @@ impl<T: 'static, E: 'static> Call<T, E> {
         callback: impl FnOnce(&mut Loop, Result<T, CallError<E>>) -> R + 'static,
     ) {
         let plan = (self.find_plan)(lp, self.guard).filter(|plan| plan.guards_are_open(lp));
+        if plan.is_none()
+            && let (error, Some(site)) = lp.explain_closed(
+                self.guard,
+                Error::new(ErrorKind::Closed, "call", "policy or guard"),
+            )
+        {
+            lp.report(site, error);
+        }
         let callback = InlineOnce::new(move |lp, answer| callback(lp, answer).into_result());
         Flight::start(lp, Location::caller(), plan, self.operation, self.rules, callback);
     }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::attempt::Attempt;
 use crate::data::inline::InlineOnce;
-use crate::runtime::{Dropped, Handle, Id, Loop};
+use crate::runtime::{Handle, Id, Loop, Notice, Notices};
 
 /// Completes one attempt. Clone it for each callback that may have the result.
 ///
@@ -46,21 +46,24 @@ pub struct Done<T, E> {
 struct DropWatch {
     attempt: Id,
     is_finished: Cell<bool>,
-    dropped: Dropped,
+    notices: Notices,
 }
 
 impl Drop for DropWatch {
     fn drop(&mut self) {
         if !self.is_finished.get() {
-            self.dropped.push(self.attempt);
+            self.notices.post(self.attempt, Notice::Dropped);
         }
     }
 }
 
 impl<T: 'static, E: 'static> Done<T, E> {
     pub(super) fn new(lp: &Loop, Attempt { id, .. }: Attempt<T, E>) -> Self {
-        let watch =
-            DropWatch { attempt: id, is_finished: false.into(), dropped: lp.dropped.clone() };
+        let watch = DropWatch {
+            attempt: id,
+            is_finished: false.into(),
+            notices: lp.reactor.notices().clone(),
+        };
         Self { watch: Rc::new(watch), types: PhantomData }
     }
 

@@ -49,8 +49,9 @@ pub enum CallError<E> {
     /// The attempt dropped its [`Done`](super::Done) unfinished, or cancelled its own scope.
     #[error("the attempt was abandoned without a result")]
     Abandoned,
-    /// The handle, or a guard that it shares, was closed before the call.
-    #[error("closed")]
+    /// The handle, or a guard that it shares, was closed before the call. If it closed with its
+    /// scope, the [error hook](crate::Loop::on_error) is told once where it was made.
+    #[error("closed: the policy was closed, or its scope has gone; see `lp.shared`")]
     Closed,
 }
 

@@ -15,6 +15,7 @@ use super::passage::{Demand, Passage};
 use super::policy::Plan;
 use super::retry::Advice;
 use super::{CallError, Counts};
+use crate::data::contained::Contained;
 use crate::data::inline::InlineOnce;
 use crate::failure::Site;
 use crate::runtime::{CallResult, Exit, Id, Kind, Loop, Role, Scope};
@@ -24,14 +25,14 @@ type Reply<T, E> = InlineOnce<Loop, Answer<T, E>, CallResult>;
 
 /// How an attempt ended.
 pub(super) struct Ending<T, E> {
-    answer: Answer<T, E>,
+    answer: Contained<Answer<T, E>>,
     pub(super) verdict: Verdict,
     advice: Advice,
 }
 
 impl<T, E> Ending<T, E> {
     pub(super) fn new(answer: Answer<T, E>, verdict: Verdict, advice: Advice) -> Self {
-        Self { answer, verdict, advice }
+        Self { answer: Contained::new(answer), verdict, advice }
     }
 }
 
@@ -411,10 +412,11 @@ impl<T: 'static, E: 'static> Flight<T, E> {
     #[expect(clippy::boxed_local, reason = "the table hands over its box")]
     fn deliver(lp: &mut Loop, mut record: Box<Record<T, E>>) -> CallResult {
         let Some(Ending { answer, .. }) = record.ending.take() else { return Ok(()) };
-        let answer = match (answer, record.rules.fallback.take()) {
+        let answer = match (answer.into_inner(), record.rules.fallback.take()) {
             (Err(error), Some(fallback)) => {
                 record.count(lp.read_clock(), |counts| &mut counts.fallbacks);
-                let outcome = panic::catch_unwind(AssertUnwindSafe(|| fallback(lp, error)));
+                let outcome =
+                    panic::catch_unwind(AssertUnwindSafe(|| fallback.into_inner()(lp, error)));
                 let answer = outcome.unwrap_or_else(|payload| {
                     Err(CallError::Panicked(lp.absorb_panic(record.site, payload)))
                 });

@@ -39,8 +39,9 @@ impl<S: 'static> Guard<S> {
         state: S,
     ) -> Rc<Self> {
         let state = RefCell::new(state);
-        let guard = lp.insert_with(kind, site, |id| Rc::new(Self { id, name, monitor, state }));
-        lp.admit(guard.id);
+        let id = lp.insert_with(kind, site, |_, id| Rc::new(Self { id, name, monitor, state }));
+        let guard = Self::find(lp, id).expect("nothing has closed it yet");
+        lp.admit(id);
         guard
     }
 

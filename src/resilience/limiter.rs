@@ -20,7 +20,7 @@ const GAPS_TRIED: usize = 16;
 
 static LIMITER: Kind = Kind {
     describe: LimiterGuard::tell_name,
-    ..Kind::new(GuardKind::RateLimiter.name(), Role::Plain)
+    ..Kind::new(GuardKind::RateLimiter.name(), Role::Service)
 };
 
 /// The rate of a [`RateLimiter`], and how long an attempt may wait for it.

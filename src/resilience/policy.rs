@@ -28,7 +28,7 @@ static POLICY: Kind = Kind {
         lp.retire(id);
     },
     describe: PolicyGuard::tell_name,
-    ..Kind::new(GuardKind::Policy.name(), Role::Plain)
+    ..Kind::new(GuardKind::Policy.name(), Role::Service)
 };
 
 /// The guards for the calls to one dependency.
@@ -164,9 +164,10 @@ impl<Config> Part<Config> {
     ) -> Option<Rc<Guard<S>>> {
         match part? {
             Self::Shared(id) => Guard::find(lp, id),
-            // Kept in the root and closed by the policy, so that it survives the policy's move.
-            Self::Own(config) => (lp.root_scope().enter(lp, |lp| create(lp, config)))
-                .inspect(|guard| own.push(guard.id)),
+            // The policy closes it, wherever that moves.
+            Self::Own(config) => {
+                Some(lp.shared(|lp| create(lp, config))).inspect(|it| own.push(it.id))
+            }
         }
     }
 }

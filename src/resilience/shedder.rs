@@ -27,7 +27,7 @@ static SHEDDER: Kind = Kind {
         }
     },
     describe: ShedderGuard::tell_name,
-    ..Kind::new(GuardKind::Shedder.name(), Role::Plain)
+    ..Kind::new(GuardKind::Shedder.name(), Role::Service)
 };
 
 /// Rejects new calls while the loop lags, so that it can catch up on those that it has.

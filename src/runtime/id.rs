@@ -1,11 +1,10 @@
-//! The ids inside handles.
+//! The ids inside handles and scopes.
 
 use std::fmt;
 use std::num::NonZeroU64;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A number that the process gives out once, so that no stale or foreign id can match.
-pub(super) type Serial = NonZeroU64;
+pub(crate) type Serial = NonZeroU64;
 
 /// A slot, and the serial of the occupant that is meant.
 ///
@@ -13,43 +12,79 @@ pub(super) type Serial = NonZeroU64;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(Rust, packed(4))]
 pub(crate) struct Id {
-    pub(super) serial: Serial,
-    pub(super) index: u32,
-}
-
-impl Id {
+    pub(crate) serial: Serial,
     /// Its place in the table, which a later occupant will share.
-    #[inline]
-    pub(crate) fn slot(self) -> u32 {
-        self.index
-    }
+    pub(crate) slot: u32,
 }
 
 /// Leaves out the serial, which differs from run to run.
 impl fmt::Debug for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "#{}", { self.index })
+        write!(f, "#{}", { self.slot })
     }
 }
 
-/// Rising serials, drawn in blocks so that loops on other threads seldom meet at the counter.
-#[derive(Default)]
-pub(super) struct Serials {
-    next: u64,
-    end: u64,
+/// A scope that is known to exist, because something in it is being worked on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ScopeKey(pub(super) u32);
+
+impl ScopeKey {
+    pub(crate) const ROOT: Self = Self(u32::MAX);
+    pub(crate) const SHARED: Self = Self(0);
 }
 
-impl Serials {
-    const BLOCK: u64 = 1 << 24;
+/// The owner of handles and requests. Every callback runs in one, and what it creates belongs there.
+///
+/// Each accepted connection has a scope, which **finishes** when the connection closes: its
+/// streams and intervals close, and its timeouts, futures and requests go on. [`end`](Self::end)
+/// drops the timeouts and futures too. When a scope **fails** or is **cancelled**, its streams are
+/// reset and its callbacks never run. Each time, the same happens to its children.
+///
+/// ```
+/// use phaseloop::{Exit, Loop, Scope};
+/// use std::time::Duration;
+///
+/// let lp = &mut Loop::builder().virtual_clock(true).propagate_panics(true).build()?;
+/// let job = Scope::new(lp);
+/// job.enter(lp, |lp| lp.set_interval(Duration::from_secs(1), |_, _| println!("working")));
+/// job.on_exit(lp, |_, exit| assert_eq!(exit, Exit::Cancelled));
+/// lp.set_timeout(Duration::from_secs(3), move |lp| job.cancel(lp));
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scope {
+    pub(super) id: Id,
+}
 
-    #[inline]
-    pub(super) fn next(&mut self) -> Serial {
-        static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
-        if self.next == self.end {
-            self.next = NEXT_BLOCK.fetch_add(Self::BLOCK, Ordering::Relaxed);
-            self.end = self.next + Self::BLOCK;
-        }
-        self.next += 1;
-        Serial::new(self.next).expect("2^64 serials outlast any process")
+impl Scope {
+    /// Its place among the scopes, which a later one will share.
+    pub(crate) fn slot(self) -> u32 {
+        self.id.slot
     }
+}
+
+/// Why a [`Scope`] stopped.
+///
+/// ```
+/// use phaseloop::{Exit, Loop, Scope};
+///
+/// let lp = &mut Loop::builder().propagate_panics(true).build()?;
+/// let job = Scope::new(lp);
+/// job.on_exit(lp, |_, exit| assert_eq!(exit, Exit::Ended));
+/// job.end(lp);
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Exit {
+    /// It finished or was ended, or its parent was.
+    Ended,
+    /// It was cancelled, or an ancestor failed or was cancelled.
+    Cancelled,
+    /// Its deadline passed, or that of an ancestor.
+    TimedOut,
+    /// One of its callbacks panicked or returned `Err`.
+    Failed,
 }

@@ -4,10 +4,10 @@ use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
 
-use super::jobs::Job;
-use super::scope_tree::ScopeKey;
-use super::table::{Entry, Life};
-use super::{Id, Loop, Role, Scope};
+use super::event_loop::Loop;
+use super::id::{Id, Scope, ScopeKey};
+use super::registry::{Details, Entry, Life, Role};
+use crate::failure::Site;
 
 /// One line of [`Loop::handles`].
 ///
@@ -29,41 +29,14 @@ pub struct HandleInfo {
     pub scope: Scope,
     /// Whether it keeps [`Loop::run`] from returning.
     pub keeps_alive: bool,
+    /// Whether it goes on after its scope has finished, or in a future that does.
+    pub is_left_over: bool,
 }
 
 impl fmt::Display for HandleInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {}", self.kind, self.location)
     }
-}
-
-/// What a handle says of itself. Each kind fills in what applies to it.
-///
-/// ```
-/// use phaseloop::{Loop, inspect};
-/// use std::time::Duration;
-///
-/// let lp = &mut Loop::builder().virtual_clock(true).build()?;
-/// lp.set_timeout(Duration::from_secs(5), |_| {});
-/// let details = &inspect::handles(lp)[0].details;
-/// assert_eq!((details.time_left, details.pid), (Some(Duration::from_secs(5)), None));
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Details {
-    /// The name of a pool or a resilience handle, the pool of a job, or a watched signal.
-    pub name: Option<String>,
-    /// A socket's own address or path.
-    pub local: Option<String>,
-    /// The address, path or name of the other end.
-    pub peer: Option<String>,
-    /// What a stream has yet to hand to the system.
-    pub queued_bytes: Option<usize>,
-    /// Until a timer fires, or another handle's next timeout is checked.
-    pub time_left: Option<Duration>,
-    /// A child's process id.
-    pub pid: Option<u32>,
 }
 
 impl Loop {
@@ -78,18 +51,26 @@ impl Loop {
     /// # Ok::<(), phaseloop::Error>(())
     /// ```
     pub fn handles(&self) -> impl Iterator<Item = HandleInfo> {
-        let listed =
-            self.table.entries.iter().filter(|(_, entry)| entry.kind.role != Role::Internal);
-        listed.map(|(index, entry)| self.info(index as u32, entry))
+        let listed = self.registry.iter().filter(|(_, entry)| entry.kind.role != Role::Internal);
+        listed.map(|(id, entry)| self.entry_info(id, entry))
     }
 
-    fn info(&self, index: u32, entry: &Entry) -> HandleInfo {
-        HandleInfo {
-            kind: entry.kind.name,
-            location: entry.site,
-            scope: self.scopes.handle(entry.owner),
-            keeps_alive: self.is_held_by(index),
-        }
+    fn entry_info(&self, id: Id, entry: &Entry<Self>) -> HandleInfo {
+        let is_timing = entry.is_referenced() && self.time.timer_deadline(id).is_some();
+        let info =
+            self.info(entry.kind.name, entry.site, entry.owner(), entry.holds_loop() || is_timing);
+        HandleInfo { is_left_over: info.is_left_over && entry.is_open(), ..info }
+    }
+
+    fn info(
+        &self,
+        kind: &'static str,
+        location: Site,
+        key: ScopeKey,
+        keeps_alive: bool,
+    ) -> HandleInfo {
+        let (scope, node) = (self.registry.scopes.handle(key), &self.registry.scopes[key]);
+        HandleInfo { kind, location, scope, keeps_alive, is_left_over: node.is_left_over() }
     }
 
     /// Like [`Self::handles`], with ages and details, and with the loop's own entries if they
@@ -98,14 +79,12 @@ impl Loop {
         &self,
     ) -> impl Iterator<Item = (HandleInfo, Duration, Details)> {
         let now = self.read_clock();
-        let is_listed = |entry: &Entry| entry.kind.role != Role::Internal || entry.holds_loop();
-        let entries = self.table.entries.iter().filter(move |(_, entry)| is_listed(entry));
-        entries.map(move |(index, entry)| {
-            let id = Id { serial: entry.serial, index: index as u32 };
-            let due = self.timers.deadline(id.index).or_else(|| self.deadlines.deadline(id.index));
+        let is_listed = |it: &Entry<Self>| it.kind.role != Role::Internal || it.holds_loop();
+        self.registry.iter().filter(move |(_, entry)| is_listed(entry)).map(move |(id, entry)| {
+            let due = self.time.timer_deadline(id).or_else(|| self.time.alarm(id.slot));
             let mut details = Details { time_left: due.map(|due| due - now), ..Details::default() };
             (entry.kind.describe)(self, id, &mut details);
-            let mut info = self.info(id.index, entry);
+            let mut info = self.entry_info(id, entry);
             // It needs one more close phase.
             info.keeps_alive |= entry.life == Life::Retired;
             (info, now - entry.made, details)
@@ -114,29 +93,14 @@ impl Loop {
 
     /// The callbacks that wait in queues, and have no entry in the table.
     pub(crate) fn queued_callbacks(&self) -> impl Iterator<Item = HandleInfo> {
-        let info = |kind, job: &Job, keeps_alive| {
-            let scope = self.scopes.handle(job.scope);
-            HandleInfo { kind, location: job.site, scope, keeps_alive }
-        };
-        let immediates =
-            self.immediates.iter().map(move |(job, holds)| info("immediate", job, holds));
-        immediates.chain(self.jobs.iter().map(move |(kind, job)| info(kind, job, true)))
+        let newest_first: Vec<_> = self.queues.jobs(usize::MAX).collect();
+        let jobs = newest_first.into_iter().rev();
+        jobs.map(|(kind, job, holds)| self.info(kind, job.site, job.scope, holds))
     }
 
-    /// The lines that made the scopes, leaving out the root.
-    pub(crate) fn scope_sites(&self) -> impl Iterator<Item = &'static Location<'static>> {
-        self.scopes.subtree(ScopeKey::ROOT).skip(1).map(|key| self.scopes[key].site)
-    }
-
-    /// Lists the root scope and every entry so far at `site`. It is for a loop that this crate
-    /// sets up on another thread, which `#[track_caller]` does not reach.
-    pub(crate) fn attribute_to(&mut self, site: &'static Location<'static>) {
-        self.scopes[ScopeKey::ROOT].site = site;
-        self.table.entries.iter_mut().for_each(|(_, entry)| entry.site = site);
-    }
-
-    /// How many scopes exist besides the root.
-    pub fn scope_count(&self) -> usize {
-        self.scopes.len() - 1
+    /// The scopes that [`Self::scope_count`] counts.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = Scope> {
+        let all = self.registry.scopes.subtree(ScopeKey::ROOT, |_| true).skip(1);
+        all.filter(|&key| key != ScopeKey::SHARED).map(|key| self.registry.scopes.handle(key))
     }
 }

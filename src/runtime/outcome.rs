@@ -1,5 +1,6 @@
 //! What a callback may return.
 
+use super::id::Scope;
 use crate::failure::Failure;
 
 pub(crate) type CallResult = Result<(), Failure>;
@@ -41,6 +42,8 @@ pub(crate) trait Sealed {}
 
 impl Outcome for () {}
 impl Sealed for () {}
+impl Outcome for Scope {}
+impl Sealed for Scope {}
 
 // A second `Result` type would make every `Ok(())` in a callback ambiguous.
 impl Sealed for Result<(), Failure> {}

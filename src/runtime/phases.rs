@@ -1,268 +1,237 @@
-//! Running the loop: its turns and their phases.
+//! What each phase but the poll does. Each works through what was there when it began.
 
-#[cfg(feature = "sim")]
-mod stepping;
+use std::hint::black_box;
+use std::mem;
 
-use std::panic::Location;
-use std::time::Duration;
-use std::{fmt, mem};
-
-use super::scope_tree::ScopeKey;
-use super::table::Object;
-use super::watcher::Watch;
-use super::{Activity, Kind, Loop, Role};
-use crate::error::{Error, ErrorKind};
+use super::event_loop::Loop;
+use super::guard::Part;
+use super::id::{Id, ScopeKey};
+use super::queues::{Waiting, Watch};
+use super::registry::{Life, Manner, Object};
 
 /// As in libuv: enough for a short chain of writes, too few to starve the other phases.
 const PENDING_ROUNDS_AFTER_POLL: usize = 8;
-/// How many turns `run_for` spends on work that is due at its last virtual instant.
-const TURNS_TO_SETTLE: usize = 64;
-
-/// A part of the loop's turn.
-///
-/// ```
-/// use phaseloop::{Loop, Phase};
-///
-/// let lp = &mut Loop::new()?;
-/// lp.set_immediate(|lp| assert_eq!(lp.phase(), Some(Phase::Check)));
-/// lp.run()?;
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Phase {
-    /// Timers and deadlines that are due.
-    Timers,
-    /// Results that were queued, such as finished writes and called [`Callback`](crate::Callback)s.
-    Pending,
-    /// [`Idle`](crate::Idle) handles.
-    Idle,
-    /// [`Prepare`](crate::Prepare) handles.
-    Prepare,
-    /// The wait for I/O, and its callbacks.
-    Poll,
-    /// [`Check`](crate::Check) handles, then immediates.
-    Check,
-    /// Close callbacks, then the exits of scopes.
-    Close,
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-/// How far [`Loop::run_with`] goes.
-///
-/// ```
-/// use phaseloop::{Loop, RunMode};
-///
-/// let lp = &mut Loop::new()?;
-/// lp.set_timeout(std::time::Duration::from_secs(3600), |_| {});
-/// let is_alive = lp.run_with(RunMode::NoWait)?;
-/// assert!(is_alive && lp.turn() == 1);
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum RunMode {
-    /// Until nothing keeps the loop alive, or it is stopped.
-    Default,
-    /// One turn, which may wait for I/O or a timer.
-    Once,
-    /// One turn, without waiting.
-    NoWait,
-}
-
-#[derive(Default)]
-pub(super) struct Progress {
-    pub(super) running: bool,
-    pub(super) stop_requested: bool,
-    pub(super) is_quiet_since_poll: bool,
-    phase: Option<Phase>,
-    turn: u64,
-}
-
-static RUN_LIMIT: Kind =
-    Kind { alarm: |lp, _| lp.stop(), ..Kind::new("run limit", Role::Internal) };
+/// About as many cache misses as a core can have in flight.
+const FETCHED_TOGETHER: u32 = 16;
 
 impl Loop {
-    /// Runs until nothing keeps the loop alive, or until [`stop`](Self::stop).
-    ///
-    /// # Errors
-    /// If a callback in the root scope returns `Err`, or this is called from a callback. The loop
-    /// keeps its handles and queues, and can be run again.
-    ///
-    /// # Panics
-    /// If a callback in the root scope panics.
-    pub fn run(&mut self) -> Result<(), Error> {
-        self.run_with(RunMode::Default).map(drop)
-    }
-
-    /// Runs as far as `mode` says, and tells whether anything still keeps the loop alive.
-    ///
-    /// # Errors
-    /// As for [`run`](Self::run).
-    pub fn run_with(&mut self, mode: RunMode) -> Result<bool, Error> {
-        self.refuse_nested_run()?;
-        let alive = self.run_from_root(mode);
-        self.finish_leaving().map(|()| alive)
-    }
-
-    /// Runs for `duration`, even with nothing to keep the loop alive, or until [`stop`](Self::stop).
-    ///
-    /// On a virtual clock this is how a test moves time on: when it returns, what was due up to
-    /// and at the last instant has run.
-    ///
-    /// # Errors
-    /// As for [`run`](Self::run).
-    #[track_caller]
-    pub fn run_for(&mut self, duration: Duration) -> Result<(), Error> {
-        self.refuse_nested_run()?;
-        let end = self.read_clock() + duration;
-        let limit =
-            self.insert_object(&RUN_LIMIT, Location::caller(), ScopeKey::ROOT, Object::Empty);
-        self.set_activity(limit, Activity::Active);
-        self.set_alarm(limit, end);
-        self.run_from_root(RunMode::Default);
-        if self.clock.is_virtual() && self.now >= end {
-            for _ in 0..TURNS_TO_SETTLE {
-                if self.is_leaving() || !self.has_work_now() {
-                    break;
-                }
-                self.run_from_root(RunMode::NoWait);
-            }
+    #[inline]
+    pub(super) fn run_pending_before_poll(&mut self) {
+        if self.queues.has_postponed() {
+            self.queues.resume_postponed();
+            self.follow_up();
+            self.queues.forgive_overrun();
         }
-        self.free(limit);
-        self.finish_leaving()
-    }
-
-    /// Makes the run end with the current turn. Outside a run, it makes the next one return at once.
-    pub fn stop(&mut self) {
-        self.progress.stop_requested = true;
-    }
-
-    /// Whether anything would keep [`run`](Self::run) from returning.
-    pub fn is_alive(&self) -> bool {
-        self.is_held() || self.has_queued_work()
-    }
-
-    /// The phase that the loop is in, or `None` outside its turns.
-    pub fn phase(&self) -> Option<Phase> {
-        self.progress.phase
-    }
-
-    /// How many turns have begun. The timers that run on entry belong to no turn.
-    pub fn turn(&self) -> u64 {
-        self.progress.turn
-    }
-
-    fn refuse_nested_run(&self) -> Result<(), Error> {
-        if self.progress.running {
-            return Err(Error::new(ErrorKind::AlreadyRunning, "run", ""));
-        }
-        Ok(())
-    }
-
-    fn run_from_root(&mut self, mode: RunMode) -> bool {
-        self.progress.running = true;
-        let outer = mem::replace(&mut self.scopes.current, ScopeKey::ROOT);
-        self.observe(|observer, lp| observer.run_begins(lp));
-        let alive = self.run_turns(mode);
-        self.observe(|observer, lp| observer.run_ends(lp));
-        self.observation.served = None;
-        self.scopes.current = outer;
-        self.progress = Progress { turn: self.progress.turn, ..Progress::default() };
-        alive
-    }
-
-    fn run_turns(&mut self, mode: RunMode) -> bool {
-        self.follow_up();
-        let mut alive = self.is_alive();
-        if !alive {
-            self.update_time();
-        } else if mode == RunMode::Default && !self.progress.stop_requested {
-            self.run_phase(Phase::Timers, Self::run_timer_phase);
-        }
-        while alive && !self.progress.stop_requested && !self.is_leaving() {
-            self.run_turn(mode);
-            alive = self.is_alive();
-            if mode != RunMode::Default {
-                break;
-            }
-        }
-        alive
-    }
-
-    fn run_turn(&mut self, mode: RunMode) {
-        self.progress.turn += 1;
-        let may_wait = match mode {
-            RunMode::Default => true,
-            RunMode::Once => {
-                !(self.jobs.has_pending()
-                    || self.jobs.has_postponed()
-                    || self.watchers.any(Watch::Idle))
-            }
-            RunMode::NoWait => false,
-        };
-        self.run_phase(Phase::Pending, Self::resume_postponed_microtasks);
-        self.run_phase(Phase::Pending, Self::run_pending_round);
-        self.run_phase(Phase::Idle, |lp| lp.run_watchers(Watch::Idle));
-        self.run_phase(Phase::Prepare, |lp| lp.run_watchers(Watch::Prepare));
-        self.run_phase(Phase::Poll, |lp| lp.run_poll_phase(may_wait));
-        self.run_phase(Phase::Pending, Self::run_pending_after_poll);
-        self.run_phase(Phase::Check, Self::run_check_phase);
-        self.run_phase(Phase::Close, Self::run_close_phase);
-        self.run_phase(Phase::Timers, Self::run_timer_phase);
+        self.run_pending(1);
     }
 
     #[inline]
-    fn run_phase(&mut self, phase: Phase, run: impl FnOnce(&mut Self)) {
-        if !self.is_leaving() {
-            self.progress.phase = Some(phase);
-            self.observe(move |observer, lp| {
-                lp.observation.served = None;
-                observer.phase_begins(lp, phase);
-            });
-            run(self);
-        }
+    pub(super) fn run_pending_after_poll(&mut self) {
+        self.run_pending(PENDING_ROUNDS_AFTER_POLL);
     }
 
-    fn run_pending_after_poll(&mut self) {
-        for _ in 0..PENDING_ROUNDS_AFTER_POLL {
-            if !self.jobs.has_pending() {
-                break;
-            }
+    #[inline]
+    fn run_pending(&mut self, mut rounds: usize) {
+        while rounds > 0 && self.queues.pending_len() > 0 {
+            rounds -= 1;
             self.run_pending_round();
         }
     }
 
-    fn run_timer_phase(&mut self) {
+    fn run_pending_round(&mut self) {
+        for _ in 0..self.queues.pending_len() {
+            match if self.is_leaving() { None } else { self.queues.pop_pending() } {
+                Some(Waiting::Job(job)) => {
+                    self.run_job("pending callback", job);
+                    self.follow_up();
+                }
+                Some(Waiting::Handle(id)) => {
+                    let Some(entry) = self.registry.get_mut(id) else { continue };
+                    entry.is_pending = false;
+                    if let (kind, Life::Open | Life::Closing) = (entry.kind, entry.life) {
+                        self.serve(id, kind, kind.pending);
+                    }
+                }
+                None => return,
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn run_watchers(&mut self, watch: Watch) {
+        if !self.queues.watchers(watch).is_empty() {
+            self.call_watchers(watch);
+        }
+    }
+
+    /// Newest first, as in libuv. One that starts meanwhile is newer still, so it waits a turn.
+    fn call_watchers(&mut self, watch: Watch) {
+        let list = self.queues.watchers(watch);
+        let (oldest, mut next) =
+            (list.first_key_value().map(|(&key, _)| key), list.last_key_value());
+        while let Some((&serial, &id)) = next.filter(|_| !self.is_leaving()) {
+            if let Some(entry) = self.registry.get(id) {
+                self.serve(id, entry.kind, entry.kind.ready);
+            }
+            if Some(serial) == oldest {
+                break;
+            }
+            next = self.queues.watchers(watch).range(..serial).next_back();
+        }
+    }
+
+    #[inline]
+    pub(super) fn run_check_phase(&mut self) {
+        let has_immediates = !self.queues.immediates.is_empty();
+        if has_immediates {
+            self.queues.immediates.begin_batch();
+        }
+        self.run_watchers(Watch::Check);
+        if has_immediates && !self.is_leaving() {
+            self.run_immediates();
+        }
+    }
+
+    #[inline(never)]
+    fn run_immediates(&mut self) {
+        let mut taken = 0;
+        while let Some(job) = self.queues.immediates.take(taken) {
+            taken += 1;
+            let Some(job) = job else { continue };
+            self.run_job("immediate", job);
+            if self.needs_follow_up() {
+                std::hint::cold_path();
+                self.follow_up();
+                if self.is_leaving() {
+                    break;
+                }
+            }
+        }
+        self.queues.immediates.end_batch(taken);
+    }
+
+    #[inline]
+    pub(super) fn run_close_phase(&mut self) {
+        if self.queues.closing_len() > 0 {
+            self.run_close_callbacks();
+        }
+        for _ in 0..self.registry.exits_queued() {
+            let next = if self.is_leaving() { None } else { self.registry.next_exit() };
+            next.into_iter().for_each(|key| self.exit_scope(key));
+        }
+    }
+
+    fn run_close_callbacks(&mut self) {
+        self.queues.begin_closing();
+        while !self.is_leaving()
+            && let Some(closing) = self.queues.pop_closing()
+        {
+            match closing {
+                Waiting::Handle(id) => self.finalize(id),
+                Waiting::Job(job) => {
+                    self.registry.scopes.release_job(job.scope);
+                    self.guard_job("close callback", Part::Cleanup, job);
+                }
+            }
+            self.follow_up();
+        }
+        // Or they would keep the loop alive for a turn with nothing in it.
+        self.queues.retain_pending(|id| self.registry.get(id).is_some());
+    }
+
+    fn finalize(&mut self, id: Id) {
+        if let Some(entry) = self.registry.get(id)
+            && let Some(finalize) = entry.kind.finalize
+        {
+            self.serve(id, entry.kind, finalize);
+        }
+        let Some(owner) = self.registry.get(id).map(|entry| entry.owner()) else { return };
+        for mut job in self.queues.take_close_callbacks(id).into_iter().rev() {
+            job.scope = owner;
+            self.registry.scopes.add_job(owner);
+            self.queues.close_next(job);
+        }
+        self.free(id);
+    }
+
+    fn exit_scope(&mut self, key: ScopeKey) {
+        let hooks = |lp: &Self| lp.registry.scopes[key].extras().map_or(0, |it| it.on_exit.len());
+        let due = if hooks(self) > 0 && self.registry.can_exit(key) { hooks(self) } else { 0 };
+        for _ in 0..due {
+            if !self.is_leaving()
+                && let Some(hook) = self.registry.scopes[key].edit().on_exit.pop_front()
+            {
+                self.guard_job("exit hook", Part::Cleanup, hook);
+                self.follow_up();
+            }
+        }
+        // A hook may have started a request, or added another hook.
+        let is_done = hooks(self) == 0 && self.registry.can_exit(key);
+        if is_done {
+            self.empty_scope(key);
+        }
+        self.registry.conclude_exit(key, is_done);
+        self.follow_up();
+    }
+
+    fn empty_scope(&mut self, key: ScopeKey) {
+        if let Some(extras) = self.registry.scopes[key].edited() {
+            let (grace, hooks) = (extras.grace.take(), mem::take(&mut extras.on_shutdown));
+            grace.into_iter().for_each(|alarm| self.free(alarm));
+            hooks.into_iter().for_each(|hook| self.drop_job(hook));
+            self.set_deadline_of(key, self.registry.scopes[key].site(), None);
+        }
+        if key == ScopeKey::ROOT {
+            return self.stop();
+        }
+        for id in self.registry.members(key).map(|(id, _)| id).collect::<Vec<_>>() {
+            self.close_member(id, Manner::Graceful);
+        }
+    }
+
+    #[inline]
+    pub(super) fn run_timer_phase(&mut self) {
         // With nothing done since the poll read the clock, a second reading would say the same.
         if !mem::take(&mut self.progress.is_quiet_since_poll) {
             self.update_time();
         }
-        self.run_timers();
+        if self.time.next_alarm() <= self.now() {
+            self.run_alarms();
+        }
     }
 
-    fn run_check_phase(&mut self) {
-        self.immediates.begin_batch();
-        self.run_watchers(Watch::Check);
-        self.run_immediates();
+    fn run_alarms(&mut self) {
+        let (due_by, mut fired) = (self.time.collect(), 0u32);
+        while !self.is_leaving()
+            && let Some(slot) = self.time.pop_timer(due_by)
+        {
+            if fired.is_multiple_of(FETCHED_TOGETHER) {
+                self.fetch_upcoming_timers();
+            }
+            self.ring(slot);
+            fired += 1;
+        }
+        while !self.is_leaving()
+            && let Some(slot) = self.time.pop_deadline()
+        {
+            self.ring(slot);
+            fired += 1;
+        }
+        self.time.rest_after(due_by, fired);
     }
 
-    pub(super) fn has_queued_work(&self) -> bool {
-        self.jobs.has_pending()
-            || self.jobs.has_postponed()
-            || self.immediates.hold_loop()
-            || !self.closing.is_empty()
-            || self.scopes.has_exits()
-            || self.needs_follow_up()
+    #[inline(always)]
+    fn ring(&mut self, slot: u32) {
+        let (id, entry) = self.registry.at(slot).expect("an alarm goes with its entry");
+        self.serve(id, entry.kind, entry.kind.alarm);
     }
 
-    /// Whether a turn would find work without any time passing. It polls to learn that.
-    fn has_work_now(&mut self) -> bool {
-        self.gather_events(crate::sys::Wait::No);
-        self.has_queued_work() || self.has_ready_source() || self.next_alarm() <= self.now
+    /// Timers that are due together lie far apart. Read in one go, their cache misses overlap.
+    fn fetch_upcoming_timers(&self) {
+        for slot in self.time.upcoming_timers(FETCHED_TOGETHER as usize) {
+            if let Some((id, entry)) = self.registry.at(slot) {
+                black_box((id.serial, matches!(entry.object, Object::Timer { call: Some(_), .. })));
+            }
+        }
     }
 }

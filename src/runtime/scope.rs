@@ -1,94 +1,67 @@
 //! Scopes, as users see them.
 
-use std::mem;
+use std::any::{Any, TypeId};
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::time::Duration;
 
-use super::scope_tree::{Lifetime, ScopeKey};
-use super::table::Object;
-use super::{Handler, Id, Kind, Loop, Outcome, Role, Sealed};
-use crate::data::inline::InlineOnce;
+use super::dispatch::Frame;
+use super::event_loop::{Kind, Loop};
+use super::id::{Exit, Id, Scope, ScopeKey};
+use super::job::Job;
+use super::outcome::Outcome;
+use super::registry::{Activity, Bond, Object, Role, Status};
 use crate::error::{Error, ErrorKind};
-use crate::failure::Site;
+use crate::failure::{Failure, Site};
 use crate::time::Instant;
 
-/// The owner of handles and requests. Every callback runs in one, and what it creates belongs there.
-///
-/// When a scope **ends**, its handles close and its requests run to their end. When it **fails**
-/// or is **cancelled**, its streams are reset and its callbacks never run. Either way the same
-/// happens to its children. Each accepted connection has a scope of its own.
-///
-/// ```
-/// use phaseloop::{Exit, Loop, Scope};
-/// use std::time::Duration;
-///
-/// let lp = &mut Loop::builder().virtual_clock(true).propagate_panics(true).build()?;
-/// let job = Scope::new(lp);
-/// job.enter(lp, |lp| lp.set_interval(Duration::from_secs(1), |_, _| println!("working")));
-/// job.on_exit(lp, |_, exit| assert_eq!(exit, Exit::Cancelled));
-/// lp.set_timeout(Duration::from_secs(3), move |lp| job.cancel(lp));
-/// lp.run()?;
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Scope {
-    pub(super) id: Id,
-}
-
-impl Outcome for Scope {}
-impl Sealed for Scope {}
-
-/// Why a [`Scope`] stopped.
-///
-/// ```
-/// use phaseloop::{Exit, Loop, Scope};
-///
-/// let lp = &mut Loop::builder().propagate_panics(true).build()?;
-/// let job = Scope::new(lp);
-/// job.on_exit(lp, |_, exit| assert_eq!(exit, Exit::Ended));
-/// job.end(lp);
-/// lp.run()?;
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Exit {
-    /// It finished, or its parent did.
-    Ended,
-    /// It was cancelled, or an ancestor failed or was cancelled.
-    Cancelled,
-    /// Its deadline passed, or that of an ancestor.
-    TimedOut,
-    /// One of its callbacks panicked or returned `Err`.
-    Failed,
-}
-
 static DEADLINE: Kind = Kind { alarm: time_out, ..Kind::new("deadline", Role::Internal) };
+static GRACE: Kind = Kind { alarm: cut_short, ..Kind::new("grace", Role::Internal) };
 
 fn time_out(lp: &mut Loop, id: Id) {
-    let Some(entry) = lp.table.get(id) else { return };
-    let (scope, site) = (entry.owner, entry.site);
-    if scope == ScopeKey::ROOT {
-        // The root goes on after a failure.
-        lp.scopes[scope].extras().deadline = None;
-        lp.free(id);
-    }
-    if lp.scopes[scope].is_cancelled() {
+    let Some((key, site)) = lp.registry.get(id).map(|it| (it.owner(), it.site)) else { return };
+    let (scopes, node) = (&lp.registry.scopes, &lp.registry.scopes[key]);
+    if node.status().is_cancelled() {
         return;
     }
-    if lp.has_only_cleanup_left(scope) {
+    if lp.registry.has_only_cleanup_left(key) {
         // It finished in time. Look again next turn, since clean-up can start more work.
-        lp.set_alarm(id, lp.now);
-    } else {
-        lp.raise(scope, site, Error::new(ErrorKind::TimedOut, "run", "scope"));
+        return lp.set_alarm(id, lp.now());
     }
+    // An attempt that has given its result is cut in silence, and only for the requests that it
+    // left in flight. Its timeouts and futures are no part of the call.
+    if node.bond() == Bond::Request
+        && node.status() != Status::Open
+        && node.extras().is_some_and(|it| it.catcher.is_none())
+    {
+        let below = || scopes.subtree(key, |it| it.bond() != Bond::Future).map(|key| &scopes[key]);
+        if !below().any(|it| it.has_timeouts() || it.bond() == Bond::Future) {
+            return lp.stop_scope(key, Status::Cancelled(Exit::TimedOut));
+        } else if !below().any(|it| it.bond() != Bond::Future && it.requests() > 0) {
+            return lp.set_deadline_of(key, site, None);
+        }
+    }
+    if key == ScopeKey::ROOT {
+        // The root goes on after a failure.
+        lp.set_deadline_of(key, site, None);
+    }
+    let error = Error::new(ErrorKind::TimedOut, "run", "scope");
+    lp.raise(key, Failure::at(site, error.clone()), error);
+}
+
+fn cut_short(lp: &mut Loop, id: Id) {
+    let Some(key) = lp.registry.get(id).map(|entry| entry.owner()) else { return };
+    if lp.registry.has_only_cleanup_left(key) {
+        return lp.set_alarm(id, lp.now());
+    }
+    lp.set_activity(id, Activity::Idle);
+    lp.stop_scope(key, Status::Cancelled(Exit::Cancelled));
 }
 
 /// Puts the outer scope back, even on unwinding.
 pub(crate) struct Entered<'a> {
     lp: &'a mut Loop,
-    outer: ScopeKey,
+    outer: Frame,
 }
 
 impl Deref for Entered<'_> {
@@ -107,8 +80,8 @@ impl DerefMut for Entered<'_> {
 
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
-        let inner = mem::replace(&mut self.lp.scopes.current, self.outer);
-        self.lp.scopes.release_job(inner);
+        let inner = self.lp.dispatch.switch(self.outer);
+        self.lp.registry.scopes.release_job(inner.scope);
     }
 }
 
@@ -116,12 +89,16 @@ impl Loop {
     /// The scope that the current callback runs in. Outside callbacks it is the root.
     #[inline]
     pub fn scope(&self) -> Scope {
-        self.scopes.handle(self.scopes.current)
+        self.registry.scopes.handle(self.current())
     }
 
     /// The scope that all others descend from.
     pub fn root_scope(&self) -> Scope {
-        self.scopes.handle(ScopeKey::ROOT)
+        self.registry.scopes.handle(ScopeKey::ROOT)
+    }
+
+    pub(crate) fn shared_scope(&self) -> Scope {
+        self.registry.scopes.handle(ScopeKey::SHARED)
     }
 
     /// The earliest deadline of the current scope and its ancestors.
@@ -134,45 +111,72 @@ impl Loop {
     /// What it starts does not stop with the current scope, and does not share its deadline.
     #[track_caller]
     pub fn detached<T>(&mut self, start: impl FnOnce(&mut Loop) -> T) -> T {
-        let key = self.add_scope(ScopeKey::ROOT, Location::caller(), Lifetime::Detached);
+        let key = self.add_scope(ScopeKey::ROOT, Location::caller(), Bond::Detached);
         start(&mut self.enter(key))
     }
 
-    pub(crate) fn child_scope(&mut self, parent: Scope, site: Site) -> Option<Scope> {
-        let parent = self.scopes.find(parent)?;
-        let key = self.scopes.add(self.serials.next(), site, parent, Lifetime::Owned);
-        if self.scope_count() > self.config.queue_limit {
-            // The child takes the blame, or one client too many would fail the whole server.
-            self.overflow_in(key, site, "scope tree");
-            self.stop_scope(key, Exit::Failed);
-        }
-        Some(self.scopes.handle(key))
+    /// Calls `make` now, in the loop's shared scope, so that what it makes can serve every client
+    /// for as long as the loop lives.
+    ///
+    /// A failure there closes the handle whose callback failed and is reported; `run` goes on. The
+    /// scope cannot be stopped or given a deadline. When the root stops, its streams, listeners and
+    /// timers close, and its state, clients, policies, pools and files stay.
+    pub fn shared<T>(&mut self, make: impl FnOnce(&mut Loop) -> T) -> T {
+        make(&mut self.enter(ScopeKey::SHARED))
     }
 
-    pub(super) fn add_scope(
-        &mut self,
-        parent: ScopeKey,
-        site: Site,
-        lifetime: Lifetime,
-    ) -> ScopeKey {
-        let key = self.scopes.add(self.serials.next(), site, parent, lifetime);
+    /// The loop's one value of type `T`. The first call makes it with `init`, which runs in the
+    /// [shared](Self::shared) scope. A library should use a private type of its own.
+    ///
+    /// ```
+    /// use phaseloop::{Loop, State};
+    ///
+    /// #[derive(Clone, Copy)]
+    /// struct Hits(State<u64>);
+    ///
+    /// let lp = &mut Loop::new()?;
+    /// for expected in [1, 2] {
+    ///     let Hits(hits) = *lp.local(|lp| Hits(State::new(lp, 0)));
+    ///     lp[hits] += 1;
+    ///     assert_eq!(lp[hits], expected);
+    /// }
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    pub fn local<T: Any>(&mut self, init: impl FnOnce(&mut Loop) -> T) -> &mut T {
+        let key = TypeId::of::<T>();
+        if !self.locals.contains_key(&key) {
+            let value = Box::new(self.shared(init));
+            self.locals.entry(key).or_insert(value);
+        }
+        let value = self.locals.get_mut(&key).and_then(|value| value.downcast_mut());
+        value.expect("it is stored under its own type")
+    }
+
+    pub(super) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> ScopeKey {
+        let key = self.registry.add_scope(parent, site, bond);
         if self.scope_count() > self.config.queue_limit {
-            self.overflow(site, "scope tree");
-            self.stop_scope(key, Exit::Cancelled);
+            self.overflow(self.current(), site, "scope tree");
+            self.stop_scope(key, Status::Cancelled(Exit::Cancelled));
         }
         key
     }
 
     /// [`Scope::enter`] without a closure, which would hide the caller's location.
     pub(crate) fn enter_scope(&mut self, scope: Scope) -> Option<Entered<'_>> {
-        self.scopes.find(scope).map(|key| self.enter(key))
+        self.registry.scopes.find(scope).map(|key| self.enter(key))
     }
 
-    fn enter(&mut self, key: ScopeKey) -> Entered<'_> {
+    fn enter(&mut self, scope: ScopeKey) -> Entered<'_> {
         // Counted as a job, so that the scope cannot exit while it is the current one.
-        self.scopes[key].jobs += 1;
-        let outer = mem::replace(&mut self.scopes.current, key);
+        self.registry.scopes.add_job(scope);
+        let outer = self.dispatch.switch(Frame { scope, depth: self.dispatch.frame().depth + 1 });
         Entered { lp: self, outer }
+    }
+
+    pub(super) fn set_deadline_of(&mut self, key: ScopeKey, site: Site, at: Option<Instant>) {
+        let own = at.map(|at| (at, self.insert_object(&DEADLINE, site, key, Object::Empty)));
+        own.into_iter().for_each(|(at, alarm)| self.set_alarm(alarm, at));
+        self.registry.scopes.set_deadline(key, own).into_iter().for_each(|alarm| self.free(alarm));
     }
 }
 
@@ -180,8 +184,8 @@ impl Scope {
     /// Makes a child of the current scope. It lives until it, or its parent, stops.
     #[track_caller]
     pub fn new(lp: &mut Loop) -> Self {
-        let key = lp.add_scope(lp.scopes.current, Location::caller(), Lifetime::Owned);
-        lp.scopes.handle(key)
+        let key = lp.add_scope(lp.current(), Location::caller(), Bond::Child);
+        lp.registry.scopes.handle(key)
     }
 
     /// Makes a child of the current scope that fails if it is still there after `timeout`.
@@ -197,17 +201,51 @@ impl Scope {
         lp.enter_scope(self).map(|mut lp| body(&mut lp))
     }
 
-    /// Closes its handles, with streams flushing first, and lets its requests run to their end.
+    /// Closes its handles, with streams flushing first, drops its timeouts and futures, and lets
+    /// its other requests run to their end.
     pub fn end(self, lp: &mut Loop) {
-        if let Some(key) = lp.scopes.find(self) {
-            lp.stop_scope(key, Exit::Ended);
-        }
+        self.stop(lp, Status::Ended);
     }
 
     /// Closes its handles, resets its streams, and drops its requests without calling them.
     pub fn cancel(self, lp: &mut Loop) {
-        if let Some(key) = lp.scopes.find(self) {
-            lp.stop_scope(key, Exit::Cancelled);
+        self.stop(lp, Status::Cancelled(Exit::Cancelled));
+    }
+
+    /// What it was made for is done. Its work goes on.
+    pub(crate) fn finish(self, lp: &mut Loop) {
+        self.stop(lp, Status::Finished);
+    }
+
+    fn stop(self, lp: &mut Loop, status: Status) {
+        self.stoppable(lp).into_iter().for_each(|key| lp.stop_scope(key, status));
+    }
+
+    /// No library may stop what all the others share.
+    fn stoppable(self, lp: &Loop) -> Option<ScopeKey> {
+        lp.registry.scopes.find(self).filter(|&key| key != ScopeKey::SHARED)
+    }
+
+    /// Ties the future that was [spawned](Loop::spawn) in this scope to the scope that spawned it:
+    /// it is dropped when that finishes, and it does not keep the loop alive or hold up a drain.
+    /// For any other scope this does nothing.
+    pub fn unref(self, lp: &mut Loop) {
+        self.set_referenced(lp, false);
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(self, lp: &mut Loop) {
+        self.set_referenced(lp, true);
+    }
+
+    fn set_referenced(self, lp: &mut Loop, referenced: bool) {
+        let Some(key) = lp.registry.scopes.find(self) else { return };
+        let future = lp.registry.members(key).find(|(_, entry)| entry.kind.role == Role::Future);
+        let Some((future, _)) = future else { return };
+        lp.set_referenced(future, referenced);
+        let parent = lp.registry.scopes.parent(key).unwrap_or(key);
+        if !referenced && lp.registry.scopes[parent].status() == Status::Finished {
+            self.end(lp);
         }
     }
 
@@ -215,35 +253,86 @@ impl Scope {
     /// holds whatever is set here. A deadline does not keep the loop alive.
     #[track_caller]
     pub fn set_deadline(self, lp: &mut Loop, deadline: impl Into<Option<Instant>>) {
-        let Some(key) = lp.scopes.find(self) else { return };
-        if let Some((_, alarm)) = lp.scopes[key].extras().deadline.take() {
-            lp.free(alarm);
-        }
-        if let Some(deadline) = deadline.into() {
-            let alarm = lp.insert_object(&DEADLINE, Location::caller(), key, Object::Empty);
-            lp.set_alarm(alarm, deadline);
-            lp.scopes[key].extras().deadline = Some((deadline, alarm));
+        if let Some(key) = self.stoppable(lp) {
+            lp.set_deadline_of(key, Location::caller(), deadline.into());
         }
     }
 
     /// The earliest deadline of this scope and its ancestors. One set on the root does not reach
-    /// into [`detached`](Loop::detached) scopes.
+    /// into [`detached`](Loop::detached) or [`shared`](Loop::shared) scopes.
     #[inline]
     pub fn deadline(self, lp: &Loop) -> Option<Instant> {
-        let mut earliest = None::<Instant>;
-        for node in lp.scopes.lineage(lp.scopes.find(self)?).map(|key| &lp.scopes[key]) {
-            if let Some((own, _)) = node.extras.as_ref().and_then(|extras| extras.deadline) {
-                earliest = Some(earliest.map_or(own, |other| other.min(own)));
-            }
-            if node.lifetime == Lifetime::Detached {
-                break;
-            }
-        }
-        earliest
+        let deadline = lp.registry.scopes[lp.registry.scopes.find(self)?].deadline();
+        (deadline != Instant::NEVER).then_some(deadline)
     }
 
-    /// Adds a hook for the close phase after the scope has stopped and its last handle, request
-    /// and child have gone. Hooks run in this scope, in the order added, while its
+    /// Shuts the scope down gracefully.
+    ///
+    /// It closes the listeners inside, calls the [`on_shutdown`](Self::on_shutdown) hooks, and
+    /// waits for streams, futures and requests, but not for timers or watchers. Then the scope
+    /// ends. If `grace` passes first, it is cancelled. A second call can only shorten the grace.
+    ///
+    /// Draining [`Loop::root_scope`] makes [`Loop::run`] return `Ok`.
+    #[track_caller]
+    pub fn drain(self, lp: &mut Loop, grace: Duration) {
+        let Some(top) = self.stoppable(lp) else { return };
+        let alarm = match lp.registry.scopes[top].edit().grace {
+            Some(alarm) => alarm,
+            None => lp.insert_object(&GRACE, Location::caller(), top, Object::Empty),
+        };
+        lp.registry.scopes[top].edit().grace = Some(alarm);
+        let earlier = lp.time.alarm(alarm.slot).unwrap_or(Instant::NEVER);
+        lp.set_alarm(alarm, earlier.min(lp.read_clock() + grace));
+        lp.set_activity(alarm, Activity::Active);
+        for key in lp.registry.scopes.drain(top) {
+            let node = &mut lp.registry.scopes[key];
+            if node.has_jobs() {
+                lp.queues.immediates.owe_a_pass();
+            }
+            let is_heard = matches!(node.status(), Status::Open | Status::Finished);
+            let hooks =
+                node.edited().filter(|_| is_heard).map(|it| std::mem::take(&mut it.on_shutdown));
+            hooks.into_iter().flatten().for_each(|hook| lp.queue_pending_job(hook));
+            let members = lp.registry.members(key).map(|(id, entry)| (id, entry.kind.drain));
+            members.collect::<Vec<_>>().into_iter().for_each(|(id, drain)| drain(lp, id));
+        }
+    }
+
+    /// Adds a hook that is called, in this scope, when it or an ancestor begins to
+    /// [`drain`](Self::drain). This is where a server closes its idle connections.
+    #[track_caller]
+    pub fn on_shutdown<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        hook: impl FnOnce(&mut Loop) -> R + 'static,
+    ) {
+        let Some(key) = lp.registry.scopes.find(self) else { return };
+        let (hook, node) =
+            (Job::new(key, None, Location::caller(), hook), &mut lp.registry.scopes[key]);
+        if node.is_draining() && matches!(node.status(), Status::Open | Status::Finished) {
+            lp.queue_pending_job(hook);
+        } else {
+            node.edit().on_shutdown.push(hook);
+        }
+    }
+
+    /// Adds a hook for the first close phase after the scope finishes, ends, fails or is
+    /// cancelled. It does not wait for the scope's work, so this is where to forget a client.
+    #[track_caller]
+    pub fn on_stop<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        hook: impl FnOnce(&mut Loop, Exit) -> R + 'static,
+    ) {
+        let Some(hook) = self.hook(lp, hook) else { return };
+        match &mut lp.registry.scopes[hook.scope] {
+            node if node.status() == Status::Open => node.edit().on_stop.push(hook),
+            _ => lp.queue_close_job(hook),
+        }
+    }
+
+    /// Adds a hook for the close phase after the scope has stopped and its last handle, timeout,
+    /// request and child have gone. Hooks run in this scope, in the order added, while its
     /// [`State`](crate::State) is still there.
     #[track_caller]
     pub fn on_exit<R: Outcome>(
@@ -251,31 +340,43 @@ impl Scope {
         lp: &mut Loop,
         hook: impl FnOnce(&mut Loop, Exit) -> R + 'static,
     ) {
-        if let Some(key) = lp.scopes.find(self) {
-            let call = InlineOnce::new(move |lp, exit| hook(lp, exit).into_result());
-            let ticket = lp.ticket(None);
-            lp.scopes[key].extras().on_exit.push_back((Handler::new(call), ticket));
+        if let Some(hook) = self.hook(lp, hook) {
+            lp.registry.scopes[hook.scope].edit().on_exit.push_back(hook);
         }
+    }
+
+    #[track_caller]
+    fn hook<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        hook: impl FnOnce(&mut Loop, Exit) -> R + 'static,
+    ) -> Option<Job<Loop>> {
+        let call = |lp: &mut Loop| hook(lp, lp.scope().stop_reason(lp).unwrap_or(Exit::Ended));
+        Some(Job::new(lp.registry.scopes.find(self)?, lp.ticket(None), Location::caller(), call))
     }
 
     /// Whether it has neither stopped nor exited.
     pub fn is_open(self, lp: &Loop) -> bool {
-        lp.scopes.find(self).is_some_and(|key| lp.scopes[key].status.is_none())
+        lp.registry
+            .scopes
+            .find(self)
+            .is_some_and(|key| lp.registry.scopes[key].status() == Status::Open)
     }
 
     /// Why it stopped, from then until it has exited. Close callbacks read this to learn of a
     /// cancellation.
     pub fn stop_reason(self, lp: &Loop) -> Option<Exit> {
-        lp.scopes[lp.scopes.find(self)?].status
+        lp.registry.scopes[lp.registry.scopes.find(self)?].status().exit()
     }
 
     /// The scope that it was made in.
     pub fn parent(self, lp: &Loop) -> Option<Scope> {
-        lp.scopes[lp.scopes.find(self)?].parent.map(|key| lp.scopes.handle(key))
+        let scopes = &lp.registry.scopes;
+        scopes.parent(scopes.find(self)?).map(|key| scopes.handle(key))
     }
 
     /// The line that made it.
     pub fn location(self, lp: &Loop) -> Option<&'static Location<'static>> {
-        lp.scopes.find(self).map(|key| lp.scopes[key].site)
+        lp.registry.scopes.find(self).map(|key| lp.registry.scopes[key].site())
     }
 }

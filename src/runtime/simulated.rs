@@ -1,10 +1,18 @@
-//! Loops whose clock and driver belong to a simulation.
+//! Loops whose clock and driver belong to a simulation. Each takes one long run in steps, so that
+//! many can share a thread and wait outside `poll`.
 
 use std::fmt;
+use std::ops::ControlFlow;
+use std::time::Duration;
 
-use super::{Loop, LoopBuilder};
+use super::builder::LoopBuilder;
+use super::dispatch::Leave;
+use super::event_loop::Loop;
+use super::phase::{Phase, RunMode};
+use super::queues::Watch;
 use crate::error::{Error, ErrorKind};
-use crate::sys::{Clock, Driver};
+use crate::failure::panic_message;
+use crate::sys::{Clock, Driver, Wait};
 
 #[derive(Default)]
 struct IsSimulated(bool);
@@ -16,7 +24,8 @@ impl LoopBuilder {
         clock: Clock,
         driver: Box<dyn Driver>,
     ) -> Result<Loop, Error> {
-        let mut lp = self.build_on(clock, driver)?;
+        // The simulation moves the clock of a loop that is too busy to wait.
+        let mut lp = self.virtual_clock(false).build_on(clock, driver)?;
         lp.singleton::<IsSimulated>().0 = true;
         Ok(lp)
     }
@@ -37,5 +46,45 @@ impl Loop {
             return Err(Error::new(ErrorKind::NotSimulated, operation, subject));
         }
         Ok(())
+    }
+
+    /// What a run does before its first turn. `Break` means that the loop was stopped.
+    pub(crate) fn step_into_run(&mut self) -> Result<ControlFlow<()>, Error> {
+        self.step(|lp| {
+            lp.follow_up();
+            if lp.is_alive() && !lp.progress.stop_requested {
+                lp.run_phase(Phase::Timers, Self::run_timer_phase);
+            }
+        })
+    }
+
+    /// One turn, after a wait that took place outside.
+    pub(crate) fn step_turn(&mut self, waited: Duration) -> Result<ControlFlow<()>, Error> {
+        let now = self.time.update();
+        if !waited.is_zero() {
+            // This poll stands for the wait, so that an observer sees it and the events that ended it.
+            self.gather_events(now - waited, Wait::Until(now));
+        }
+        self.step(|lp| _ = lp.run_turns(RunMode::NoWait))
+    }
+
+    fn step(&mut self, run: impl FnOnce(&mut Self)) -> Result<ControlFlow<()>, Error> {
+        let is_stopped = self.running(|lp| {
+            run(lp);
+            // `Prepare` handles count on a call before every wait, and the wait comes next.
+            if lp.is_alive() && lp.next_timeout() != Some(Duration::ZERO) {
+                lp.run_phase(Phase::Prepare, |lp| lp.run_watchers(Watch::Prepare));
+            }
+            lp.progress.stop_requested
+        });
+        match self.dispatch.take_leave() {
+            None => Ok(if is_stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }),
+            Some(Leave::Error(error)) => Err(error),
+            Some(Leave::Panic(payload, chain)) => {
+                let chain = chain.map(|chain| format!("\n{chain}")).unwrap_or_default();
+                let error = Error::new(ErrorKind::Panicked, "run", "");
+                Err(error.detail(format_args!("{}{chain}", panic_message(&*payload))))
+            }
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! The verbs that all handles share, as inherent methods so that no trait needs importing.
 
-use super::{Loop, Scope};
+use super::event_loop::Loop;
+use super::id::Scope;
+use super::scheduling::Immediate;
 
 /// Any of this crate's handles, as [`Done::keep`](crate::resilience::Done::keep) takes them.
 ///
@@ -30,6 +32,14 @@ pub trait Handle: Copy + 'static + Movable {}
 
 pub(crate) trait Movable {
     fn hand_to(self, lp: &mut Loop, scope: Scope);
+}
+
+impl Handle for Immediate {}
+
+impl Movable for Immediate {
+    fn hand_to(self, lp: &mut Loop, scope: Scope) {
+        self.move_to(lp, scope);
+    }
 }
 
 /// Gives the verbs to a `Copy` struct with an `id` field.
@@ -64,7 +74,8 @@ macro_rules! handle_verbs {
                 self.close(lp);
             }
 
-            /// Lets the loop finish even while this is active.
+            /// Lets the loop finish even while this is active. A timeout is then also dropped when
+            /// its scope finishes.
             pub fn unref(self, lp: &mut $crate::runtime::Loop) {
                 lp.set_referenced(self.id, false);
             }

@@ -49,6 +49,15 @@ pub(crate) fn is_oversized_datagram(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::EMSGSIZE)
 }
 
+/// glibc keeps the pages between the small blocks that are still in use, unless it is asked.
+pub(crate) fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call takes no pointers, and touches only memory that has been freed.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Turns a system call's -1 into its error.
 fn check(status: libc::c_int) -> io::Result<libc::c_int> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(status) }

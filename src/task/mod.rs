@@ -15,7 +15,8 @@ use std::time::Duration;
 
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
-use crate::runtime::{CallResult, Loop, Outcome, Timeout};
+use crate::handles::Timeout;
+use crate::runtime::{CallResult, Loop, Outcome};
 use crate::stream::Stream;
 use slot::Slot;
 
@@ -56,6 +57,23 @@ struct Shared {
     /// What the current poll has asked for. It is emptied after each poll.
     errands: RefCell<Vec<Errand>>,
     reads: RefCell<reading::Reads>,
+    /// The last error that a read or a write gave, and its stream.
+    last_error: RefCell<Option<(Stream, Error)>>,
+}
+
+impl Shared {
+    fn note<T>(&self, stream: Stream, result: Result<T, Error>) -> Result<T, Error> {
+        result.inspect_err(|error| *self.last_error.borrow_mut() = Some((stream, error.clone())))
+    }
+
+    /// Whether the future only passes on that its own client has left, which is no failure.
+    fn is_hang_up(&self, lp: &Loop, failure: &Failure) -> bool {
+        let Some((stream, error)) = &*self.last_error.borrow() else { return false };
+        failure.downcast_ref().is_some_and(|returned| error.is_clone_of(returned))
+            && (error.kind().is_hang_up() || error.kind() == ErrorKind::Closed)
+            && stream.is_client(lp)
+            && lp.is_left_over()
+    }
 }
 
 impl Task {
@@ -108,8 +126,12 @@ impl Task {
     pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> {
         let timeout = Rc::new(Cell::new(None));
         let alarm = Alarm { task: self, timeout: Rc::clone(&timeout) };
+        let site = Location::caller();
         let rung = self.wait(move |lp, resume| {
-            timeout.set(Some(lp.set_timeout(duration, |lp| resume(lp, ()))));
+            let set = lp.set_timeout_at(site, duration, |lp| resume(lp, ()));
+            // It is the future that keeps the loop and its scope alive, if it is referenced.
+            set.unref(lp);
+            timeout.set(Some(set));
         });
         async move {
             rung.await;
@@ -129,7 +151,8 @@ impl Task {
         bytes: B,
     ) -> impl Future<Output = Result<(), Error>> + use<'_, B> {
         let bytes = bytes.as_ref().to_vec();
-        self.wait(move |lp, resume| stream.write_then(lp, bytes, resume))
+        let written = self.wait(move |lp, resume| stream.write_then(lp, bytes, resume));
+        async move { self.shared.note(stream, written.await) }
     }
 
     fn send(&self, errand: impl FnOnce(&mut Loop) -> CallResult + 'static) {
@@ -141,7 +164,14 @@ impl Task {
             return value;
         }
         let error = Error::new(ErrorKind::Cancelled, "wait for", "a callback");
-        self.send(move |_| Err(Failure::at(site, error.detail("it was dropped uncalled"))));
+        self.send(move |lp| {
+            if !lp.is_chain_cut() {
+                return Err(Failure::at(site, error.detail("it was dropped uncalled")));
+            }
+            // It waited for a timeout that was one too many, and that has been reported.
+            lp.scope().end(lp);
+            Ok(())
+        });
         std::future::pending().await
     }
 }

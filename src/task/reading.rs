@@ -105,7 +105,7 @@ impl Task {
         }
         let pulled = self.receive(site, &read.slot).await;
         unfinished.read = None;
-        pulled
+        self.shared.note(stream, pulled)
     }
 
     fn take_dropped(&self, stream: Stream) -> Option<Read> {

@@ -10,7 +10,7 @@ use std::thread::{self, ThreadId};
 
 use super::{Shared, Task};
 use crate::runtime::{
-    Activity, Bell, CallResult, Id, Kind, Loop, Manner, Outcome, Role, Scope, Wakes,
+    Activity, Bell, Bond, CallResult, Id, Kind, Loop, Manner, Notice, Notices, Outcome, Role, Scope,
 };
 use crate::sys::Ready;
 
@@ -18,7 +18,7 @@ use crate::sys::Ready;
 const POLLS_PER_TURN: u32 = 1024;
 
 static FUTURE: Kind =
-    Kind { flush: queue_if_woken, ready, close, ..Kind::new("future", Role::Waiter) };
+    Kind { flush: queue_if_woken, ready, close, ..Kind::new("future", Role::Future) };
 
 struct Runner {
     /// `None` while it is being polled.
@@ -44,7 +44,7 @@ struct Signal {
     is_woken: AtomicBool,
     id: Id,
     loop_thread: ThreadId,
-    wakes: Wakes,
+    notices: Notices,
     bell: Bell,
 }
 
@@ -64,7 +64,7 @@ impl Wake for Signal {
             return;
         }
         if thread::current().id() == self.loop_thread {
-            self.wakes.push(self.id);
+            self.notices.post(self.id, Notice::Woken);
         } else {
             self.bell.ring();
         }
@@ -74,9 +74,10 @@ impl Wake for Signal {
 impl Loop {
     /// Runs a future in a new child of the current scope, and returns that scope.
     ///
-    /// The future is polled as a microtask, and keeps the loop alive. When it finishes, its scope
-    /// ends; a panic or an `Err` fails it. When the scope stops first, for any reason, the future
-    /// is dropped. See [`Task`] for what it can await.
+    /// The future is polled as a microtask, and keeps the loop alive. When it is done, its scope
+    /// finishes; a panic or an `Err` fails it. It goes on when the current scope finishes, unless
+    /// it is [unreferenced](Scope::unref), and is dropped if either scope is ended or cancelled.
+    /// See [`Task`] for what it can await.
     ///
     /// ```
     /// use phaseloop::{Exit, Loop};
@@ -92,25 +93,22 @@ impl Loop {
     #[track_caller]
     pub fn spawn<R: Outcome>(&mut self, body: impl AsyncFnOnce(&Task) -> R + 'static) -> Scope {
         let site = Location::caller();
-        let scope = Scope::new(self);
+        let scope = self.bound_scope(site, Bond::Future);
         let shared = Rc::<Shared>::default();
         let task = Task { shared: Rc::clone(&shared) };
         let future = Box::pin(async move { body(&task).await.into_result() });
         scope.enter(self, |lp| {
-            // The runner's waker needs the id, so the entry starts empty.
-            let id = lp.insert(&FUTURE, site, None::<Runner>);
-            let signal = Arc::new(Signal {
-                is_woken: AtomicBool::new(true),
-                id,
-                loop_thread: thread::current().id(),
-                wakes: lp.wakes.clone(),
-                bell: lp.bell(id),
+            let id = lp.insert_with(&FUTURE, site, |lp, id| {
+                let signal = Arc::new(Signal {
+                    is_woken: AtomicBool::new(true),
+                    id,
+                    loop_thread: thread::current().id(),
+                    notices: lp.reactor.notices().clone(),
+                    bell: lp.reactor.bell(id),
+                });
+                let (stage, turn) = (Stage::Asleep, lp.turn());
+                Runner { future: Some(future), shared, signal, stage, turn, polls: 0 }
             });
-            let (stage, turn) = (Stage::Asleep, lp.turn());
-            if let Some(entry) = lp.object_mut(id) {
-                *entry =
-                    Some(Runner { future: Some(future), shared, signal, stage, turn, polls: 0 });
-            }
             lp.set_activity(id, Activity::Active);
             lp.set_interest(id, Ready::READ);
             lp.admit(id);
@@ -121,17 +119,14 @@ impl Loop {
 }
 
 fn runner(lp: &mut Loop, id: Id) -> Option<&mut Runner> {
-    lp.object_mut::<Option<Runner>>(id)?.as_mut()
+    lp.object_mut(id)
 }
 
 fn queue_if_woken(lp: &mut Loop, id: Id) {
-    let (Some(scope), Some(site)) = (lp.owner_of(id), lp.site_of(id)) else { return };
     let Some(runner) = runner(lp, id) else { return };
     if runner.stage == Stage::Asleep && runner.signal.is_woken() {
         runner.stage = Stage::Awake;
-        // Nested, so that a panic names the line that spawned the future.
-        let microtask = move |lp: &mut Loop| lp.call_nested(scope, site, |lp| advance(lp, id));
-        scope.enter(lp, |lp| lp.queue_microtask(microtask));
+        lp.queue_microtask_for(id, move |lp| advance(lp, id));
     }
 }
 
@@ -168,16 +163,18 @@ fn advance(lp: &mut Loop, id: Id) -> CallResult {
         let polled = future.as_mut().poll(&mut Context::from_waker(&waker));
         let woken_during_poll = signal.is_woken();
         state.future = Some(future);
-        if let Poll::Ready(Err(failure)) = polled {
-            return Err(failure);
-        }
+        let is_done = match polled {
+            Poll::Ready(Err(failure)) if !shared.is_hang_up(lp, &failure) => return Err(failure),
+            polled => polled.is_ready(),
+        };
         for errand in shared.errands.take() {
             if lp.is_open(id) {
                 errand(lp)?;
             }
         }
-        if polled.is_ready() {
-            lp.scope().end(lp);
+        if is_done {
+            lp.close_handle(id, Manner::Graceful);
+            lp.scope().finish(lp);
             break;
         }
         if woken_during_poll {
@@ -207,9 +204,15 @@ fn close(lp: &mut Loop, id: Id, _: Manner) {
     let streams = runner(lp, id).map(|runner| runner.shared.reads.take().streams);
     if let (Some(scope), Some(streams)) = (lp.owner_of(id), streams.filter(|s| !s.is_empty())) {
         streams.iter().for_each(|stream| stream.withdraw_pull(lp, scope));
-        scope.on_exit(lp, move |lp, exit| {
-            streams.iter().for_each(|stream| stream.release_pulled(lp, scope, exit));
-        });
+        for stream in streams {
+            let release = move |lp: &mut Loop, exit| stream.release_pulled(lp, scope, exit);
+            // An accepted connection itself waits for what may still reply, and for nothing later.
+            if stream.is_accepted(lp) {
+                scope.on_stop(lp, release)
+            } else {
+                scope.on_exit(lp, release)
+            }
+        }
     }
     lp.retire(id);
 }

@@ -160,7 +160,7 @@ impl FileWatcher {
         let subscription = Place::of(path)
             .and_then(|place| {
                 let backend = backend_for(lp, &place, &options)?;
-                Subscription::new(backend, path, place, options.recursive, lp.bell(id))
+                Subscription::new(backend, path, place, options.recursive, lp.reactor.bell(id))
             })
             .map_err(|error| Error::io("watch", format_args!("{path:?}"), error))
             .inspect_err(|_| lp.free(id))?;
@@ -194,11 +194,13 @@ fn backend_for(
 
 fn deliver(lp: &mut Loop, id: Id) {
     for _ in 0..CHANGES_PER_TURN {
-        let Some(scope) = lp.owner_of(id).filter(|_| !lp.is_leaving()) else { return };
+        if lp.is_leaving() {
+            return;
+        }
         let Some(Watched { subscription: Some(subscription), .. }) = lp.object(id) else { return };
         match subscription.next() {
             Next::Change(change) => lp.invoke_handler(
-                scope,
+                id,
                 |lp| lp.object_mut(id).map(|watched: &mut Watched| &mut watched.handler),
                 |lp, on_change| on_change(lp, FileWatcher { id }, change),
             ),

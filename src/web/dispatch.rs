@@ -12,13 +12,6 @@ use crate::runtime::{Id, Loop, Manner, Outcome};
 /// Listeners that dispatch to each other without end must fail before the stack does.
 const DEEPEST_DISPATCH: usize = 64;
 
-/// Who calls the listeners. Microtasks drain only when no script is on the stack.
-#[derive(Clone, Copy)]
-enum Caller {
-    Script,
-    Loop,
-}
-
 #[derive(Default)]
 struct Nesting {
     depth: usize,
@@ -27,7 +20,7 @@ struct Nesting {
 }
 
 impl<E: 'static> Event<E> {
-    fn travel(&mut self, lp: &mut Loop, target: Node, caller: Caller) {
+    fn travel(&mut self, lp: &mut Loop, target: Node) {
         self.target = Some(target);
         let path: Vec<Node> = target.lineage(lp).collect();
         let down = path.iter().rev().map(|&node| (node, Leg::Capture));
@@ -40,7 +33,7 @@ impl<E: 'static> Event<E> {
             // A copy, so that a listener added during the visit misses it.
             for id in node.state(lp).map(|node| node.listeners.clone()).unwrap_or_default() {
                 if self.stop.get() != Stop::Now && !lp.is_leaving() {
-                    self.tell(lp, id, leg, caller);
+                    self.tell(lp, id, leg);
                 }
             }
         }
@@ -48,21 +41,17 @@ impl<E: 'static> Event<E> {
         self.stop.set(Stop::No);
     }
 
-    fn tell(&self, lp: &mut Loop, id: Id, leg: Leg, caller: Caller) {
+    fn tell(&self, lp: &mut Loop, id: Id, leg: Leg) {
         let Some(ListenerState { options, hear, .. }) = lp.object(id) else { return };
         let is_wanted = options.leg == leg && lp.is_open(id);
         let Some(hear) = hear.downcast_ref::<Hear<E>>().filter(|_| is_wanted).map(Rc::clone) else {
             return;
         };
-        let (Some(scope), Some(site)) = (lp.owner_of(id), lp.site_of(id)) else { return };
+        let Some(callee) = lp.callee(id) else { return };
         if options.once {
             lp.close_handle(id, Manner::Graceful);
         }
-        let call = move |lp: &mut Loop| hear(lp, self);
-        match caller {
-            Caller::Script => lp.call_nested(scope, site, call),
-            Caller::Loop => lp.invoke_in(scope, site, call),
-        }
+        lp.invoke(callee, move |lp| hear(lp, self));
     }
 }
 
@@ -84,7 +73,7 @@ impl Node {
             return event;
         }
         nesting.depth += 1;
-        event.travel(lp, self, Caller::Script);
+        event.travel(lp, self);
         let nesting = lp.singleton::<Nesting>();
         nesting.depth -= 1;
         nesting.has_overflowed &= nesting.depth > 0;
@@ -108,7 +97,7 @@ impl Node {
         callback: impl FnOnce(&mut Loop, Event<E>) -> R + 'static,
     ) -> Scheduled {
         let deliver: Deliver = Box::new(move |lp| {
-            event.travel(lp, self, Caller::Loop);
+            event.travel(lp, self);
             Box::new(|lp, ()| callback(lp, event).into_result())
         });
         let window = self.state(lp).and_then(|state| state.window);

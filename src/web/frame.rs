@@ -149,9 +149,9 @@ impl Window {
                 // The step is left for the next run.
                 return self.invalidate(lp, step);
             }
-            if let Some(scope) = lp.owner_of(id).filter(|_| lp.is_open(id)) {
+            if lp.is_open(id) {
                 lp.invoke_handler(
-                    scope,
+                    id,
                     |lp| lp.object_mut(id).map(|hook: &mut HookState| &mut hook.handler),
                     |lp, call| call(lp, frame),
                 );

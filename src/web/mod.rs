@@ -38,5 +38,5 @@ use crate::runtime::Loop;
 fn overflow(lp: &mut Loop, site: Site, subject: &str, limit: usize) {
     let error = Error::new(ErrorKind::QueueFull, "add to", subject)
         .detail(format_args!("the limit is {limit}"));
-    lp.call_nested(lp.scope(), site, |_| Err(Failure::at(site, error)));
+    lp.invoke_in(lp.scope(), site, |_| Err(Failure::at(site, error)));
 }

@@ -146,17 +146,14 @@ impl MutationObserver {
     }
 
     fn deliver(self, lp: &mut Loop) {
-        let (Some(scope), Some(site)) = (lp.owner_of(self.id), lp.site_of(self.id)) else { return };
+        let Some(callee) = lp.callee(self.id) else { return };
         let Some(state) = self.state(lp).filter(|state| !state.records.is_empty()) else { return };
         let Some(mut notify) = state.notify.take() else { return };
         let records = state.take_records();
-        lp.call_nested(scope, site, |lp| notify(lp, records));
+        lp.invoke(callee, |lp| notify(lp, records));
         match self.state(lp) {
             Some(state) => state.notify = Some(notify),
-            None => lp.call_nested(scope, site, |_| {
-                drop(notify);
-                Ok(())
-            }),
+            None => lp.dispose(callee.scope, callee.site, notify),
         }
     }
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::workers::{Ticket, Workers};
+use crate::data::contained::Contained;
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Site, panic_message};
 use crate::runtime::{Activity, CallResult, Exit, Id, Kind, Loop, Outcome, Role, Sealed};
@@ -40,7 +41,7 @@ static STUCK_JOB: Kind = Kind {
 };
 
 type Answer = Result<Box<dyn Any + Send>, Error>;
-type OnAnswer = Box<dyn FnOnce(&mut Loop, Answer) -> CallResult>;
+type OnAnswer = Contained<Box<dyn FnOnce(&mut Loop, Answer) -> CallResult>>;
 
 /// Work that was given to a [`Pool`](super::Pool). It keeps the loop alive until its callback.
 ///
@@ -157,11 +158,11 @@ impl Job {
         work: impl FnOnce(&Cancellation) -> T + Send + 'static,
         callback: impl FnOnce(&mut Loop, Result<T, Error>) -> R + 'static,
     ) -> Self {
-        let on_answer: OnAnswer = Box::new(|lp, answer| {
+        let on_answer: OnAnswer = Contained::new(Box::new(|lp, answer| {
             let unbox =
                 |value: Box<dyn Any + Send>| *value.downcast().expect("the work returned a T");
             callback(lp, answer.map(unbox)).into_result()
-        });
+        }));
         let exchange = Arc::<Exchange>::default();
         let running = Running {
             exchange: Arc::clone(&exchange),
@@ -178,7 +179,7 @@ impl Job {
         }
         let place = workers.and_then(|workers| {
             let pool = workers.clone();
-            let ticket = workers.submit(lp.bell(job.id), move || {
+            let ticket = workers.submit(lp.reactor.bell(job.id), move || {
                 let outcome =
                     panic::catch_unwind(AssertUnwindSafe(|| work(&exchange.cancellation)));
                 *exchange.answer() = Some(match outcome {
@@ -252,7 +253,7 @@ impl Job {
             .and_then(|on_answer| Some((on_answer, running.exchange.answer().take()?)));
         self.forget(lp);
         if let Some((on_answer, answer)) = call {
-            lp.invoke_in(scope, site, |lp| on_answer(lp, answer));
+            lp.invoke_in(scope, site, |lp| on_answer.into_inner()(lp, answer));
         }
     }
 
@@ -265,7 +266,7 @@ impl Job {
         };
         let error = running.error(ErrorKind::TimedOut);
         self.abandon(lp);
-        lp.invoke_in(scope, site, |lp| on_answer(lp, Err(error)));
+        lp.invoke_in(scope, site, |lp| on_answer.into_inner()(lp, Err(error)));
     }
 
     fn mark_stuck(self, lp: &mut Loop, site: Site) {

@@ -8,7 +8,7 @@ use crate::runtime::{Id, Kind, Loop, Outcome, Role, handle_verbs};
 
 static POOL: Kind = Kind {
     describe: |lp, id, details| details.name = Pool { id }.name(lp).map(String::from),
-    ..Kind::new("pool", Role::Plain)
+    ..Kind::new("pool", Role::Service)
 };
 static BUILT_IN_POOL: Kind = Kind::new("pool", Role::Internal);
 

@@ -23,6 +23,11 @@ fn node() {
 }
 
 #[test]
+fn node_intervals() {
+    corpus::replay_all("node-intervals.jsonl", node::replay);
+}
+
+#[test]
 #[cfg(feature = "web")]
 fn browser() {
     corpus::replay_all("browser.jsonl", browser::replay);

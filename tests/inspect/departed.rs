@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpStream};
 use std::sync::mpsc;
 
-use phaseloop::inspect::{Budget, Health, StallStage, Watchdog};
+use phaseloop::inspect::{self, Budget, HandleGroup, Health, StallStage, Watchdog};
 use phaseloop::{Loop, State, TcpListener};
 
 use crate::support::{PATIENCE, ms, record_reports, spin_until, virtual_loop};
@@ -53,4 +53,29 @@ fn a_stall_still_names_it() {
     let (_, peers, _) = poison_and_leave(lp, 1);
     let stall = told.try_recv().unwrap();
     assert_eq!((stall.stage, stall.peer), (StallStage::Returned, Some(peers[0])));
+}
+
+#[test]
+fn the_work_that_it_left_is_listed_apart() {
+    let lp = &mut virtual_loop();
+    let gates = State::new(lp, Vec::new());
+    let listener = TcpListener::bind(lp, "127.0.0.1:0", move |lp, conn| {
+        let (gate, opened) = mpsc::channel::<()>();
+        lp[gates].push(gate);
+        lp.offload(move |_| opened.recv(), |_, _| {});
+        conn.on_end(lp, move |lp| conn.close(lp));
+        conn.on_data(lp, |_, _| {});
+    });
+    let server = listener.unwrap().local_addr(lp).unwrap();
+    let [_stays, leaves] = [(); 2].map(|()| TcpStream::connect(server).unwrap());
+    drop(leaves);
+    spin_until(lp, |lp| {
+        lp[gates].len() == 2 && lp.handles().any(|it| it.kind == "job" && it.is_left_over)
+    });
+    let groups = inspect::why_running(lp).groups;
+    let jobs = groups.iter().filter(|group| group.oldest.kind == "job");
+    let says_so =
+        |group: &HandleGroup| group.to_string().ends_with("has finished and waits for it");
+    let jobs: Vec<_> = jobs.map(|it| (it.count, it.oldest.is_left_over, says_so(it))).collect();
+    assert_eq!(jobs, [(1, false, false), (1, true, true)]);
 }

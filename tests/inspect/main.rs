@@ -9,10 +9,15 @@ mod support;
 mod alive;
 mod chains;
 mod departed;
+mod drops;
 mod examples;
 #[cfg(feature = "prometheus")]
 mod export;
+mod kit;
+#[cfg(feature = "web")]
+mod nesting;
 mod poison;
 mod reports;
+mod set_up;
 mod stalls;
 mod timing;

@@ -86,9 +86,10 @@ impl Fetch {
             if upload.is_some_and(|body| !body.is_available(lp)) {
                 return Err(refusal(ErrorKind::InvalidInput, BODY_TAKEN));
             }
-            let timeout = client.settings(lp).map(|settings| settings.timeout);
-            let timeout =
-                timeout.ok_or_else(|| refusal(ErrorKind::Closed, "the client is closed"))?;
+            let Some(timeout) = client.settings(lp).map(|settings| settings.timeout) else {
+                let error = refusal(ErrorKind::Closed, "the client is closed");
+                return Err(lp.explain_closed(client.id, error).0);
+            };
             Ok((message, origin, lp.read_clock() + timeout))
         });
         let (message, origin, deadline) = match checked {

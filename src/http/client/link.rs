@@ -1,6 +1,6 @@
 //! One connection of a client's pool.
 //!
-//! It has a detached scope of its own, so that it can outlive a borrower or the client. The
+//! It is in the shared scope, so that it can outlive a borrower or the client. The
 //! borrower's scope holds the request or the streamed body, and closing either aborts it.
 
 use std::mem;
@@ -22,6 +22,7 @@ use crate::time::Instant;
 static LINK: Kind = Kind {
     pending: |lp, id| Link { id }.follow_reader(lp),
     alarm: |lp, id| Link { id }.close(lp),
+    drain: |lp, id| Link { id }.begin_draining(lp),
     close: |lp, id, _| Link { id }.fail_as(lp, ErrorKind::Cancelled, "its scope was stopped"),
     ..Kind::new("http client connection", Role::Plain)
 };
@@ -59,7 +60,7 @@ impl Link {
         let (Some(settings), Some(site)) = (client.settings(lp), lp.site_of(client.id)) else {
             return;
         };
-        let opened = lp.detached(|lp| {
+        let opened = lp.shared(|lp| {
             let stream = client.dial(lp, origin)?;
             stream.set_timeout(lp, StreamTimeout::Connect, settings.connect_timeout);
             stream.set_timeout(lp, StreamTimeout::Handshake, None);
@@ -82,7 +83,6 @@ impl Link {
                 Ok(()) => this.reach_eof(lp),
                 Err(error) => this.fail(lp, error),
             });
-            lp.scope().on_shutdown(lp, move |lp| this.begin_draining(lp));
             Ok(this)
         });
         match opened {

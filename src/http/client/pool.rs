@@ -19,7 +19,7 @@ const MAX_IDLE: usize = 1024;
 static CLIENT: Kind = Kind {
     pending: |lp, id| Client { id }.serve_waiters(lp),
     close: |lp, id, _| Client { id }.dismantle(lp),
-    ..Kind::new("http client", Role::Plain)
+    ..Kind::new("http client", Role::Service)
 };
 
 struct Pool {

@@ -114,10 +114,10 @@ impl Connection {
         lp.admit(this.id);
         // A body must flow while its reply is held up. Heads wait for the write queue instead.
         stream.set_auto_pause(lp, false);
-        stream.on_data(lp, move |lp, bytes| this.feed(lp, bytes));
+        stream.on_protocol(lp, move |lp, bytes| this.feed(lp, bytes));
         stream.on_end(lp, move |lp| this.reach_eof(lp));
         stream.on_drain(lp, move |lp| this.make_room(lp));
-        stream.on_close(lp, move |lp, _| scope.end(lp));
+        stream.on_close(lp, move |lp, _| scope.finish(lp));
         scope.on_shutdown(lp, move |lp| this.begin_draining(lp));
         this.settle(lp, Halt::NeedsInput);
     }
@@ -127,8 +127,10 @@ impl Connection {
         lp.object_mut(self.id)
     }
 
-    /// Uses what was left over and then `fresh`, and keeps what it cannot use.
+    /// Uses what was left over and then `fresh`, and keeps what it cannot use. No callback is on the
+    /// stack, so each handler is one of its own.
     fn feed(self, lp: &mut Loop, fresh: &[u8]) {
+        lp.reactor.gather(true);
         let Some(record) = self.record(lp) else { return };
         record.is_feeding = true;
         let mut unread = mem::take(&mut record.unread);
@@ -367,27 +369,27 @@ impl Connection {
         // It may have half-closed or gone, and nothing but a write would tell which.
         let (stream, limit) = (record.stream, record.server.stall_timeout);
         stream.set_timeout(lp, StreamTimeout::Idle, limit);
-        self.feed(lp, &[]);
+        lp.queue_pending(self.id);
     }
 
     fn make_room(self, lp: &mut Loop) {
         if let Some(body) = self.record(lp).and_then(|it| it.exchange.as_ref()?.streamed_reply()) {
             body.wake(lp);
         }
-        self.feed(lp, &[]);
+        lp.queue_pending(self.id);
     }
 
     fn begin_draining(self, lp: &mut Loop) {
         let Some(record) = self.record(lp) else { return };
         record.is_draining = true;
         record.waiting.take_if(|(wait, _)| *wait == Wait::Request);
-        self.feed(lp, &[]);
+        lp.queue_pending(self.id);
     }
 
     /// Closes the stream, which sends what is queued first.
     pub(super) fn close(self, lp: &mut Loop) {
         if let Some(&mut Record { scope, .. }) = self.record(lp) {
-            scope.end(lp);
+            scope.finish(lp);
             self.dismantle(lp);
         }
     }

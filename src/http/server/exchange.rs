@@ -184,7 +184,7 @@ impl Connection {
         let (keeps_alive, is_feeding) = (record.terms.keeps_alive, record.is_feeding);
         self.limit_leftover_body(lp);
         lp.free(id);
-        scope.end(lp);
+        scope.finish(lp);
         if !keeps_alive {
             self.close(lp);
         } else if !is_feeding {
@@ -247,7 +247,7 @@ impl Connection {
         let (stream, early) = (record.stream, mem::take(&mut record.unread));
         // `on_close` is the handler's from here on.
         let parent = record.scope;
-        parent.enter(lp, |lp| stream.when_closed(lp, move |lp| parent.end(lp)));
+        parent.enter(lp, |lp| stream.when_closed(lp, move |lp| parent.finish(lp)));
         stream.set_timeout(lp, StreamTimeout::Idle, None);
         lp.free(id);
         lp.free(self.id);

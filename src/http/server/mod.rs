@@ -31,7 +31,7 @@ enum Handler {
 
 /// A handler and its limits, ready to [`bind`](Self::bind).
 ///
-/// Each request runs in a [`Scope`] of its own, which ends when its reply is fully queued. If the
+/// Each request runs in a [`Scope`] of its own, which finishes when its reply is fully queued. If the
 /// scope fails or the [`Responder`] is dropped, the client gets a 500, or a reset if the reply has
 /// begun. On a [drain](Scope::drain), idle connections close and busy ones finish.
 ///
@@ -205,7 +205,7 @@ impl Server {
             acceptor.accept(lp, conn, move |lp, secured| match secured {
                 Ok(conn) => Connection::start(lp, self, conn),
                 // Like a malformed request, a failed handshake is the client's affair.
-                Err(_) => lp.scope().end(lp),
+                Err(_) => lp.scope().finish(lp),
             });
             return;
         }

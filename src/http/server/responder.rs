@@ -8,7 +8,7 @@ use super::exchange::OnUpgrade;
 use super::reply::Head;
 use crate::http::payload::Content;
 use crate::http::{Body, BodyWriter, Payload, Response, StatusCode};
-use crate::runtime::{Dropped, Id, Kind, Loop, Outcome, Role};
+use crate::runtime::{Id, Kind, Loop, Notice, Notices, Outcome, Role};
 use crate::stream::Stream;
 
 static UPGRADE: Kind = Kind::new("http upgrade", Role::Waiter);
@@ -43,12 +43,12 @@ static UPGRADE: Kind = Kind::new("http upgrade", Role::Waiter);
 pub struct Responder {
     /// `None` once it has been used.
     exchange: Option<Id>,
-    dropped: Dropped,
+    notices: Notices,
 }
 
 impl Responder {
     pub(super) fn new(lp: &Loop, exchange: Id) -> Self {
-        Self { exchange: Some(exchange), dropped: lp.dropped.clone() }
+        Self { exchange: Some(exchange), notices: lp.reactor.notices().clone() }
     }
 
     /// Answers with `response`. A streamed [`Body`] moves to the request's scope and is sent at
@@ -125,7 +125,7 @@ fn head_of<B>(response: &Response<B>) -> Head<'_> {
 impl Drop for Responder {
     fn drop(&mut self) {
         if let Some(exchange) = self.exchange {
-            self.dropped.push(exchange);
+            self.notices.post(exchange, Notice::Dropped);
         }
     }
 }

@@ -29,7 +29,7 @@ impl UdpSocket {
     }
 
     pub(super) fn deliver_error(self, lp: &mut Loop) {
-        let (Some(scope), Some(site)) = (lp.owner_of(self.id), lp.site_of(self.id)) else { return };
+        let Some(site) = lp.site_of(self.id) else { return };
         let Some(socket) = self.get_mut(lp) else { return };
         let Some((error, count)) = socket.errors.pop_front() else { return };
         let error = if count > 1 { error.detail(format_args!("{count} times")) } else { error };
@@ -41,7 +41,7 @@ impl UdpSocket {
             return lp.report(site, error);
         }
         lp.invoke_handler(
-            scope,
+            self.id,
             |lp| self.get_mut(lp).map(|socket| &mut socket.on_error),
             |lp, on_error| on_error(lp, error),
         );

@@ -32,7 +32,9 @@ impl UdpSocket {
 
     pub(super) fn receive(self, lp: &mut Loop, buffer: &mut [u8]) {
         for _ in 0..DATAGRAMS_PER_TURN {
-            let Some(scope) = lp.owner_of(self.id).filter(|_| !lp.is_leaving()) else { return };
+            if lp.is_leaving() {
+                return;
+            }
             let Some(socket) = self.get_mut(lp).filter(|socket| socket.is_receiving()) else {
                 return;
             };
@@ -40,7 +42,7 @@ impl UdpSocket {
             let room = buffer.len().min(socket.options.max_datagram);
             match os.receive(&mut buffer[..room]) {
                 Ok(sys::Received { length, from, truncated }) => lp.invoke_handler(
-                    scope,
+                    self.id,
                     |lp| self.get_mut(lp).map(|socket| &mut socket.on_datagram),
                     |lp, on_datagram| {
                         on_datagram(lp, Datagram { bytes: &buffer[..length], from, truncated })

@@ -33,7 +33,7 @@ static BREAKER: Kind = Kind {
         lp.retire(id);
     },
     describe: BreakerGuard::tell_name,
-    ..Kind::new(GuardKind::Breaker.name(), Role::Plain)
+    ..Kind::new(GuardKind::Breaker.name(), Role::Service)
 };
 
 /// Stops calling a dependency that keeps failing, and tries it again after a wait.

@@ -157,12 +157,14 @@ fn a_reply_is_awaited_only_up_to_its_limit() {
 }
 
 #[test]
-fn a_limit_on_the_session_is_not_awaited_as_a_reply() {
-    for (delay, is_referenced) in [(secs(600), true), (secs(1), false)] {
+fn a_late_or_unreferenced_timeout_is_not_awaited_as_a_reply() {
+    for (delay, is_referenced) in [(secs(31), true), (secs(1), false)] {
         let lp = &mut virtual_loop();
         let (client, server) = unix_ends(lp);
         server.on_data(lp, move |lp, _| {
-            let limit = lp.set_timeout(delay, |_| panic!("the client has left"));
+            let limit = lp.set_timeout(delay, move |lp| {
+                assert!(is_referenced && server.is_closed(lp), "the client has left");
+            });
             if !is_referenced {
                 limit.unref(lp);
             }

@@ -1,0 +1,240 @@
+//! Stored callbacks, and ways to combine them.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::panic::Location;
+use std::rc::Rc;
+
+use crate::data::contained::Contained;
+use crate::runtime::{Id, Kind, Loop, Manner, Notice, Notices, Outcome, Request, Role};
+
+static CALLBACK: Kind = Kind::new("callback", Role::Waiter);
+
+/// A stored one-shot callback that runs in the scope where it was made, whoever calls it.
+///
+/// A library keeps these for its waiters. It never runs if it is dropped, or if its scope is
+/// ended, cancelled or has exited before it is called. It does not keep the loop alive, nor a
+/// scope that has finished.
+///
+/// ```
+/// use phaseloop::{Callback, Loop};
+///
+/// let lp = &mut Loop::new()?;
+/// let parts = Callback::join(lp, 3, |_, squares| assert_eq!(squares, [0, 1, 4]));
+/// for (n, part) in parts.into_iter().enumerate().rev() {
+///     lp.set_immediate(move |lp| part.call(lp, n * n));
+/// }
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[must_use = "a callback that is dropped never runs"]
+pub struct Callback<T> {
+    request: Option<Request<Parcel<T>>>,
+    notices: Notices,
+    group: Option<Rc<Group>>,
+}
+
+/// A value on its way to a callback.
+struct Parcel<T> {
+    value: Option<Contained<T>>,
+    /// Takes the value if the parcel is dropped unopened, and otherwise nothing.
+    undelivered: Option<Box<dyn FnOnce(Option<Contained<T>>)>>,
+}
+
+impl<T> Parcel<T> {
+    fn open(mut self) -> T {
+        self.value.take().expect("only this empties it").into_inner()
+    }
+}
+
+impl<T> Drop for Parcel<T> {
+    fn drop(&mut self) {
+        self.undelivered.take().into_iter().for_each(|give_back| give_back(self.value.take()));
+    }
+}
+
+/// It closes when its parcel has gone, and then queues what it holds.
+static RETURN: Kind = Kind { close: give_back, ..Kind::new("returned value", Role::Internal) };
+
+type Return = Option<Box<dyn FnOnce(&mut Loop, Id)>>;
+
+fn give_back(lp: &mut Loop, id: Id, _: Manner) {
+    lp.object_mut::<Return>(id).and_then(Option::take).into_iter().for_each(|queue| queue(lp, id));
+    lp.retire(id);
+}
+
+/// The callbacks of one join or race, which all stop waiting when its outcome is known.
+struct Group {
+    decided_by: Decision,
+    is_decided: Cell<bool>,
+    members: Vec<Id>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Decision {
+    FirstCall,
+    FirstDrop,
+}
+
+impl<T: 'static> Callback<T> {
+    /// Stores `callback` in the current scope.
+    #[track_caller]
+    pub fn new<R: Outcome>(
+        lp: &mut Loop,
+        callback: impl FnOnce(&mut Loop, T) -> R + 'static,
+    ) -> Self {
+        Self::of_parcel(lp, |lp, parcel| callback(lp, parcel.open()))
+    }
+
+    #[track_caller]
+    fn of_parcel<R: Outcome>(
+        lp: &mut Loop,
+        call: impl FnOnce(&mut Loop, Parcel<T>) -> R + 'static,
+    ) -> Self {
+        let request = Some(Request::new(lp, &CALLBACK, call));
+        Self { request, notices: lp.reactor.notices().clone(), group: None }
+    }
+
+    /// Queues it for the pending phase, with `value`.
+    pub fn call(self, lp: &mut Loop, value: T) {
+        self.send(lp, Parcel { value: Some(Contained::new(value)), undelivered: None });
+    }
+
+    /// Like [`call`](Self::call), but if the callback never gets `value`, `otherwise` does, in the
+    /// [shared](Loop::shared) scope. So a pool keeps a connection whose borrower is cancelled
+    /// between this call and its turn.
+    #[track_caller]
+    pub fn call_or_else<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        value: T,
+        otherwise: impl FnOnce(&mut Loop, T) -> R + 'static,
+    ) {
+        let (site, returned) = (Location::caller(), Rc::new(Cell::new(None)));
+        let (slot, notices) = (Rc::clone(&returned), self.notices.clone());
+        let queue: Return = Some(Box::new(move |lp, id| {
+            if let Some(value) = returned.take() {
+                lp.queue_for_owner(id, site, |lp| otherwise(lp, Contained::into_inner(value)));
+            }
+        }));
+        let id = lp.shared(|lp| lp.insert(&RETURN, site, queue));
+        let undelivered = move |value| {
+            slot.set(value);
+            notices.post(id, Notice::Dropped);
+        };
+        self.send(
+            lp,
+            Parcel { value: Some(Contained::new(value)), undelivered: Some(Box::new(undelivered)) },
+        );
+    }
+
+    fn send(mut self, lp: &mut Loop, parcel: Parcel<T>) {
+        if self.is_wanted(lp)
+            && let Some(request) = self.request.take()
+        {
+            request.answer_later(lp, parcel);
+            self.decide(Decision::FirstCall);
+        }
+    }
+
+    /// Whether someone still waits for it. A queue of waiters skips those that have left.
+    ///
+    /// It is false once its scope has finished, though a call then still runs it, for as long as
+    /// other work keeps that scope alive.
+    pub fn is_waiting(&self, lp: &Loop) -> bool {
+        let scope = self.request.as_ref().and_then(|request| lp.owner_of(request.id()));
+        self.is_wanted(lp) && scope.is_some_and(|scope| scope.is_open(lp))
+    }
+
+    fn is_wanted(&self, lp: &Loop) -> bool {
+        self.request.as_ref().is_some_and(|request| request.is_waiting(lp))
+            && !self.group.as_ref().is_some_and(|group| group.is_decided.get())
+    }
+
+    /// Makes `count` callbacks. When all have been called, `callback` gets their values, in the
+    /// order of the list. If one is dropped, it never runs, and the others stop
+    /// [waiting](Self::is_waiting).
+    #[track_caller]
+    #[must_use = "`callback` runs only when all of these have been called"]
+    pub fn join<R: Outcome>(
+        lp: &mut Loop,
+        count: usize,
+        callback: impl FnOnce(&mut Loop, Vec<T>) -> R + 'static,
+    ) -> Vec<Self> {
+        if count == 0 {
+            Callback::new(lp, callback).call(lp, Vec::new());
+            return Vec::new();
+        }
+        let gathered = Rc::new(RefCell::new((Vec::with_capacity(count), Some(callback))));
+        let mut parts = Vec::with_capacity(count);
+        for position in 0..count {
+            let gathered = Rc::clone(&gathered);
+            parts.push(Self::of_parcel(lp, move |lp, value| {
+                let (values, callback) = &mut *gathered.borrow_mut();
+                values.push((position, value));
+                let Some(callback) = callback.take_if(|_| values.len() == count) else {
+                    return Ok(());
+                };
+                values.sort_unstable_by_key(|(position, _)| *position);
+                callback(lp, values.drain(..).map(|(_, value)| value.open()).collect())
+                    .into_result()
+            }));
+        }
+        Self::grouped(parts, Decision::FirstDrop)
+    }
+
+    /// Makes `count` callbacks. `callback` gets the value of the first to be called, and the
+    /// others stop [waiting](Self::is_waiting).
+    #[track_caller]
+    #[must_use = "`callback` runs only when one of these has been called"]
+    pub fn race<R: Outcome>(
+        lp: &mut Loop,
+        count: usize,
+        callback: impl FnOnce(&mut Loop, T) -> R + 'static,
+    ) -> Vec<Self> {
+        let callback = Rc::new(Cell::new(Some(callback)));
+        let mut runners = Vec::with_capacity(count);
+        for _ in 0..count {
+            let callback = Rc::clone(&callback);
+            runners.push(Self::new(lp, move |lp, value| {
+                callback.take().map_or(Ok(()), |callback| callback(lp, value).into_result())
+            }));
+        }
+        Self::grouped(runners, Decision::FirstCall)
+    }
+
+    fn grouped(mut callbacks: Vec<Self>, decided_by: Decision) -> Vec<Self> {
+        let members =
+            callbacks.iter().filter_map(|each| Some(each.request.as_ref()?.id())).collect();
+        let group = Rc::new(Group { decided_by, is_decided: Cell::new(false), members });
+        for callback in &mut callbacks {
+            callback.group = Some(Rc::clone(&group));
+        }
+        callbacks
+    }
+}
+
+impl<T> Callback<T> {
+    fn decide(&self, decision: Decision) {
+        if let Some(group) = self.group.as_ref().filter(|group| group.decided_by == decision)
+            && !group.is_decided.replace(true)
+        {
+            group.members.iter().for_each(|&id| self.notices.post(id, Notice::Dropped));
+        }
+    }
+}
+
+impl<T> Drop for Callback<T> {
+    fn drop(&mut self) {
+        if let Some(request) = &self.request {
+            self.notices.post(request.id(), Notice::Dropped);
+            self.decide(Decision::FirstDrop);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Callback<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Callback").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,17 @@
+//! The handle types that need nothing but the runtime.
+
+mod callback;
+mod channel;
+mod fd_watcher;
+mod remote;
+mod state;
+mod timer;
+mod watcher;
+
+pub use callback::Callback;
+pub use channel::{Channel, SendError, Sender};
+pub use fd_watcher::{Direction, FdWatcher};
+pub use remote::Remote;
+pub use state::State;
+pub use timer::{Repeat, Timeout, Timer};
+pub use watcher::{Check, Idle, Prepare};

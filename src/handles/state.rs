@@ -1,0 +1,133 @@
+//! Values that callbacks share.
+
+use std::marker::PhantomData;
+use std::mem;
+use std::ops::{Index, IndexMut};
+use std::panic::Location;
+
+use crate::runtime::{Id, Kind, Loop, Object, Role, generic_handle_traits, handle_verbs};
+
+static STATE: Kind = Kind::new("state", Role::State);
+
+/// A value that lives in the loop, so that any number of callbacks can share it.
+///
+/// It is dropped when its scope has exited, or when it is closed. It never keeps the loop alive.
+/// One that clients share belongs in the root scope or the [shared](Loop::shared) one.
+///
+/// ```
+/// use phaseloop::{Loop, State};
+///
+/// let lp = &mut Loop::new()?;
+/// let hits = State::new(lp, 0);
+/// lp.set_immediate(move |lp| lp[hits] += 1);
+/// lp.set_immediate(move |lp| lp[hits] += 1);
+/// lp.run()?;
+/// assert_eq!(lp[hits], 2);
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+pub struct State<T> {
+    id: Id,
+    value: PhantomData<fn() -> T>,
+}
+
+generic_handle_traits!(State);
+handle_verbs!(State<T>);
+
+/// Returns a value to its slot, even on unwinding.
+struct Loan<'a> {
+    lp: &'a mut Loop,
+    id: Id,
+    object: Object<Loop>,
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        if let Some(entry) = self.lp.registry.get_mut(self.id) {
+            mem::swap(&mut entry.object, &mut self.object);
+        }
+    }
+}
+
+impl<T: 'static> State<T> {
+    /// Puts `value` in the current scope.
+    #[track_caller]
+    pub fn new(lp: &mut Loop, value: T) -> Self {
+        let id = lp.insert(&STATE, Location::caller(), value);
+        lp.admit(id);
+        Self { id, value: PhantomData }
+    }
+
+    /// The value, unless it is gone or lent to [`with`](Self::with).
+    #[inline]
+    pub fn get(self, lp: &Loop) -> Option<&T> {
+        lp.object(self.id)
+    }
+
+    /// The value, unless it is gone or lent to [`with`](Self::with).
+    #[inline]
+    pub fn get_mut(self, lp: &mut Loop) -> Option<&mut T> {
+        lp.object_mut(self.id)
+    }
+
+    /// Takes the value out and closes the handle.
+    pub fn take(self, lp: &mut Loop) -> Option<T> {
+        let Object::Boxed(value) = self.lift(lp)? else { return None };
+        self.close(lp);
+        value.downcast().ok().map(|value| *value)
+    }
+
+    /// Lends the value and the loop together.
+    ///
+    /// # Panics
+    /// If the value is gone, or this is inside its own `with`.
+    #[track_caller]
+    pub fn with<U>(self, lp: &mut Loop, body: impl FnOnce(&mut Loop, &mut T) -> U) -> U {
+        let Some(object) = self.lift(lp) else { self.missing(lp) };
+        let mut loan = Loan { lp, id: self.id, object };
+        let Object::Boxed(value) = &mut loan.object else { self.missing(loan.lp) };
+        let Some(value) = value.downcast_mut() else { self.missing(loan.lp) };
+        body(loan.lp, value)
+    }
+
+    fn lift(self, lp: &mut Loop) -> Option<Object<Loop>> {
+        self.get(lp)?;
+        lp.registry.get_mut(self.id).map(|entry| mem::replace(&mut entry.object, Object::Empty))
+    }
+
+    #[cold]
+    #[track_caller]
+    fn missing(self, lp: &Loop) -> ! {
+        let name = std::any::type_name::<T>();
+        let Some(site) = lp.registry.birthplace(self.id) else {
+            panic!("State<{name}> is gone: it is another loop's");
+        };
+        assert!(!lp.is_open(self.id), "State<{name}> was used inside its own `with`");
+        panic!(
+            "State<{name}> is gone: it was made at {site}, and was closed or taken, or its scope \
+             exited. To use it for every client, make it in `lp.shared` or `lp.local`"
+        );
+    }
+}
+
+/// Panics if the value is gone, or lent to [`State::with`].
+impl<T: 'static> Index<State<T>> for Loop {
+    type Output = T;
+
+    #[inline]
+    #[track_caller]
+    fn index(&self, state: State<T>) -> &T {
+        let Some(value) = state.get(self) else { state.missing(self) };
+        value
+    }
+}
+
+impl<T: 'static> IndexMut<State<T>> for Loop {
+    #[inline]
+    #[track_caller]
+    fn index_mut(&mut self, state: State<T>) -> &mut T {
+        if state.get(self).is_none() {
+            state.missing(self);
+        }
+        state.get_mut(self).expect("it was there just now")
+    }
+}

@@ -1,0 +1,172 @@
+//! The owner of what is running: the current scope, the depth, the faults and the onlookers.
+
+mod observer;
+
+use std::collections::VecDeque;
+use std::mem;
+
+pub(crate) use observer::{Admission, Mark, Observer, Served, Trigger};
+
+use super::id::{Id, Scope, ScopeKey};
+use super::job::Ticket;
+use crate::chain::Chain;
+use crate::data::contained::Payload;
+use crate::error::Error;
+use crate::failure::Failure;
+
+/// Aligned, so that entering or leaving a callback is one store.
+#[derive(Clone, Copy)]
+#[repr(align(8))]
+pub(super) struct Frame {
+    pub(super) scope: ScopeKey,
+    /// How much of the user's code is on the stack. Outside a run, the set-up code counts.
+    pub(super) depth: u32,
+}
+
+impl Frame {
+    /// The loop's own code, between two callbacks.
+    pub(super) const LOOP: Self = Self { scope: ScopeKey::ROOT, depth: 0 };
+}
+
+pub(super) enum Cause {
+    Returned,
+    Panicked(Payload),
+    /// The loop itself found the fault.
+    Raised(Error),
+}
+
+/// What a fault costs.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cost {
+    Nothing,
+    Handle(Id),
+    Scope(Scope),
+}
+
+pub(super) struct Fault {
+    pub(super) cost: Cost,
+    pub(super) failure: Failure,
+    pub(super) cause: Cause,
+}
+
+/// What is on its way out of `run`.
+pub(super) enum Leave {
+    Error(Error),
+    /// Only a simulation reads the chain, which unwinding would lose.
+    Panic(Payload, #[cfg_attr(not(feature = "sim"), expect(dead_code))] Option<Chain>),
+}
+
+type Slot<T> = Option<Box<T>>;
+
+pub(super) struct Dispatch<L> {
+    frame: Frame,
+    /// Faults wait here until no callback is on the stack.
+    faults: VecDeque<Fault>,
+    leaving: Option<Leave>,
+    observer: Slot<dyn Observer<L>>,
+    admission: Slot<dyn Admission<L>>,
+    /// Whether there is either, so that each place that would tell them costs one branch.
+    is_observed: bool,
+    /// Stored whether or not anyone looks, which is cheaper than asking.
+    served: Option<Served>,
+    /// It goes on across observers, so that none takes an earlier one's ticket for its own.
+    last_ticket: Ticket,
+}
+
+impl<L> Dispatch<L> {
+    pub(super) fn new() -> Self {
+        Self {
+            frame: Frame { scope: ScopeKey::ROOT, depth: 1 },
+            faults: VecDeque::new(),
+            leaving: None,
+            observer: None,
+            admission: None,
+            is_observed: false,
+            served: None,
+            last_ticket: Ticket::MAX,
+        }
+    }
+
+    #[inline]
+    pub(super) fn frame(&self) -> Frame {
+        self.frame
+    }
+
+    /// Gives the frame to go back to.
+    #[inline]
+    pub(super) fn switch(&mut self, frame: Frame) -> Frame {
+        mem::replace(&mut self.frame, frame)
+    }
+
+    pub(super) fn add_fault(&mut self, fault: Fault) {
+        self.faults.push_back(fault);
+    }
+
+    pub(super) fn last_cost(&self) -> Option<Cost> {
+        self.faults.back().map(|fault| fault.cost)
+    }
+
+    #[inline]
+    pub(super) fn has_faults(&self) -> bool {
+        !self.faults.is_empty()
+    }
+
+    /// The rest wait for the next run if one has made this run end.
+    #[inline]
+    pub(super) fn next_fault(&mut self) -> Option<Fault> {
+        if self.is_leaving() { None } else { self.faults.pop_front() }
+    }
+
+    pub(super) fn leave(&mut self, leave: Leave) {
+        self.leaving = Some(leave);
+    }
+
+    #[inline]
+    pub(super) fn is_leaving(&self) -> bool {
+        self.leaving.is_some()
+    }
+
+    pub(super) fn take_leave(&mut self) -> Option<Leave> {
+        self.leaving.take()
+    }
+
+    #[inline]
+    pub(super) fn is_observed(&self) -> bool {
+        self.is_observed
+    }
+
+    pub(super) fn observer(&self) -> Option<&dyn Observer<L>> {
+        self.observer.as_deref()
+    }
+
+    pub(super) fn admission(&self) -> Option<&dyn Admission<L>> {
+        self.admission.as_deref()
+    }
+
+    pub(super) fn replace_observer(&mut self, new: Slot<dyn Observer<L>>) -> Slot<dyn Observer<L>> {
+        self.is_observed = new.is_some() || self.admission.is_some();
+        mem::replace(&mut self.observer, new)
+    }
+
+    pub(super) fn replace_admission(
+        &mut self,
+        new: Slot<dyn Admission<L>>,
+    ) -> Slot<dyn Admission<L>> {
+        self.is_observed = new.is_some() || self.observer.is_some();
+        mem::replace(&mut self.admission, new)
+    }
+
+    pub(super) fn served(&self) -> Option<Served> {
+        self.served
+    }
+
+    #[inline]
+    pub(super) fn serve(&mut self, served: Option<Served>) {
+        self.served = served;
+    }
+
+    pub(super) fn next_ticket(&mut self) -> Ticket {
+        self.last_ticket = self.last_ticket.checked_add(1).unwrap_or(Ticket::MIN);
+        self.last_ticket
+    }
+}

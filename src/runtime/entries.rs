@@ -1,0 +1,293 @@
+//! What a handle type asks of the loop: to make its entry, reach it, wait for it and close it.
+
+use std::any::Any;
+use std::mem;
+use std::net::SocketAddr;
+
+use super::event_loop::{Kind, Loop};
+use super::id::{Id, Scope, ScopeKey, Serial};
+use super::queues::{Waiting, Watch};
+use super::reactor::Port;
+use super::registry::{Activity, Entry, Hook, Life, Manner, Object, Role};
+use crate::failure::Site;
+use crate::sys::{Clock, Ready, Token};
+use crate::time::Instant;
+
+/// All that a handle's driver needs between two callbacks, from one lookup.
+pub(crate) struct Parts<'a, T> {
+    pub(crate) object: &'a mut T,
+    pub(crate) port: Port<'a>,
+    pub(crate) owner: ScopeKey,
+    pub(crate) activity: Activity,
+    pub(crate) clock: &'a Clock,
+}
+
+impl Kind {
+    pub(crate) const fn new(name: &'static str, role: Role) -> Self {
+        let nothing: Hook<Loop> = |_, _| {};
+        Self {
+            name,
+            role,
+            close: |lp, id, _| lp.retire(id),
+            flush: nothing,
+            ready: nothing,
+            pending: nothing,
+            alarm: nothing,
+            drain: nothing,
+            finalize: None,
+            release: nothing,
+            describe: |_, _, _| {},
+            peer: |_, _| None,
+        }
+    }
+}
+
+impl Loop {
+    #[inline]
+    pub(crate) fn current(&self) -> ScopeKey {
+        self.dispatch.frame().scope
+    }
+
+    /// Puts an idle handle in the current scope. Set it up, then call [`Self::admit`].
+    pub(crate) fn insert(&mut self, kind: &'static Kind, site: Site, object: impl Any) -> Id {
+        self.insert_object(kind, site, self.current(), Object::Boxed(Box::new(object)))
+    }
+
+    /// Like [`Self::insert`], for an object that knows its own id.
+    pub(crate) fn insert_with<T: Any>(
+        &mut self,
+        kind: &'static Kind,
+        site: Site,
+        object: impl FnOnce(&mut Self, Id) -> T,
+    ) -> Id {
+        let id = self.insert_object(kind, site, self.current(), Object::Empty);
+        let object = Object::Boxed(Box::new(object(self, id)));
+        if let Some(entry) = self.registry.get_mut(id) {
+            entry.object = object;
+        }
+        id
+    }
+
+    #[inline]
+    pub(crate) fn insert_object(
+        &mut self,
+        kind: &'static Kind,
+        site: Site,
+        owner: ScopeKey,
+        object: Object<Self>,
+    ) -> Id {
+        let id = self.registry.insert(kind, site, self.now(), owner, object);
+        self.observe(move |observer, lp| observer.entry_made(lp, id));
+        id
+    }
+
+    /// Closes a new handle at once if its scope, or the table, takes no more.
+    #[inline]
+    pub(crate) fn admit(&mut self, id: Id) {
+        let Some(entry) = self.registry.get(id) else { return };
+        if self.registry.len() > self.config.queue_limit {
+            // The owner, since a connection is accepted while the root is the current scope.
+            self.overflow(entry.owner(), entry.site, "handle table");
+            self.close_handle(id, Manner::Abort);
+        } else if self.registry.scopes[entry.owner()].is_winding_down() {
+            self.follow_owner(id);
+        }
+    }
+
+    /// Does to a newcomer what has been done to the rest of its scope.
+    fn follow_owner(&mut self, id: Id) {
+        let Some(entry) = self.registry.get(id) else { return };
+        match self.registry.fate(entry) {
+            Some(manner) => self.close_handle(id, manner),
+            None if self.registry.scopes[entry.owner()].is_draining() => {
+                (entry.kind.drain)(self, id)
+            }
+            None => {}
+        }
+    }
+
+    pub(crate) fn move_handle(&mut self, id: Id, scope: Scope) {
+        if let Some(target) = self.registry.scopes.find(scope) {
+            self.registry.move_to(id, target);
+            self.follow_owner(id);
+        }
+    }
+
+    /// An abort cuts a graceful close short; otherwise only the first call counts.
+    #[inline]
+    pub(crate) fn close_handle(&mut self, id: Id, manner: Manner) {
+        let Some(entry) = self.registry.get_mut(id) else { return };
+        if let (Life::Open, _) | (Life::Closing, Manner::Abort) = (entry.life, manner) {
+            entry.life = Life::Closing;
+            (entry.kind.close)(self, id, manner);
+        }
+    }
+
+    /// Ends a handle's work. Only its part in the close phase is left.
+    #[inline]
+    pub(crate) fn retire(&mut self, id: Id) {
+        let Some(entry) = self.registry.get_mut(id) else { return };
+        if entry.kind.finalize.is_none() && !entry.has_close_callbacks {
+            self.free(id);
+        } else if mem::replace(&mut entry.life, Life::Retired) != Life::Retired {
+            self.reactor.port(id, &mut entry.source).set_interest(Ready::NONE);
+            self.registry.set_activity(id, Activity::Idle);
+            self.time.forget(id.slot);
+            self.queues.push_closing(Waiting::Handle(id));
+        }
+    }
+
+    /// Removes an entry, without its close callbacks, and hands over what is left of it.
+    #[inline]
+    pub(crate) fn remove(&mut self, id: Id) -> Option<Entry<Self>> {
+        let entry = self.registry.remove(id)?;
+        self.time.forget(id.slot);
+        Some(entry)
+    }
+
+    /// Removes an entry and drops its object.
+    #[inline]
+    pub(crate) fn free(&mut self, id: Id) {
+        if let Some(entry) = self.remove(id) {
+            self.dispose(entry.owner(), entry.site, entry.object);
+        }
+    }
+
+    /// Drops a value of the user's. If that panics, the owner of `id` fails.
+    pub(crate) fn discard<T>(&mut self, id: Id, site: Site, value: T) {
+        self.dispose(self.registry.get(id).map_or(self.current(), Entry::owner), site, value);
+    }
+
+    /// Drops something of the user's that was taken out of a handle.
+    pub(crate) fn dispose_for<T>(&mut self, id: Id, value: T) {
+        if let Some(site) = self.site_of(id) {
+            self.discard(id, site, value);
+        }
+    }
+
+    /// Calls the handle's [`Kind::release`], if it is still there.
+    pub(crate) fn release(&mut self, id: Id) {
+        if let Some(entry) = self.registry.get(id) {
+            (entry.kind.release)(self, id);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn object<T: Any>(&self, id: Id) -> Option<&T> {
+        let Object::Boxed(object) = &self.registry.get(id)?.object else { return None };
+        object.downcast_ref()
+    }
+
+    #[inline]
+    pub(crate) fn object_mut<T: Any>(&mut self, id: Id) -> Option<&mut T> {
+        self.registry.get_mut(id)?.object.downcast()
+    }
+
+    #[inline(always)]
+    pub(crate) fn parts<T: Any>(&mut self, id: Id) -> Option<Parts<'_, T>> {
+        let (entry, clock) = (self.registry.get_mut(id)?, self.time.clock());
+        let (owner, activity) = (entry.owner(), entry.activity());
+        let port = self.reactor.port(id, &mut entry.source);
+        Some(Parts { object: entry.object.downcast()?, port, owner, activity, clock })
+    }
+
+    /// The objects of one type, of every handle that is open.
+    pub(crate) fn objects<T: Any>(&self) -> impl Iterator<Item = &T> {
+        self.registry.iter().filter(|(_, it)| it.is_open()).filter_map(|(id, _)| self.object(id))
+    }
+
+    /// Whether the handle exists and has not begun to close.
+    #[inline]
+    pub(crate) fn is_open(&self, id: Id) -> bool {
+        self.registry.get(id).is_some_and(Entry::is_open)
+    }
+
+    pub(crate) fn is_active(&self, id: Id) -> bool {
+        self.registry.get(id).is_some_and(Entry::is_active)
+            || self.time.timer_deadline(id).is_some()
+    }
+
+    #[inline]
+    pub(crate) fn owner_of(&self, id: Id) -> Option<Scope> {
+        self.registry.get(id).map(|entry| self.registry.scopes.handle(entry.owner()))
+    }
+
+    pub(crate) fn site_of(&self, id: Id) -> Option<Site> {
+        self.registry.get(id).map(|entry| entry.site)
+    }
+
+    #[inline]
+    pub(crate) fn peer_of(&self, id: Id) -> Option<SocketAddr> {
+        (self.registry.get(id)?.kind.peer)(self, id)
+    }
+
+    #[inline]
+    pub(crate) fn set_activity(&mut self, id: Id, activity: Activity) {
+        self.registry.set_activity(id, activity);
+    }
+
+    /// In a scope that has finished, a timeout that is unreferenced closes.
+    pub(crate) fn set_referenced(&mut self, id: Id, referenced: bool) {
+        self.registry.set_referenced(id, referenced);
+        if self.time.has_claim(id) {
+            self.time.claim(id, referenced);
+        }
+        if self.registry.get(id).is_some_and(|entry| entry.kind.role == Role::Timeout) {
+            self.follow_owner(id);
+        }
+    }
+
+    /// Calls the handle's [`Kind::alarm`] after a poll that began at `at` or later.
+    /// This replaces its earlier alarm, and [`Instant::NEVER`] clears it.
+    #[inline]
+    pub(crate) fn set_alarm(&mut self, id: Id, at: Instant) {
+        if self.registry.get(id).is_some_and(|entry| entry.life != Life::Retired) {
+            self.time.set_alarm(id.slot, at);
+        }
+    }
+
+    /// Calls the handle's [`Kind::pending`] in the next pending round.
+    #[inline]
+    pub(crate) fn queue_pending(&mut self, id: Id) {
+        if self.registry.get_mut(id).is_some_and(|it| !mem::replace(&mut it.is_pending, true)) {
+            self.queues.push_pending(Waiting::Handle(id));
+        }
+    }
+
+    /// Adds a watcher to its phase or, with `None`, takes out the one that `started` then.
+    pub(crate) fn set_watcher(&mut self, watch: Watch, started: Serial, id: Option<Id>) {
+        self.queues.set_watcher(watch, started, id);
+    }
+
+    pub(crate) fn token(id: Id) -> Token {
+        Token(id.slot)
+    }
+
+    /// The token for the events of the next handle to be inserted.
+    pub(crate) fn next_token(&self) -> Token {
+        Token(self.registry.next_slot())
+    }
+
+    #[inline]
+    pub(crate) fn port(&mut self, id: Id) -> Option<Port<'_>> {
+        let entry = self.registry.get_mut(id).filter(|entry| entry.life != Life::Retired)?;
+        Some(self.reactor.port(id, &mut entry.source))
+    }
+
+    #[inline]
+    pub(crate) fn mark_ready(&mut self, id: Id, ready: Ready) {
+        self.port(id).into_iter().for_each(|mut port| port.mark_ready(ready));
+    }
+
+    pub(crate) fn clear_ready(&mut self, id: Id, ready: Ready) {
+        self.port(id).into_iter().for_each(|mut port| port.clear_ready(ready));
+    }
+
+    pub(crate) fn set_interest(&mut self, id: Id, interest: Ready) {
+        self.port(id).into_iter().for_each(|mut port| port.set_interest(interest));
+    }
+
+    pub(crate) fn queue_flush(&mut self, id: Id) {
+        self.port(id).into_iter().for_each(|mut port| port.queue_flush());
+    }
+}

@@ -1,0 +1,215 @@
+//! The loop: the owners of its state, side by side. The files above this one combine them.
+
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::panic::{self, AssertUnwindSafe, Location};
+use std::time::Duration;
+use std::{fmt, mem};
+
+use super::builder::LoopBuilder;
+use super::dispatch::Dispatch;
+use super::phase::Phase;
+use super::queues::Queues;
+use super::reactor::Reactor;
+use super::registry::{self, Registry, Stopping};
+use super::time::Time;
+use crate::data::contained::take_later_panics;
+use crate::error::{Error, ErrorKind};
+use crate::failure::{Failure, Site};
+use crate::report::{self, Severity};
+use crate::sys::{Clock, Driver, OsDriver};
+use crate::time::Instant;
+
+pub(crate) type Kind = registry::Kind<Loop>;
+
+/// The event loop. It owns every handle, and lends itself to every callback.
+///
+/// Dropping it closes its descriptors, runs no callbacks and waits for no thread. It cannot be
+/// used in a forked child; make a new one there.
+///
+/// ```
+/// use phaseloop::Loop;
+/// use std::time::Duration;
+///
+/// let lp = &mut Loop::new()?;
+/// lp.set_timeout(Duration::from_millis(1), |lp| {
+///     println!("a timer, in turn {}", lp.turn());
+///     lp.set_immediate(|_| println!("then an immediate"));
+/// });
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+pub struct Loop {
+    pub(crate) registry: Registry<Self>,
+    pub(crate) time: Time,
+    pub(crate) reactor: Reactor,
+    pub(super) queues: Queues<Self>,
+    pub(super) dispatch: Dispatch<Self>,
+    pub(super) config: LoopBuilder,
+    pub(super) progress: Progress,
+    pub(super) stopping: Option<Box<Stopping<Self>>>,
+    pub(super) locals: BTreeMap<TypeId, Box<dyn Any>>,
+    rng: fastrand::Rng,
+}
+
+/// Where the loop is in its run.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub(super) running: bool,
+    pub(super) stop_requested: bool,
+    pub(super) is_quiet_since_poll: bool,
+    pub(super) phase: Option<Phase>,
+    pub(super) turn: u64,
+    /// The end of a `run_for` on a virtual clock.
+    pub(super) virtual_end: Option<Instant>,
+    /// How much has been done since the loop could last wait, counted in microtasks.
+    pub(super) effort: usize,
+    /// Since when the tables have been far larger than what they hold.
+    pub(super) sparse_since: Option<Instant>,
+}
+
+impl LoopBuilder {
+    /// Makes the loop.
+    ///
+    /// # Errors
+    /// If a setting is out of range, or the system has no descriptors left for the poller.
+    #[track_caller]
+    pub fn build(self) -> Result<Loop, Error> {
+        let clock = if self.virtual_clock { Clock::new_virtual() } else { Clock::System };
+        let driver = OsDriver::new(clock.clone()).map_err(|e| Error::io("build", "loop", e))?;
+        self.build_on(clock, Box::new(driver))
+    }
+
+    #[track_caller]
+    pub(super) fn build_on(self, clock: Clock, driver: Box<dyn Driver>) -> Result<Loop, Error> {
+        let refuse = |reason| Error::new(ErrorKind::InvalidInput, "build", "loop").detail(reason);
+        self.check().map_err(refuse)?;
+        let seed = self.seed.or(self.virtual_clock.then_some(0));
+        Ok(Loop {
+            registry: Registry::new(Location::caller()),
+            time: Time::new(clock),
+            reactor: Reactor::new(driver),
+            queues: Queues::new(),
+            dispatch: Dispatch::new(),
+            config: self,
+            progress: Progress::default(),
+            stopping: None,
+            locals: BTreeMap::new(),
+            // std's hasher keys come from the system, so processes that start together still differ.
+            rng: fastrand::Rng::with_seed(seed.unwrap_or_else(|| RandomState::new().hash_one(()))),
+        })
+    }
+}
+
+impl Loop {
+    /// Makes a loop with the default settings.
+    ///
+    /// # Errors
+    /// If the system has no descriptors left for the poller.
+    #[track_caller]
+    pub fn new() -> Result<Self, Error> {
+        Self::builder().build()
+    }
+
+    /// Starts the settings for a loop.
+    pub fn builder() -> LoopBuilder {
+        LoopBuilder::default()
+    }
+
+    /// The loop's cached time, updated after each poll and before each timer phase.
+    #[inline]
+    pub fn now(&self) -> Instant {
+        self.time.now()
+    }
+
+    /// Reads the clock, and leaves the cached time alone.
+    #[inline]
+    pub fn read_clock(&self) -> Instant {
+        self.time.clock().now()
+    }
+
+    /// Brings the cached time up to date.
+    #[inline]
+    pub fn update_time(&mut self) {
+        self.time.update();
+    }
+
+    /// A number from 0 up to, but not including, 1. It is for jitter and sampling, not for
+    /// secrets, and a [seed](LoopBuilder::seed) makes the sequence repeat.
+    pub fn random(&mut self) -> f64 {
+        self.rng.f64()
+    }
+
+    /// Lets time pass as a slow callback does: nothing runs and the cached time stays.
+    ///
+    /// A virtual clock jumps. With the system's clock, the thread sleeps.
+    pub fn block_for(&mut self, duration: Duration) {
+        self.time.clock().sleep(duration);
+    }
+
+    /// The loop's one value of a type, in which a higher floor keeps what belongs to no handle.
+    pub(crate) fn singleton<T: Any + Default>(&mut self) -> &mut T {
+        let value = self.locals.entry(TypeId::of::<T>()).or_insert_with(|| Box::new(T::default()));
+        value.downcast_mut().expect("it is stored under its own type")
+    }
+
+    /// The phase that the loop is in, or `None` outside its turns.
+    pub fn phase(&self) -> Option<Phase> {
+        self.progress.phase
+    }
+
+    /// How many turns have begun. The timers that run on entry belong to no turn.
+    pub fn turn(&self) -> u64 {
+        self.progress.turn
+    }
+
+    /// Makes the run end with the current turn. Outside a run, it makes the next one return at once.
+    pub fn stop(&mut self) {
+        self.progress.stop_requested = true;
+    }
+
+    /// How many scopes exist besides the root and the [shared](Self::shared) one.
+    pub fn scope_count(&self) -> usize {
+        self.registry.scopes.len()
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.progress.running
+    }
+
+    /// Whether a failure is on its way out of `run`, so that no further callback should start.
+    #[inline]
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.dispatch.is_leaving()
+    }
+}
+
+/// No hook is left to tell, so a value whose `Drop` panics is only logged.
+impl Drop for Loop {
+    fn drop(&mut self) {
+        fn drop_alone<T>(site: Site, value: T) {
+            let first = panic::catch_unwind(AssertUnwindSafe(|| drop(value))).err();
+            for payload in first.into_iter().chain(take_later_panics()) {
+                report::emit(Severity::Error, Failure::from_panic(site, &*payload));
+            }
+        }
+        let site = self.registry.scopes[super::id::ScopeKey::ROOT].site();
+        let (mut entries, hooks) = self.registry.take_all();
+        entries.drain().for_each(|entry| drop_alone(entry.site, entry));
+        drop_alone(site, hooks);
+        drop_alone(site, mem::replace(&mut self.queues, Queues::new()));
+        drop_alone(site, mem::replace(&mut self.dispatch, Dispatch::new()));
+        mem::take(&mut self.locals).into_values().for_each(|value| drop_alone(site, value));
+    }
+}
+
+impl fmt::Debug for Loop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loop")
+            .field("turn", &self.turn())
+            .field("phase", &self.phase())
+            .field("handles", &self.registry.len())
+            .finish_non_exhaustive()
+    }
+}

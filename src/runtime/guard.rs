@@ -1,0 +1,200 @@
+//! The only place that runs users' code: their callbacks, and the `Drop`s of their values.
+//!
+//! What goes wrong here is queued as a fault, and dealt with when no callback is on the stack.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::thread;
+
+use super::dispatch::{Cause, Cost, Fault, Frame, Trigger};
+use super::event_loop::Loop;
+use super::id::{Id, ScopeKey};
+use super::job::Job;
+use super::outcome::CallResult;
+use super::registry::Status;
+use crate::data::contained::{Payload, take_later_panics};
+use crate::error::{Error, ErrorKind};
+use crate::failure::{Failure, Site};
+
+/// Whose code it is.
+#[derive(Clone, Copy)]
+pub(crate) struct Callee {
+    pub(crate) scope: ScopeKey,
+    pub(crate) site: Site,
+    pub(crate) role: Part,
+}
+
+/// What a callback is to its scope, which decides what its failure costs.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    Request,
+    /// In the shared scope, it costs only this handle.
+    Handle(Id),
+    /// In a scope that has stopped, it is only reported.
+    Cleanup,
+}
+
+impl Loop {
+    /// For a callback that was registered where its handle was made.
+    #[inline]
+    pub(crate) fn callee(&self, id: Id) -> Option<Callee> {
+        self.registry.get(id).map(|it| Callee {
+            scope: it.owner(),
+            site: it.site,
+            role: Part::Handle(id),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn guard(&mut self, callee: Callee, call: impl FnOnce(&mut Loop) -> CallResult) {
+        self.guard_for(Trigger::Served, callee, call);
+    }
+
+    #[inline]
+    pub(super) fn guard_for(
+        &mut self,
+        trigger: Trigger,
+        callee: Callee,
+        call: impl FnOnce(&mut Loop) -> CallResult,
+    ) {
+        let is_observed = self.dispatch.is_observed();
+        if is_observed {
+            self.announce(callee.scope, callee.site, trigger);
+        }
+        let depth = self.dispatch.frame().depth + 1;
+        let outer = self.dispatch.switch(Frame { scope: callee.scope, depth });
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| call(self)));
+        self.dispatch.switch(outer);
+        if is_observed || !matches!(outcome, Ok(Ok(()))) {
+            self.conclude(callee, outcome, is_observed);
+        }
+    }
+
+    /// Runs a job that has left its queue. The usual case has a path of its own, which calls the
+    /// closure straight from registers.
+    #[inline(always)]
+    pub(super) fn run_job(&mut self, queue: &'static str, job: Job<Self>) {
+        if self.dispatch.is_observed() || !self.registry.scopes.release_job_quietly(job.scope) {
+            return self.run_job_with_care(queue, job);
+        }
+        let Job { scope, site, call, .. } = job;
+        let outer = self.dispatch.switch(Frame { scope, depth: 1 });
+        debug_assert_eq!(outer.depth, 0, "only a phase runs jobs");
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| call.call(self, ())));
+        self.dispatch.switch(Frame::LOOP);
+        if !matches!(outcome, Ok(Ok(()))) {
+            self.conclude(Callee { scope, site, role: Part::Request }, outcome, false);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_job_with_care(&mut self, queue: &'static str, job: Job<Self>) {
+        self.registry.scopes.release_job(job.scope);
+        if self.registry.scopes[job.scope].status().is_cancelled() {
+            self.drop_job(job);
+        } else {
+            self.guard_job(queue, Part::Request, job);
+        }
+    }
+
+    pub(super) fn guard_job(&mut self, queue: &'static str, role: Part, job: Job<Self>) {
+        let Job { scope, ticket, site, call } = job;
+        let callee = Callee { scope, site, role };
+        self.guard_for(Trigger::Queue(queue, ticket), callee, |lp| call.call(lp, ()));
+    }
+
+    pub(super) fn drop_job(&mut self, job: Job<Self>) {
+        self.void_ticket(job.ticket);
+        self.dispose(job.scope, job.site, job.call);
+    }
+
+    /// Drops something of the user's, whose `Drop` may panic or block.
+    #[inline]
+    pub(crate) fn dispose<T>(&mut self, scope: ScopeKey, site: Site, value: T) {
+        let is_observed = self.dispatch.is_observed();
+        if is_observed {
+            self.announce(scope, site, Trigger::Drop);
+        }
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| drop(value)));
+        if is_observed || outcome.is_err() {
+            let callee = Callee { scope, site, role: Part::Cleanup };
+            self.conclude(callee, outcome.map(Ok), is_observed);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn announce(&mut self, scope: ScopeKey, site: Site, trigger: Trigger) {
+        let scope = self.registry.scopes.handle(scope);
+        self.observe(|observer, lp| observer.callback_begins(lp, scope, site, trigger));
+        self.ask_admission(|admission, lp| admission.callback_begins(lp, scope, site));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn conclude(&mut self, callee: Callee, outcome: thread::Result<CallResult>, announced: bool) {
+        let failed = !matches!(outcome, Ok(Ok(())));
+        match outcome {
+            Ok(Ok(())) => {}
+            Ok(Err(failure)) => self.add_fault(self.cost_of(callee), failure, Cause::Returned),
+            Err(payload) => self.add_panic(self.cost_of(callee), callee.site, payload),
+        }
+        if announced {
+            self.ask_admission(|admission, lp| admission.callback_ends(lp));
+            self.observe(|observer, lp| observer.callback_ends(lp, failed));
+        }
+    }
+
+    fn cost_of(&self, Callee { scope, role, .. }: Callee) -> Cost {
+        match role {
+            Part::Handle(id) if scope == ScopeKey::SHARED => Cost::Handle(id),
+            _ if scope == ScopeKey::SHARED => Cost::Nothing,
+            Part::Cleanup if self.registry.scopes[scope].status() != Status::Open => Cost::Nothing,
+            _ => Cost::Scope(self.registry.scopes.handle(scope)),
+        }
+    }
+
+    fn add_fault(&mut self, cost: Cost, failure: Failure, cause: Cause) {
+        let failure = failure.with_chain(self.chain());
+        self.dispatch.add_fault(Fault { cost, failure, cause });
+    }
+
+    pub(super) fn add_panic(&mut self, cost: Cost, site: Site, payload: Payload) {
+        let later = take_later_panics().into_iter().map(|payload| (Cost::Nothing, payload));
+        for (cost, payload) in [(cost, payload)].into_iter().chain(later) {
+            self.add_fault(cost, Failure::from_panic(site, &*payload), Cause::Panicked(payload));
+        }
+    }
+
+    /// Turns a caught panic into a value that fails no scope. On a loop that propagates panics,
+    /// it also leaves `run` once the current callback has ended.
+    pub(crate) fn absorb_panic(&mut self, site: Site, payload: Payload) -> Failure {
+        let failure = Failure::from_panic(site, &*payload).with_chain(self.chain());
+        if self.config.propagate_panics {
+            self.add_panic(Cost::Nothing, site, payload);
+        }
+        failure
+    }
+
+    /// Tells the error hook, once the current callback has ended.
+    pub(crate) fn report(&mut self, site: Site, error: Error) {
+        self.add_fault(Cost::Nothing, Failure::at(site, error.clone()), Cause::Raised(error));
+    }
+
+    /// Fails a scope with `error`, once the current callback has ended.
+    pub(super) fn raise(&mut self, scope: ScopeKey, failure: Failure, error: Error) {
+        let cost = self.cost_of(Callee { scope, site: failure.location(), role: Part::Request });
+        self.add_fault(cost, failure, Cause::Raised(error));
+    }
+
+    /// Fails a scope for going past the queue limit.
+    #[cold]
+    pub(super) fn overflow(&mut self, scope: ScopeKey, site: Site, queue: &str) {
+        let cost = self.cost_of(Callee { scope, site, role: Part::Request });
+        if self.dispatch.last_cost() != Some(cost) {
+            let limit = format_args!("the limit is {}", self.config.queue_limit);
+            let error = Error::new(ErrorKind::QueueFull, "add to", queue).detail(limit);
+            self.raise(scope, Failure::at(site, error.clone()), error);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Calling a callback together with what follows it: failures, microtasks, flushes and scopes.
+//!
+//! All that waits until no callback is on the stack, so any of these may be used from anywhere.
+
+use std::any::Any;
+
+use super::event_loop::Loop;
+use super::guard::{Callee, Part};
+use super::id::{Id, Scope};
+use super::job::Handler;
+use super::outcome::CallResult;
+use super::queues::Lane;
+use super::reactor::Notice;
+use super::registry::{Manner, Object};
+use crate::error::{Error, ErrorKind};
+use crate::failure::Site;
+
+impl Loop {
+    #[inline]
+    pub(crate) fn invoke(&mut self, callee: Callee, call: impl FnOnce(&mut Loop) -> CallResult) {
+        self.guard(callee, call);
+        self.follow_up();
+    }
+
+    /// Like [`Self::invoke`], unless the scope has exited.
+    pub(crate) fn invoke_in(
+        &mut self,
+        scope: Scope,
+        site: Site,
+        call: impl FnOnce(&mut Loop) -> CallResult,
+    ) {
+        if let Some(scope) = self.registry.scopes.find(scope) {
+            self.invoke(Callee { scope, site, role: Part::Request }, call);
+        }
+    }
+
+    /// Calls one of a handle's last callbacks.
+    pub(crate) fn invoke_cleanup(
+        &mut self,
+        id: Id,
+        site: Site,
+        call: impl FnOnce(&mut Loop) -> CallResult,
+    ) {
+        if let Some(entry) = self.registry.get(id) {
+            self.invoke(Callee { scope: entry.owner(), site, role: Part::Cleanup }, call);
+        }
+    }
+
+    /// Lifts a handler out of its slot, calls it in the scope that owns `id`, and puts it back
+    /// unless the slot has gone or has been filled meanwhile.
+    #[inline]
+    pub(crate) fn invoke_handler<F>(
+        &mut self,
+        id: Id,
+        slot: impl Fn(&mut Loop) -> Option<&mut Option<Handler<F>>>,
+        call: impl FnOnce(&mut Loop, &mut F) -> CallResult,
+    ) {
+        let Some(scope) = self.registry.get(id).map(|entry| entry.owner()) else { return };
+        let Some(mut handler) = slot(self).and_then(Option::take) else { return };
+        let callee = Callee { scope, site: handler.site, role: Part::Handle(id) };
+        self.guard(callee, |lp| call(lp, &mut handler.call));
+        match slot(self) {
+            Some(slot @ None) => *slot = Some(handler),
+            _ => self.dispose(scope, handler.site, handler),
+        }
+        self.follow_up();
+    }
+
+    /// Removes an entry and calls `call` with its object, as a callback in its owner's scope.
+    pub(crate) fn consume<T: Any>(
+        &mut self,
+        id: Id,
+        call: impl FnOnce(&mut Loop, Box<T>) -> CallResult,
+    ) {
+        let Some(entry) = self.remove(id) else { return };
+        let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Request };
+        if let Object::Boxed(object) = entry.object
+            && let Ok(object) = object.downcast()
+        {
+            self.invoke(callee, |lp| call(lp, object));
+        }
+    }
+
+    #[inline]
+    pub(super) fn needs_follow_up(&self) -> bool {
+        // Not short-circuited: one branch is cheaper than six.
+        self.dispatch.has_faults()
+            | self.queues.has_microtasks()
+            | self.reactor.has_flushes()
+            | self.registry.scopes.has_touched()
+    }
+
+    #[inline]
+    pub(crate) fn follow_up(&mut self) {
+        if self.needs_follow_up() {
+            self.run_follow_up();
+        }
+    }
+
+    #[inline(never)]
+    fn run_follow_up(&mut self) {
+        while self.dispatch.frame().depth == 0 {
+            self.handle_faults();
+            if self.queues.has_microtasks() {
+                self.drain_microtasks();
+            }
+            if self.reactor.notices().any() {
+                self.read_notices();
+            }
+            while let Some(id) = self.reactor.pop_unflushed() {
+                if let Some(entry) = self.registry.get_mut(id) {
+                    entry.source.begin_flush();
+                    (entry.kind.flush)(self, id);
+                }
+            }
+            if self.registry.scopes.has_touched() {
+                self.settle_scopes();
+            }
+            if !self.needs_follow_up() || self.is_leaving() {
+                break;
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn read_notices(&mut self) {
+        while self.reactor.notices().any() {
+            for (id, notice) in self.reactor.notices().take() {
+                match notice {
+                    Notice::Dropped => self.close_handle(id, Manner::Abort),
+                    Notice::Woken => self.queue_flush(id),
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn drain_microtasks(&mut self) {
+        let mut budget = self.config.microtask_budget;
+        while self.queues.has_microtasks()
+            && self.drain_lane(Lane::Ticks, &mut budget)
+            && self.drain_lane(Lane::Microtasks, &mut budget)
+        {}
+        let ran = self.config.microtask_budget - budget;
+        self.progress.effort = self.progress.effort.saturating_add(ran);
+    }
+
+    /// Returns whether it emptied the queue.
+    #[inline(always)]
+    fn drain_lane(&mut self, lane: Lane, budget: &mut usize) -> bool {
+        while !self.is_leaving() {
+            let Some(job) = self.queues.pop_lane(lane) else { return true };
+            if *budget == 0 {
+                let (site, budget) = (job.site, self.config.microtask_budget);
+                if self.queues.postpone(lane, job) {
+                    let error =
+                        Error::new(ErrorKind::MicrotaskBudget, "drain", "ticks and microtasks");
+                    self.report(
+                        site,
+                        error.detail(format_args!("{budget} ran; the rest wait a turn")),
+                    );
+                }
+                break;
+            }
+            *budget -= 1;
+            self.run_job(lane.name(), job);
+            self.handle_faults();
+        }
+        false
+    }
+}

@@ -1,0 +1,96 @@
+//! Telling the observer. Without one, each place costs a branch, and the telling is out of line.
+
+use std::any::Any;
+use std::net::SocketAddr;
+
+use super::dispatch::{Admission, Mark, Observer, Served};
+use super::event_loop::Loop;
+use super::job::Ticket;
+use crate::chain::Chain;
+
+impl Loop {
+    pub(crate) fn observer<T: Observer<Self>>(&self) -> Option<&T> {
+        (self.dispatch.observer()? as &dyn Any).downcast_ref()
+    }
+
+    pub(crate) fn take_observer<T: Observer<Self>>(&mut self) -> Option<Box<T>> {
+        (self.dispatch.replace_observer(None)? as Box<dyn Any>).downcast().ok()
+    }
+
+    pub(crate) fn set_observer(&mut self, observer: Box<dyn Observer<Self>>) {
+        self.dispatch.replace_observer(Some(observer));
+    }
+
+    pub(crate) fn admission<T: Admission<Self>>(&self) -> Option<&T> {
+        (self.dispatch.admission()? as &dyn Any).downcast_ref()
+    }
+
+    pub(crate) fn set_admission(&mut self, admission: Option<Box<dyn Admission<Self>>>) {
+        self.dispatch.replace_admission(admission);
+    }
+
+    pub(crate) fn served(&self) -> Option<Served> {
+        self.dispatch.served()
+    }
+
+    #[inline]
+    pub(super) fn observe<T>(
+        &mut self,
+        tell: impl FnOnce(&mut dyn Observer<Self>, &mut Self) -> T,
+    ) -> Option<T> {
+        #[cold]
+        #[inline(never)]
+        fn lend<T>(
+            lp: &mut Loop,
+            tell: impl FnOnce(&mut dyn Observer<Loop>, &mut Loop) -> T,
+        ) -> Option<T> {
+            let mut observer = lp.dispatch.replace_observer(None)?;
+            let answer = tell(&mut *observer, lp);
+            lp.set_observer(observer);
+            Some(answer)
+        }
+        if self.dispatch.is_observed() { lend(self, tell) } else { None }
+    }
+
+    pub(super) fn ask_admission<T>(
+        &mut self,
+        ask: impl FnOnce(&mut dyn Admission<Self>, &mut Self) -> T,
+    ) -> Option<T> {
+        let mut admission = self.dispatch.replace_admission(None)?;
+        let answer = ask(&mut *admission, self);
+        self.set_admission(Some(admission));
+        Some(answer)
+    }
+
+    /// A ticket for the cause of the entry in `slot` or, without one, of whatever is made now.
+    #[inline]
+    pub(super) fn ticket(&mut self, slot: Option<u32>) -> Option<Ticket> {
+        self.observe(move |observer, lp| {
+            let ticket = lp.dispatch.next_ticket();
+            observer.keep_cause(lp, ticket, slot).then_some(ticket)
+        })?
+    }
+
+    /// For a job that will not run.
+    pub(super) fn void_ticket(&mut self, ticket: Option<Ticket>) {
+        if let Some(ticket) = ticket {
+            self.observe(|observer, _| observer.drop_cause(ticket));
+        }
+    }
+
+    /// What led here, if that is being kept.
+    pub(crate) fn chain(&self) -> Option<Chain> {
+        self.dispatch.observer()?.chain(self)
+    }
+
+    /// Whether a listener should reset this client without a word to its callback.
+    pub(crate) fn turns_away(&mut self, peer: Option<SocketAddr>) -> bool {
+        peer.and_then(|peer| self.ask_admission(|it, lp| it.turns_away(lp, peer))) == Some(true)
+    }
+
+    /// `mark` is called only if a timeline is being recorded.
+    #[inline]
+    pub(crate) fn mark(&mut self, mark: impl Fn(&Loop) -> Option<Mark>) {
+        self.observe(move |observer, lp| observer.mark(lp, &mark));
+    }
+}

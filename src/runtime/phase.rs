@@ -1,0 +1,59 @@
+//! The phases of a turn, and how many turns a run takes.
+
+use std::fmt;
+
+/// A part of the loop's turn.
+///
+/// ```
+/// use phaseloop::{Loop, Phase};
+///
+/// let lp = &mut Loop::new()?;
+/// lp.set_immediate(|lp| assert_eq!(lp.phase(), Some(Phase::Check)));
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Phase {
+    /// Timers and deadlines that are due.
+    Timers,
+    /// Results that were queued, such as finished writes and called [`Callback`](crate::Callback)s.
+    Pending,
+    /// [`Idle`](crate::Idle) handles.
+    Idle,
+    /// [`Prepare`](crate::Prepare) handles.
+    Prepare,
+    /// The wait for I/O, and its callbacks.
+    Poll,
+    /// [`Check`](crate::Check) handles, then immediates.
+    Check,
+    /// Close callbacks, then the exits of scopes.
+    Close,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// How far [`Loop::run_with`] goes.
+///
+/// ```
+/// use phaseloop::{Loop, RunMode};
+///
+/// let lp = &mut Loop::new()?;
+/// lp.set_timeout(std::time::Duration::from_secs(3600), |_| {});
+/// let is_alive = lp.run_with(RunMode::NoWait)?;
+/// assert!(is_alive && lp.turn() == 1);
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RunMode {
+    /// Until nothing keeps the loop alive, or it is stopped.
+    Default,
+    /// One turn, which may wait for I/O or a timer.
+    Once,
+    /// One turn, without waiting.
+    NoWait,
+}

@@ -1,0 +1,214 @@
+//! The owner of what waits for a phase: ticks, microtasks, pending jobs, immediates, watchers and
+//! closing handles.
+
+mod immediates;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+
+use immediates::Immediates;
+
+use super::id::{Id, Serial};
+use super::job::Job;
+use crate::data::slots::KEPT_ROOM;
+
+/// The two queues that drain after every callback.
+#[derive(Clone, Copy)]
+pub(super) enum Lane {
+    Ticks,
+    Microtasks,
+}
+
+impl Lane {
+    pub(super) fn name(self) -> &'static str {
+        ["tick", "microtask"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Watch {
+    Idle,
+    Prepare,
+    Check,
+}
+
+/// What waits for the pending phase or the close phase.
+pub(super) enum Waiting<L: 'static> {
+    Job(Job<L>),
+    Handle(Id),
+}
+
+pub(super) struct Queues<L: 'static> {
+    lanes: [VecDeque<Job<L>>; 2],
+    /// What went past the budget, and waits for the next turn.
+    postponed: [VecDeque<Job<L>>; 2],
+    /// A chain that goes past the budget turn after turn is reported once.
+    overrun_reported: bool,
+    pending: VecDeque<Waiting<L>>,
+    pub(super) immediates: Immediates<L>,
+    /// The active watchers of each phase, by when they were started.
+    watchers: [BTreeMap<Serial, Id>; 3],
+    closing: Vec<Waiting<L>>,
+    /// What the current close phase has yet to run, newest last.
+    close_batch: Vec<Waiting<L>>,
+    close_callbacks: BTreeMap<Id, Vec<Job<L>>>,
+}
+
+impl<L> Queues<L> {
+    pub(super) fn new() -> Self {
+        Self {
+            lanes: Default::default(),
+            postponed: Default::default(),
+            overrun_reported: false,
+            pending: VecDeque::new(),
+            immediates: Immediates::default(),
+            watchers: Default::default(),
+            closing: Vec::new(),
+            close_batch: Vec::new(),
+            close_callbacks: BTreeMap::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_microtasks(&self) -> bool {
+        !(self.lanes[0].is_empty() & self.lanes[1].is_empty())
+    }
+
+    #[inline]
+    pub(super) fn lane_len(&self, lane: Lane) -> usize {
+        self.lanes[lane as usize].len() + self.postponed[lane as usize].len()
+    }
+
+    /// Makes room first, so that the job goes from registers to its slot. Built on the stack and
+    /// then copied, it would cost several times as much.
+    #[inline(always)]
+    pub(super) fn push_lane(&mut self, lane: Lane, make: impl FnOnce() -> Job<L>) {
+        #[cold]
+        fn grow_and_push<T>(queue: &mut VecDeque<T>, make: impl FnOnce() -> T) {
+            queue.push_back(make());
+        }
+        let queue = &mut self.lanes[lane as usize];
+        if queue.len() == queue.capacity() {
+            grow_and_push(queue, make)
+        } else {
+            queue.push_back(make())
+        }
+    }
+
+    #[inline]
+    pub(super) fn pop_lane(&mut self, lane: Lane) -> Option<Job<L>> {
+        self.lanes[lane as usize].pop_front()
+    }
+
+    /// Puts `next` and all behind it off until the next turn, and tells whether that is news.
+    pub(super) fn postpone(&mut self, lane: Lane, next: Job<L>) -> bool {
+        self.lanes[lane as usize].push_front(next);
+        self.postponed.iter_mut().zip(&mut self.lanes).for_each(|(to, from)| to.append(from));
+        !mem::replace(&mut self.overrun_reported, true)
+    }
+
+    #[inline]
+    pub(super) fn has_postponed(&self) -> bool {
+        !(self.postponed[0].is_empty() & self.postponed[1].is_empty())
+    }
+
+    pub(super) fn resume_postponed(&mut self) {
+        self.lanes.iter_mut().zip(&mut self.postponed).for_each(|(to, from)| to.append(from));
+    }
+
+    pub(super) fn forgive_overrun(&mut self) {
+        self.overrun_reported &= self.has_postponed();
+    }
+
+    #[inline]
+    pub(super) fn pending_len(&self) -> usize {
+        self.pending.len()
+    }
+
+    #[inline]
+    pub(super) fn push_pending(&mut self, waiting: Waiting<L>) {
+        self.pending.push_back(waiting);
+    }
+
+    #[inline]
+    pub(super) fn pop_pending(&mut self) -> Option<Waiting<L>> {
+        self.pending.pop_front()
+    }
+
+    pub(super) fn retain_pending(&mut self, exists: impl Fn(Id) -> bool) {
+        self.pending.retain(|waiting| !matches!(waiting, &Waiting::Handle(id) if !exists(id)));
+    }
+
+    #[inline]
+    pub(super) fn watchers(&self, watch: Watch) -> &BTreeMap<Serial, Id> {
+        &self.watchers[watch as usize]
+    }
+
+    pub(super) fn set_watcher(&mut self, watch: Watch, started: Serial, id: Option<Id>) {
+        let list = &mut self.watchers[watch as usize];
+        match id {
+            Some(id) => list.insert(started, id),
+            None => list.remove(&started),
+        };
+    }
+
+    #[inline]
+    pub(super) fn closing_len(&self) -> usize {
+        self.closing.len() + self.close_batch.len()
+    }
+
+    pub(super) fn push_closing(&mut self, waiting: Waiting<L>) {
+        self.closing.push(waiting);
+    }
+
+    pub(super) fn begin_closing(&mut self) {
+        self.close_batch.append(&mut self.closing);
+    }
+
+    pub(super) fn pop_closing(&mut self) -> Option<Waiting<L>> {
+        self.close_batch.pop()
+    }
+
+    /// Makes it the next thing in the current close phase.
+    pub(super) fn close_next(&mut self, job: Job<L>) {
+        self.close_batch.push(Waiting::Job(job));
+    }
+
+    pub(super) fn add_close_callback(&mut self, id: Id, job: Job<L>) {
+        self.close_callbacks.entry(id).or_default().push(job);
+    }
+
+    pub(super) fn take_close_callbacks(&mut self, id: Id) -> Vec<Job<L>> {
+        self.close_callbacks.remove(&id).unwrap_or_default()
+    }
+
+    /// Up to `most` of the newest jobs in each queue, with its name and whether it holds the loop.
+    pub(super) fn jobs(&self, most: usize) -> impl Iterator<Item = (&'static str, &Job<L>, bool)> {
+        let names = [Lane::Ticks.name(), Lane::Microtasks.name()].into_iter().cycle();
+        let lanes =
+            self.lanes.iter().chain(&self.postponed).zip(names).flat_map(move |(lane, name)| {
+                lane.iter().rev().take(most).map(move |job| (name, job, true))
+            });
+        let pending = self.pending.iter().rev().take(most).filter_map(|waiting| match waiting {
+            Waiting::Job(job) => Some(("pending callback", job, true)),
+            Waiting::Handle(_) => None,
+        });
+        let immediates = self.immediates.iter().take(most).flatten();
+        pending.chain(lanes).chain(immediates.map(|(job, holds)| ("immediate", job, holds)))
+    }
+
+    /// For a loop that is about to wait, whose other queues are empty.
+    #[inline]
+    pub(super) fn is_sparse(&self) -> bool {
+        let lanes = self.lanes[0].capacity() + self.lanes[1].capacity();
+        lanes + self.pending.capacity() + self.immediates.spare_room() > 4 * KEPT_ROOM
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.lanes.iter_mut().chain(&mut self.postponed).for_each(VecDeque::shrink_to_fit);
+        self.pending.shrink_to_fit();
+        self.immediates.shrink();
+        self.closing.shrink_to_fit();
+        self.close_batch.shrink_to_fit();
+    }
+}

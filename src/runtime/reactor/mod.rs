@@ -1,0 +1,218 @@
+//! The owner of the driver, the buffers, and the lists of what is ready and what is to be flushed.
+
+mod notices;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::{io, mem};
+
+use notices::Doorbell;
+pub(crate) use notices::{Bell, Notice, Notices};
+
+use super::id::Id;
+use crate::data::buffers::Buffers;
+use crate::sys::{Driver, Event, Ready, Wait};
+
+/// What the reactor knows of one handle. It is kept in the handle's entry, to save a lookup.
+pub(crate) struct Source {
+    ready: Ready,
+    interest: Ready,
+    on_ready_list: bool,
+    on_flush_list: bool,
+}
+
+impl Source {
+    pub(super) const IDLE: Self = Self {
+        ready: Ready::NONE,
+        interest: Ready::NONE,
+        on_ready_list: false,
+        on_flush_list: false,
+    };
+
+    #[inline]
+    pub(super) fn can_progress(&self) -> bool {
+        self.ready.intersects(self.interest)
+    }
+
+    #[inline]
+    pub(super) fn begin_flush(&mut self) {
+        self.on_flush_list = false;
+    }
+}
+
+/// One handle's side of the reactor, for as long as it is borrowed.
+pub(crate) struct Port<'a> {
+    id: Id,
+    source: &'a mut Source,
+    reactor: &'a mut Reactor,
+}
+
+impl Port<'_> {
+    #[inline]
+    pub(crate) fn readiness(&self) -> Ready {
+        self.source.ready
+    }
+
+    #[inline]
+    pub(crate) fn mark_ready(&mut self, ready: Ready) {
+        self.source.ready = self.source.ready | ready;
+        self.enlist();
+    }
+
+    #[inline]
+    pub(crate) fn clear_ready(&mut self, ready: Ready) {
+        self.source.ready = self.source.ready.without(ready);
+    }
+
+    #[inline]
+    pub(crate) fn set_interest(&mut self, interest: Ready) {
+        self.source.interest = interest;
+        self.enlist();
+    }
+
+    /// It stayed listed while it was served, so that it is not listed again for what it used up.
+    #[inline]
+    pub(super) fn relist(&mut self) {
+        self.source.on_ready_list = false;
+        self.enlist();
+    }
+
+    #[inline]
+    fn enlist(&mut self) {
+        if self.source.can_progress() && !mem::replace(&mut self.source.on_ready_list, true) {
+            self.reactor.ready.push_back(self.id);
+        }
+    }
+
+    /// Calls the handle's `flush` when the current callback has ended.
+    #[inline]
+    pub(crate) fn queue_flush(&mut self) {
+        if !mem::replace(&mut self.source.on_flush_list, true) {
+            self.reactor.unflushed.push_back(self.id);
+        }
+    }
+
+    /// Whether the source that is being served has more messages, so that a flush can wait.
+    #[inline]
+    pub(crate) fn is_gathering(&self) -> bool {
+        self.reactor.is_gathering
+    }
+
+    /// Calls the handle's `flush` again when the gathering is over.
+    pub(crate) fn flush_later(&mut self) {
+        self.reactor.gathered.push(self.id);
+    }
+
+    #[inline]
+    pub(crate) fn buffers(&mut self) -> &mut Buffers {
+        &mut self.reactor.buffers
+    }
+}
+
+pub(crate) struct Reactor {
+    events: Vec<Event>,
+    /// Events are edges, so a source stays here for as long as it can use its readiness.
+    ready: VecDeque<Id>,
+    unflushed: VecDeque<Id>,
+    is_gathering: bool,
+    gathered: Vec<Id>,
+    doorbell: Arc<Doorbell>,
+    notices: Notices,
+    buffers: Buffers,
+    driver: Box<dyn Driver>,
+}
+
+impl Reactor {
+    pub(super) fn new(driver: Box<dyn Driver>) -> Self {
+        Self {
+            events: Vec::new(),
+            ready: VecDeque::new(),
+            unflushed: VecDeque::new(),
+            is_gathering: false,
+            gathered: Vec::new(),
+            doorbell: Doorbell::new(driver.waker()),
+            notices: Notices::default(),
+            buffers: Buffers::default(),
+            driver,
+        }
+    }
+
+    pub(crate) fn driver(&mut self) -> &mut dyn Driver {
+        &mut *self.driver
+    }
+
+    pub(super) fn raw_fd(&self) -> Option<std::os::fd::RawFd> {
+        self.driver.raw_fd()
+    }
+
+    #[inline]
+    pub(crate) fn buffers(&mut self) -> &mut Buffers {
+        &mut self.buffers
+    }
+
+    #[inline]
+    pub(crate) fn notices(&self) -> &Notices {
+        &self.notices
+    }
+
+    /// Lets another thread make the handle ready.
+    pub(crate) fn bell(&self, id: Id) -> Bell {
+        self.doorbell.bell(id)
+    }
+
+    #[inline]
+    pub(super) fn port<'a>(&'a mut self, id: Id, source: &'a mut Source) -> Port<'a> {
+        Port { id, source, reactor: self }
+    }
+
+    /// Lends the events, to be given back [emptied](Self::reuse).
+    #[inline]
+    pub(super) fn poll(&mut self, wait: Wait) -> (Vec<Event>, io::Result<()>) {
+        let outcome = self.driver.poll(wait, &mut self.events);
+        (mem::take(&mut self.events), outcome)
+    }
+
+    #[inline]
+    pub(super) fn reuse(&mut self, events: Vec<Event>) {
+        self.events = events;
+    }
+
+    pub(super) fn answer_door(&self) -> Vec<Id> {
+        self.doorbell.answer()
+    }
+
+    #[inline]
+    pub(super) fn ready(&self) -> &VecDeque<Id> {
+        &self.ready
+    }
+
+    #[inline]
+    pub(super) fn pop_ready(&mut self) -> Option<Id> {
+        self.ready.pop_front()
+    }
+
+    #[inline]
+    pub(super) fn has_flushes(&self) -> bool {
+        !self.unflushed.is_empty() | self.notices.any()
+    }
+
+    #[inline]
+    pub(super) fn pop_unflushed(&mut self) -> Option<Id> {
+        self.unflushed.pop_front()
+    }
+
+    /// A source says before each callback whether `more` messages follow in this turn, so that
+    /// the replies to all of them leave together.
+    #[inline]
+    pub(crate) fn gather(&mut self, more: bool) {
+        if mem::replace(&mut self.is_gathering, more) && !more {
+            self.unflushed.extend(self.gathered.drain(..));
+        }
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.events.shrink_to_fit();
+        self.ready.shrink_to_fit();
+        self.unflushed.shrink_to_fit();
+    }
+}

@@ -1,0 +1,278 @@
+//! One scope: how far it has stopped, and what it still holds.
+
+use std::collections::VecDeque;
+
+use super::entry::Tally;
+use crate::data::list::{Linked, Links, List};
+use crate::failure::{Failure, Site};
+use crate::runtime::id::{Exit, Id, ScopeKey, Serial};
+use crate::runtime::job::Job;
+use crate::time::Instant;
+
+/// A scope only moves down this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Open,
+    /// The loop ended it, and its work goes on.
+    Finished,
+    /// It was ended by hand, and only its requests go on.
+    Ended,
+    Cancelled(Exit),
+}
+
+impl Status {
+    pub(crate) fn exit(self) -> Option<Exit> {
+        match self {
+            Self::Open => None,
+            Self::Finished | Self::Ended => Some(Exit::Ended),
+            Self::Cancelled(exit) => Some(exit),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_cancelled(self) -> bool {
+        matches!(self, Self::Cancelled(_))
+    }
+
+    pub(super) fn can_become(self, next: Self) -> bool {
+        let is_back = matches!((self, next), (_, Self::Open) | (Self::Ended, Self::Finished));
+        !(self == next || is_back || self.is_cancelled())
+    }
+}
+
+/// What a scope has to do with its parent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Bond {
+    /// It stops when its parent does.
+    Child,
+    /// A future runs in it, so it stays open when its parent finishes.
+    Future,
+    /// It is a request of its parent's, which only a cancellation reaches.
+    Request,
+    /// It has no inherited deadline, and ends by itself when it has nothing left to do.
+    Detached,
+    /// It has no deadline, stops only with the root, and never exits.
+    Shared,
+}
+
+impl Bond {
+    /// What a scope's status becomes when its parent has this one.
+    pub(super) fn inherit(self, parent: Status) -> Status {
+        match (self, parent) {
+            (Self::Future, Status::Finished) => Status::Open,
+            (Self::Request, Status::Finished | Status::Ended) => Status::Open,
+            (_, Status::Cancelled(Exit::Failed)) => Status::Cancelled(Exit::Cancelled),
+            _ => parent,
+        }
+    }
+
+    pub(super) fn inherits_deadline(self) -> bool {
+        !matches!(self, Self::Detached | Self::Shared)
+    }
+}
+
+/// Who cares when a scope's counts change.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Attention {
+    /// Nobody, so it is open.
+    None,
+    /// Its own exit depends on them.
+    Own,
+    /// A [`Wait`] on it or an ancestor does too. Then this holds for all its descendants.
+    Surveyed,
+}
+
+/// What a whole subtree can be waited on for.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    /// Its requests, as a connection waits whose client has finished sending.
+    Reply,
+    /// Those, its connections and its exits, but not its timers.
+    Drain,
+}
+
+/// Hears of a scope's failure just before the scope stops. It runs no callback, and a failure
+/// that it gives back goes to the error hook.
+pub(crate) type Catch<L> = fn(&mut L, Id, Failure) -> Option<Failure>;
+
+/// What most scopes never have.
+pub(in crate::runtime) struct Extras<L: 'static> {
+    pub(crate) on_stop: Vec<Job<L>>,
+    pub(crate) on_exit: VecDeque<Job<L>>,
+    pub(crate) on_shutdown: Vec<Job<L>>,
+    pub(crate) catcher: Option<(Id, Catch<L>)>,
+    /// The entry whose alarm ends the grace, on the scope that `drain` was called on.
+    pub(crate) grace: Option<Id>,
+    /// A handle to wake when the scope has no requests, or else when this timeout has gone.
+    pub(crate) reply_wait: Option<(Id, Option<Id>)>,
+    /// The scope's own deadline, and the entry whose alarm enforces it.
+    pub(super) deadline: Option<(Instant, Id)>,
+    /// For each [`Wait`], how many children hold it up.
+    pub(super) busy_children: [u32; 2],
+}
+
+pub(in crate::runtime) struct Node<L: 'static> {
+    pub(super) serial: Serial,
+    pub(super) site: Site,
+    pub(super) parent: ScopeKey,
+    pub(super) siblings: Links,
+    pub(super) children: List,
+    pub(super) members: List,
+    pub(super) tally: [u32; Tally::Waiters as usize + 1],
+    /// Its callbacks that wait in queues.
+    pub(super) jobs: u32,
+    /// The earliest of its own and its ancestors'.
+    pub(super) deadline: Instant,
+    /// The scope of the accepted connection that it works for, or else the root.
+    pub(super) client: ScopeKey,
+    /// The accepted connection that it was made for.
+    pub(super) connection: Option<Id>,
+    /// The place in its chain of the timeout that fired last, while it is left over.
+    pub(super) link: u32,
+    pub(super) bond: Bond,
+    pub(super) status: Status,
+    /// It has finished, or is the future of a scope that has.
+    pub(super) is_left_over: bool,
+    pub(super) is_draining: bool,
+    pub(super) attention: Attention,
+    /// A bit for each [`Wait`]: whether its parent counts it as busy.
+    pub(super) counted: u8,
+    pub(super) is_touched: bool,
+    pub(super) is_exit_queued: bool,
+    pub(super) extras: Option<Box<Extras<L>>>,
+}
+
+const _: () = assert!(size_of::<Node<()>>() <= 104, "every connection pays for this");
+
+impl<L> Node<L> {
+    #[inline]
+    pub(super) fn new(serial: Serial, site: Site, parent: ScopeKey, bond: Bond) -> Self {
+        Self {
+            serial,
+            site,
+            parent,
+            siblings: Links::UNLINKED,
+            children: List::EMPTY,
+            members: List::EMPTY,
+            tally: [0; _],
+            jobs: 0,
+            deadline: Instant::NEVER,
+            client: ScopeKey::ROOT,
+            connection: None,
+            link: 0,
+            bond,
+            status: Status::Open,
+            is_left_over: false,
+            is_draining: false,
+            attention: Attention::None,
+            counted: 0,
+            is_touched: false,
+            is_exit_queued: false,
+            extras: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn status(&self) -> Status {
+        self.status
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        self.site
+    }
+
+    pub(crate) fn bond(&self) -> Bond {
+        self.bond
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    pub(crate) fn is_left_over(&self) -> bool {
+        self.is_left_over
+    }
+
+    #[inline]
+    pub(crate) fn is_draining(&self) -> bool {
+        self.is_draining
+    }
+
+    /// Whether its exit or a drain waits for its requests.
+    #[inline]
+    pub(crate) fn is_winding_down(&self) -> bool {
+        self.status != Status::Open || self.is_draining
+    }
+
+    pub(crate) fn has_jobs(&self) -> bool {
+        self.jobs > 0
+    }
+
+    pub(crate) fn has_timeouts(&self) -> bool {
+        self.tally[Tally::Timeouts as usize] > 0
+    }
+
+    #[inline]
+    pub(crate) fn requests(&self) -> u32 {
+        let holds_waiters = self.status != Status::Finished;
+        let waiters = if holds_waiters { self.tally[Tally::Waiters as usize] } else { 0 };
+        self.jobs + self.tally[Tally::Requests as usize] + waiters
+    }
+
+    /// Whether it has no handle or request of its own that an exit would wait for.
+    pub(super) fn is_idle(&self) -> bool {
+        self.requests() == 0 && self.tally[..Tally::Requests as usize] == [0; 3]
+    }
+
+    /// Whether it, or a descendant as last counted, holds `wait` up.
+    pub(super) fn is_busy(&self, wait: Wait) -> bool {
+        let has = |tally| self.tally[tally as usize] > 0;
+        // Close callbacks and exit hooks may still start work.
+        let is_leaving = match self.status {
+            Status::Open => false,
+            Status::Finished => {
+                has(Tally::Others) || !(self.has_timeouts() || self.children.first().is_some())
+            }
+            Status::Ended | Status::Cancelled(_) => true,
+        };
+        self.requests() > 0
+            || self.extras().is_some_and(|extras| extras.busy_children[wait as usize] > 0)
+            || (matches!(wait, Wait::Drain) && (has(Tally::Connections) || is_leaving))
+    }
+
+    #[inline]
+    pub(crate) fn extras(&self) -> Option<&Extras<L>> {
+        self.extras.as_deref()
+    }
+
+    /// For changes that would do nothing to a scope without extras.
+    pub(crate) fn edited(&mut self) -> Option<&mut Extras<L>> {
+        self.extras.as_deref_mut()
+    }
+
+    pub(crate) fn edit(&mut self) -> &mut Extras<L> {
+        self.extras.get_or_insert_with(|| {
+            Box::new(Extras {
+                on_stop: Vec::new(),
+                on_exit: VecDeque::new(),
+                on_shutdown: Vec::new(),
+                catcher: None,
+                grace: None,
+                reply_wait: None,
+                deadline: None,
+                busy_children: [0; 2],
+            })
+        })
+    }
+}
+
+impl<L> Linked for Node<L> {
+    fn links(&self) -> Links {
+        self.siblings
+    }
+
+    fn links_mut(&mut self) -> &mut Links {
+        &mut self.siblings
+    }
+}

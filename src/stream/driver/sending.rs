@@ -1,0 +1,213 @@
+//! Sending what is queued, and telling those who wait for that.
+
+use std::time::Duration;
+use std::{io, iter};
+
+use crate::error::{Error, ErrorKind};
+use crate::runtime::{Loop, Parts, Request};
+use crate::stream::connection::{Completion, Connection, Stream};
+use crate::stream::machine::{Refusal, Sending, Stage};
+use crate::sys::{self, Ready};
+
+/// How soon to write again after the kernel ran out of buffers.
+const WRITE_RETRY: Duration = Duration::from_millis(10);
+
+impl Stream {
+    /// Returns whether the bytes were taken.
+    pub(in crate::stream) fn enqueue(self, lp: &mut Loop, bytes: &[u8]) -> bool {
+        let Some(Parts::<Connection> { object, mut port, .. }) = lp.parts(self.id) else {
+            return false;
+        };
+        match object.machine.write(bytes, port.buffers()) {
+            Ok(()) => port.queue_flush(),
+            Err(refusal) => return self.enqueue_refused(lp, bytes, refusal),
+        }
+        true
+    }
+
+    #[cold]
+    fn enqueue_refused(self, lp: &mut Loop, bytes: &[u8], refusal: Refusal) -> bool {
+        match (refusal, self.get_mut(lp)) {
+            (Refusal::SendGathered, Some(connection)) => {
+                let gathered = connection.machine.take_gathered();
+                connection
+                    .send(gathered)
+                    .unwrap_or_else(|error| self.handle_write_error(lp, error));
+                return self.enqueue(lp, bytes);
+            }
+            (Refusal::OverLimit(limit), _) => {
+                self.fail_as(
+                    lp,
+                    ErrorKind::WriteQueueFull,
+                    "write",
+                    format_args!("the limit is {limit} bytes"),
+                );
+            }
+            _ => {}
+        }
+        false
+    }
+
+    pub(in crate::stream) fn finish_sending(self, lp: &mut Loop) {
+        if self.get_mut(lp).is_some_and(|connection| connection.machine.shut_down()) {
+            lp.queue_flush(self.id);
+        }
+    }
+
+    /// If `may_wait`, a socket's bytes stay while the source that is being served has more
+    /// messages. A terminal's or a file's do not, since the next callback may end the process.
+    pub(in crate::stream) fn flush(self, lp: &mut Loop, may_wait: bool) {
+        let Some(Parts::<Connection> { object: it, mut port, .. }) = lp.parts(self.id) else {
+            return;
+        };
+        let (is_writable, queued) =
+            (port.readiness().intersects(Ready::WRITE), it.machine.queued());
+        if !it.machine.is_connected() || (!is_writable && queued > 0) {
+            return self.sync(lp);
+        }
+        if may_wait
+            && port.is_gathering()
+            && it.is_socket()
+            && let Some(is_first) = it.machine.gather()
+        {
+            return if is_first {
+                port.flush_later()
+            };
+        }
+        it.machine.take_gathered();
+        let mut outcome = it.send(queued);
+        if it.machine.sending() == Sending::Finishing
+            && it.machine.queued() == 0
+            && let Some(transport) = &mut it.transport
+        {
+            outcome = transport.shutdown().map(|()| it.machine.on_shut_down());
+        }
+        let is_served = it.is_served;
+        if outcome.is_ok() && it.machine.queued() == 0 && it.hooks.edited().is_none() {
+            it.machine.on_emptied(port.buffers(), false);
+        } else {
+            outcome.unwrap_or_else(|error| self.handle_write_error(lp, error));
+            self.tell_producers(lp);
+        }
+        if !is_served {
+            self.sync(lp);
+        }
+    }
+
+    #[cold]
+    fn handle_write_error(self, lp: &mut Loop, error: io::Error) {
+        if sys::is_buffer_shortage(&error) {
+            self.wake_after(lp, WRITE_RETRY);
+        } else if error.kind() != io::ErrorKind::WouldBlock {
+            return self.stop_sending(lp, "write", error);
+        }
+        lp.clear_ready(self.id, Ready::WRITE);
+    }
+
+    pub(super) fn wake_after(self, lp: &mut Loop, delay: Duration) {
+        let at = lp.read_clock() + delay;
+        self.get_mut(lp).into_iter().for_each(|connection| connection.machine.limits().wake_at(at));
+    }
+
+    pub(super) fn stop_sending(self, lp: &mut Loop, operation: &'static str, error: io::Error) {
+        let Some(Connection { machine, peer, .. }) = self.get_mut(lp) else { return };
+        if machine.on_write_failed(Error::io(operation, peer, error)) {
+            // What the peer sent before it went is still delivered.
+            lp.mark_ready(self.id, Ready::READ | Ready::IRREGULAR);
+        } else {
+            self.finish(lp);
+        }
+    }
+
+    #[inline(never)]
+    fn tell_producers(self, lp: &mut Loop) {
+        let Some(Parts::<Connection> { object: it, mut port, .. }) = lp.parts(self.id) else {
+            return;
+        };
+        let is_empty = it.machine.queued() == 0;
+        let is_drained =
+            is_empty && it.machine.on_emptied(port.buffers(), it.hooks.on_drain.is_some());
+        let has_callbacks =
+            is_drained || it.hooks.completions.front().is_some_and(|first| it.is_due(first));
+        match (it.hooks.feed.as_ref().filter(|_| is_empty).map(|feed| feed.0), it.machine.sending())
+        {
+            (None, _) | (_, Sending::Finishing) => {}
+            (Some(source), Sending::Open) => source.change(lp, |it| it.set_sink_full(false)),
+            (Some(_), Sending::Finished) => {
+                it.hooks
+                    .take(|it| &mut it.feed)
+                    .into_iter()
+                    .for_each(|(_, done)| done.answer_later(lp, Ok(())));
+            }
+            // The source is stopped when this stream has delivered its own last input.
+            (Some(source), Sending::Failed) => {
+                source.change(lp, |it| it.set_sink_full(true));
+                if self.waits_for_itself(lp) {
+                    self.finish(lp);
+                }
+            }
+        }
+        if has_callbacks {
+            lp.queue_pending(self.id);
+        }
+    }
+
+    /// Whether it is on a ring of pipes between failed streams, where no input can be delivered.
+    fn waits_for_itself(self, lp: &Loop) -> bool {
+        let next =
+            |it: &Stream| it.get(lp).filter(|c| c.machine.sending() == Sending::Failed)?.hooks.sink;
+        // No stream has two sources, so the walk ends or comes back here.
+        iter::successors(next(&self), next).any(|stream| stream == self)
+    }
+
+    /// Those that come due meanwhile wait for the next round.
+    pub(super) fn deliver_completions(self, lp: &mut Loop) {
+        let Some(it) = self.get(lp) else { return };
+        let is_last_round = it.machine.stage() == Stage::Finalizing;
+        for _ in
+            0..it.hooks.completions.iter().take_while(|c| is_last_round || it.is_due(c)).count()
+        {
+            if lp.is_leaving() && !is_last_round {
+                return lp.queue_pending(self.id);
+            }
+            let Some(it) = self.get_mut(lp) else { return };
+            let Some(Completion { mark, was_taken, request }) =
+                it.hooks.edit().completions.pop_front()
+            else {
+                return;
+            };
+            let result = match it.machine.error() {
+                _ if was_taken && it.machine.has_sent(mark) => Ok(()),
+                Some(error) => Err(it.machine.with_loss(error.clone())),
+                None => Err(it.error(ErrorKind::Closed, "write")),
+            };
+            self.answer(lp, request, result);
+        }
+    }
+
+    /// Answers a request, and notes if that tells someone of the stream's error.
+    pub(super) fn answer<T: 'static>(
+        self,
+        lp: &mut Loop,
+        request: Request<Result<T, Error>>,
+        result: Result<T, Error>,
+    ) {
+        let tells = result.is_err() && request.is_waiting(lp);
+        if let Some(it) = self.get_mut(lp).filter(|it| tells && it.machine.error().is_some()) {
+            it.machine.note_told(true);
+        }
+        request.answer(lp, result);
+    }
+
+    pub(super) fn deliver_drain(self, lp: &mut Loop) {
+        if lp.is_leaving() {
+            lp.queue_pending(self.id);
+        } else if self.get_mut(lp).is_some_and(|connection| connection.machine.take_drained()) {
+            lp.invoke_handler(
+                self.id,
+                |lp| self.get_mut(lp).map(|it| &mut it.hooks.edit().on_drain),
+                |lp, call| call(lp),
+            );
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! What a stream does at each point where the loop calls on it.
+
+use crate::error::{Error, ErrorKind};
+use crate::failure::Site;
+use crate::runtime::{Details, Exit, Kind, Loop, Manner, Parts, Role};
+use crate::stream::connection::{Connection, Origin, Stream};
+use crate::stream::machine::{Machine, Stage, StreamTimeout};
+use crate::sys::{Endpoint, Ready, Shape, Transport};
+
+pub(in crate::stream) static STREAM: Kind = Kind {
+    close: |lp, id, manner| Stream { id }.begin_close(lp, manner),
+    flush: |lp, id| Stream { id }.flush(lp, true),
+    ready: |lp, id| Stream { id }.use_readiness(lp),
+    pending: |lp, id| Stream { id }.run_pending(lp),
+    alarm: |lp, id| Stream { id }.weigh_limits(lp),
+    finalize: Some(|lp, id| Stream { id }.finalize(lp)),
+    describe: |lp, id, details| Stream { id }.describe(lp, details),
+    peer: |lp, id| Stream { id }.get(lp)?.peer.socket_addr(),
+    ..Kind::new("stream", Role::Connection)
+};
+
+/// A drain does not wait for a terminal, a pipe or a file.
+static LOCAL_STREAM: Kind = Kind { role: Role::Plain, ..STREAM };
+
+impl Stream {
+    /// Makes a stream of a connected transport, in the current scope or that of its origin.
+    pub(crate) fn open(
+        lp: &mut Loop,
+        site: Site,
+        mut transport: Box<dyn Transport>,
+        peer: Endpoint,
+        origin: Option<Origin>,
+    ) -> Result<Self, Error> {
+        transport.watch(lp.next_token()).map_err(|error| Error::io("watch", &peer, error))?;
+        let shape = transport.shape();
+        let mut connection =
+            Connection::new(Machine::new(Stage::Open, shape), Some(transport), peer);
+        connection.origin = origin;
+        connection.machine.set_auto_pause(origin.is_some());
+        let kind = if shape == Shape::Socket { &STREAM } else { &LOCAL_STREAM };
+        let scope = origin.map_or(lp.scope(), |origin| origin.scope);
+        let id = scope.enter(lp, |lp| lp.insert(kind, site, connection));
+        let id = id.ok_or_else(|| Self::closed("open"))?;
+        if origin.is_some() {
+            lp.dedicate_scope(scope, id);
+        }
+        // A transport on a thread gives no event until it has been tried.
+        lp.mark_ready(id, Ready::WRITE | Ready::READ.when(shape != Shape::Socket));
+        lp.admit(id);
+        Ok(Self { id })
+    }
+
+    fn use_readiness(self, lp: &mut Loop) {
+        let Some(Parts::<Connection> { object: it, port, .. }) = lp.parts(self.id) else { return };
+        match it.machine.stage() {
+            Stage::Dialing(_) => return self.check_attempts(lp),
+            Stage::Handshaking(_) => return self.continue_handshake(lp),
+            _ => it.is_served = true,
+        }
+        let (ready, has_unsent) = (port.readiness(), it.machine.has_unsent());
+        let unread =
+            if ready.intersects(Ready::READ) { Some(it.machine.take_unread()) } else { None };
+        if has_unsent {
+            self.flush(lp, false);
+        }
+        if let Some(unread) = unread {
+            let mut buffer = lp.reactor.buffers().lend_read_buffer();
+            self.receive(lp, unread, &mut buffer);
+            lp.reactor.buffers().return_read_buffer(buffer);
+        }
+        if ready.intersects(Ready::ERROR) {
+            self.notice_reset(lp);
+        }
+        self.sync(lp);
+    }
+
+    #[cold]
+    fn notice_reset(self, lp: &mut Loop) {
+        let is_asked = |it: &&mut Connection| it.machine.interest().intersects(Ready::ERROR);
+        let Some(connection) = self.get_mut(lp).filter(is_asked) else { return };
+        let error = connection.transport.as_mut().and_then(|transport| transport.take_error());
+        lp.clear_ready(self.id, Ready::ERROR);
+        if let Some(error) = error {
+            self.stop_sending(lp, "read", error);
+            self.flush(lp, false);
+        }
+    }
+
+    fn run_pending(self, lp: &mut Loop) {
+        self.deliver_completions(lp);
+        self.deliver_drain(lp);
+        self.close_if_replied(lp);
+    }
+
+    fn weigh_limits(self, lp: &mut Loop) {
+        let (now, polled_from) = (lp.now(), lp.time.polled_from());
+        let Some(Connection { machine, .. }) = self.get_mut(lp) else { return };
+        let is_time_to_wake = machine.limits().on_alarm(now);
+        if !is_time_to_wake && machine.limits().passed(polled_from).is_none() {
+            return self.sync(lp);
+        }
+        // The kernel reports room only when there is much of it, so a slow reader's progress
+        // shows only when a write is tried.
+        if machine.is_connected() && machine.queued() > 0 {
+            lp.mark_ready(self.id, Ready::WRITE);
+        } else if is_time_to_wake {
+            self.try_next_address(lp);
+        }
+        self.flush(lp, false);
+        let Some(limits) = self.live(lp).map(|it| it.machine.limits()) else { return };
+        match limits.passed(polled_from) {
+            None => {}
+            Some(StreamTimeout::Linger) => self.finish(lp),
+            Some(which) => {
+                let why = format!("no progress for {:?}", limits.get(which));
+                self.fail_as(lp, ErrorKind::TimedOut, which.operation(), why);
+            }
+        }
+    }
+
+    fn begin_close(self, lp: &mut Loop, manner: Manner) {
+        let has_stopped = self.scope(lp).is_some_and(|it| it.stop_reason(lp) == Some(Exit::Ended));
+        let Some(it) = self.live(lp) else { return };
+        let is_connecting = !it.machine.is_connected();
+        if manner == Manner::Abort || (is_connecting && it.machine.queued() == 0) {
+            let mut error =
+                it.error(ErrorKind::Cancelled, if is_connecting { "connect" } else { "close" });
+            if is_connecting && has_stopped {
+                error = error.detail(
+                    "streams close with their scope; connect in `lp.detached` or in a future",
+                );
+            }
+            return self.fail(lp, error);
+        } else if it.machine.error().is_some() {
+            return self.finish(lp);
+        }
+        it.machine.begin_close(it.is_socket());
+        let origin = it.origin;
+        self.leave_sink(lp, ErrorKind::Closed);
+        self.shut_down(lp);
+        self.sync(lp);
+        origin.into_iter().for_each(|origin| origin.scope.finish(lp));
+    }
+
+    /// Also stops a pipe whose source has not ended.
+    pub(in crate::stream) fn shut_down(self, lp: &mut Loop) {
+        let source = self.get(lp).and_then(|it| it.hooks.feed.as_ref()).map(|feed| feed.0);
+        if let Some(source) =
+            source.filter(|it| it.get(lp).is_some_and(|it| it.hooks.sink == Some(self)))
+        {
+            source.leave_sink(lp, ErrorKind::Closed);
+        }
+        self.finish_sending(lp);
+    }
+
+    /// The close phase: each request is answered, then the close callback runs.
+    fn finalize(self, lp: &mut Loop) {
+        let result = |it: &Connection| {
+            let late = || (it.machine.lost() > 0).then(|| it.error(ErrorKind::Closed, "write"));
+            it.machine
+                .error()
+                .cloned()
+                .or_else(late)
+                .map_or(Ok(()), |e| Err(it.machine.with_loss(e)))
+        };
+        let Some(it) = self.get_mut(lp) else { return };
+        it.machine.begin_finalizing();
+        let request = it.hooks.take(|it| &mut it.opening).and_then(|opening| opening.request);
+        if let (Some(request), Err(error)) = (request, result(it)) {
+            self.answer(lp, request, Err(error));
+        }
+        self.fail_pull(lp, ErrorKind::Closed);
+        self.deliver_completions(lp);
+        let (Some(scope), Some(site)) = (lp.owner_of(self.id), lp.site_of(self.id)) else { return };
+        let scope_failed = matches!(scope.stop_reason(lp), Some(Exit::Failed | Exit::TimedOut));
+        let Some(it) = self.get_mut(lp) else { return };
+        match (it.hooks.take(|it| &mut it.on_close), result(it)) {
+            (Some(hook), result) => {
+                lp.invoke_cleanup(self.id, hook.site, |lp| hook.call.into_inner()(lp, result))
+            }
+            (None, Err(error)) if it.machine.is_news(error.kind(), scope_failed) => {
+                lp.report(site, error)
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn describe(self, lp: &Loop, details: &mut Details) {
+        let Some(connection) = self.get(lp) else { return };
+        let text = |end: &Endpoint| (!matches!(end, Endpoint::Unnamed)).then(|| end.to_string());
+        details.local = connection.transport.as_ref().and_then(|it| text(&it.local()));
+        details.peer = text(&connection.peer);
+        details.queued_bytes = Some(connection.machine.queued());
+    }
+}

@@ -1,0 +1,135 @@
+//! A stream's addresses, options, time limits and close.
+
+use std::net::SocketAddr;
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use super::connection::{Connection, Stream};
+use super::machine::{Stage, StreamTimeout};
+use crate::error::{Error, ErrorKind};
+use crate::runtime::{Bell, Handler, Id, Loop, Outcome};
+use crate::sys::{SocketOption, Transport};
+
+impl Stream {
+    /// The address of the other end, if this is a TCP stream.
+    pub fn peer_addr(self, lp: &Loop) -> Option<SocketAddr> {
+        self.get(lp)?.peer.socket_addr()
+    }
+
+    /// The address of this end, if this is a TCP stream that is not closed.
+    pub fn local_addr(self, lp: &Loop) -> Option<SocketAddr> {
+        self.transport(lp)?.local().socket_addr()
+    }
+
+    /// The descriptor, if it has one. It stays the loop's: do not read, write or close it.
+    pub fn raw_fd(self, lp: &Loop) -> Option<RawFd> {
+        self.transport(lp)?.raw_fd()
+    }
+
+    /// Sets `TCP_NODELAY`. It is on from the start, except on adopted sockets and the
+    /// connections of adopted listeners.
+    ///
+    /// # Errors
+    /// If the stream is closed, or is not TCP.
+    pub fn set_nodelay(self, lp: &mut Loop, on: bool) -> Result<(), Error> {
+        self.set_option(lp, "set nodelay on", SocketOption::NoDelay(on))
+    }
+
+    /// Sends keep-alive probes after this much silence, in whole seconds; `None` sends none.
+    ///
+    /// # Errors
+    /// If the stream is closed or is not TCP, or the system refuses the time.
+    pub fn set_keepalive(
+        self,
+        lp: &mut Loop,
+        idle: impl Into<Option<Duration>>,
+    ) -> Result<(), Error> {
+        self.set_option(lp, "set keepalive on", SocketOption::KeepAlive(idle.into()))
+    }
+
+    fn set_option(
+        self,
+        lp: &mut Loop,
+        operation: &'static str,
+        option: SocketOption,
+    ) -> Result<(), Error> {
+        let Some(Connection { transport: Some(transport), peer, .. }) = self.get_mut(lp) else {
+            return Err(Self::closed(operation));
+        };
+        transport.set_option(option).map_err(|error| Error::io(operation, peer, error))
+    }
+
+    /// Sets a time limit, which starts afresh now; `None` switches it off.
+    ///
+    /// ```
+    /// use phaseloop::{ErrorKind, Loop, Stream, StreamTimeout};
+    /// use std::time::Duration;
+    ///
+    /// let lp = &mut Loop::builder().virtual_clock(true).build()?;
+    /// let (ours, _silent) = Stream::pair(lp)?;
+    /// ours.set_timeout(lp, StreamTimeout::Read, Duration::from_secs(60));
+    /// ours.on_data(lp, |_, _| {});
+    /// ours.on_close(lp, |_, result| assert_eq!(result.unwrap_err().kind(), ErrorKind::TimedOut));
+    /// lp.run()?;
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    pub fn set_timeout(
+        self,
+        lp: &mut Loop,
+        which: StreamTimeout,
+        limit: impl Into<Option<Duration>>,
+    ) {
+        self.change(lp, |it| it.limits().set(which, limit.into().unwrap_or(Duration::MAX)));
+    }
+
+    /// Calls `callback` in the close phase after the stream has closed, with the error if there
+    /// was one. `Ok` means that every byte written was handed to the system.
+    ///
+    /// Without this, an error that no other callback was given goes to the
+    /// [error hook](Loop::on_error), except for a hang-up, abort or cancellation that lost no bytes.
+    /// Bytes lost after another callback was told are reported too. If the stream is reset because
+    /// its scope failed, that failure is the only report.
+    #[track_caller]
+    pub fn on_close<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
+    ) {
+        let Some(it) = self.get_mut(lp).filter(|it| it.machine.stage() != Stage::Finalizing) else {
+            return self.close_then(lp, |lp| callback(lp, Err(Self::closed("watch"))));
+        };
+        it.hooks.edit().on_close =
+            Some(Handler::new(Box::new(|lp, result| callback(lp, result).into_result())));
+    }
+
+    /// Closes it at once, dropping what is queued. A TCP peer sees a reset.
+    pub fn abort(self, lp: &mut Loop) {
+        if let Some(connection) = self.get(lp) {
+            self.fail(lp, connection.error(ErrorKind::Aborted, "close"));
+        }
+    }
+
+    /// Lets the layer that hands a stream on hear of its close, whoever has `on_close`.
+    #[cfg(feature = "http")]
+    pub(crate) fn when_closed(self, lp: &mut Loop, callback: impl FnOnce(&mut Loop) + 'static) {
+        lp.add_close_callback(self.id, callback);
+    }
+
+    /// Whether it is the connection that the current scope works for.
+    pub(crate) fn is_client(self, lp: &Loop) -> bool {
+        lp.client_of(lp.scope()).is_some_and(|(id, _)| id == self.id)
+    }
+
+    pub(crate) fn id(self) -> Id {
+        self.id
+    }
+
+    /// Lets another thread tell the stream that its transport can go on.
+    pub(crate) fn bell(self, lp: &Loop) -> Bell {
+        lp.reactor.bell(self.id)
+    }
+
+    pub(crate) fn transport(self, lp: &Loop) -> Option<&dyn Transport> {
+        self.get(lp)?.transport.as_deref()
+    }
+}

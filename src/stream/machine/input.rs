@@ -1,0 +1,142 @@
+//! What a stream makes of its input.
+
+use std::io;
+
+use super::framing::{Framing, Malformed, Piece};
+use super::limits::MET_BY_READING;
+use super::state::{Consumer, End, Machine, Receiving, Sending, Stage};
+use crate::error::Error;
+use crate::sys::Endpoint;
+
+/// What to do with the input that is at hand.
+pub(crate) enum Next {
+    Deliver(Piece),
+    Reject(Malformed),
+    /// Keep it: the consumer takes nothing now.
+    Hold,
+    /// Keep it, and read more.
+    Read,
+    /// Drop it, and read more.
+    Discard,
+    /// There is no more.
+    End,
+}
+
+impl Machine {
+    #[inline]
+    pub(crate) fn consumer(&self) -> Consumer {
+        self.consumer
+    }
+
+    /// Returns whether there is input, or its end, to deliver without a new event.
+    pub(crate) fn start_reading(&mut self, consumer: Consumer, framing: Framing) -> bool {
+        (self.consumer, self.framing, self.end) = (consumer, framing, End::Unreported);
+        self.receiving != Receiving::Open || !self.rare.unread.is_empty()
+    }
+
+    pub(crate) fn stop_reading(&mut self) {
+        self.consumer = Consumer::None;
+    }
+
+    pub(crate) fn set_paused(&mut self, paused: bool) {
+        self.paused = paused;
+    }
+
+    #[inline]
+    pub(crate) fn auto_pauses(&self) -> bool {
+        self.auto_pause
+    }
+
+    pub(crate) fn set_auto_pause(&mut self, on: bool) {
+        self.auto_pause = on;
+    }
+
+    pub(crate) fn set_sink_full(&mut self, full: bool) {
+        if let Consumer::Pipe { is_full } = &mut self.consumer {
+            *is_full = full;
+        }
+    }
+
+    pub(crate) fn end(&self) -> End {
+        self.end
+    }
+
+    pub(crate) fn set_end(&mut self, end: End) {
+        self.end = end;
+    }
+
+    pub(crate) fn has_reported_end(&self) -> bool {
+        self.receiving != Receiving::Open && self.end != End::Unreported
+    }
+
+    /// Whether the input stopped because something broke.
+    pub(crate) fn is_cut(&self) -> bool {
+        self.receiving == Receiving::Cut || self.sending == Sending::Failed
+    }
+
+    /// Lends what was left over, to be [kept](Self::keep_unread) again.
+    #[inline]
+    pub(crate) fn take_unread(&mut self) -> Vec<u8> {
+        self.rare.take(|it| &mut it.unread)
+    }
+
+    pub(crate) fn keep_unread(&mut self, unread: Vec<u8>) {
+        self.rare.edit().unread = unread;
+    }
+
+    /// Gives what was left over to a layer that now stands between the stream and its transport.
+    pub(crate) fn surrender_unread(&mut self) -> Vec<u8> {
+        if let Framing::Lines { searched, .. } = &mut self.framing {
+            *searched = 0;
+        }
+        self.take_unread()
+    }
+
+    /// `input` begins with whatever was kept. If `may_deliver` is false, a piece would be held.
+    #[inline(always)]
+    pub(crate) fn next(&mut self, input: &[u8], may_deliver: bool) -> Next {
+        let more = if self.receiving == Receiving::Open { Next::Read } else { Next::End };
+        if !self.wants_input() {
+            return match (self.stage, more) {
+                (Stage::Closing, Next::Read) => Next::Discard,
+                (Stage::Closing, end) => end,
+                _ => Next::Hold,
+            };
+        } else if input.is_empty() {
+            return more;
+        } else if !may_deliver {
+            return Next::Hold;
+        }
+        match self.framing.split(input, self.receiving == Receiving::Ended) {
+            Ok(Some(piece)) => {
+                // One read can take many turns to deliver, and that is not silence.
+                self.meet(MET_BY_READING);
+                Next::Deliver(piece)
+            }
+            Ok(None) => more,
+            Err(malformed) => Next::Reject(malformed),
+        }
+    }
+
+    /// Takes the outcome of one read, and gives the number of bytes, if there are any.
+    #[inline]
+    pub(crate) fn on_read(&mut self, outcome: io::Result<usize>, peer: &Endpoint) -> Option<usize> {
+        match outcome {
+            Ok(0) => {}
+            Ok(count) => {
+                self.meet(MET_BY_READING);
+                return Some(count);
+            }
+            Err(error) => match error.kind() {
+                io::ErrorKind::WouldBlock if self.sending != Sending::Failed => return None,
+                io::ErrorKind::WouldBlock => {}
+                // Input that is being discarded cannot be cut short.
+                io::ErrorKind::UnexpectedEof if self.stage == Stage::Closing => {}
+                // What came before the error is delivered first.
+                _ => self.on_error(Error::io("read", peer, error)),
+            },
+        }
+        self.receiving = if self.error().is_some() { Receiving::Cut } else { Receiving::Ended };
+        None
+    }
+}

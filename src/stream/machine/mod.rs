@@ -1,0 +1,15 @@
+//! A stream's logic, without I/O. It is told what happened, and says what to wait for and to do.
+
+mod framing;
+mod input;
+mod limits;
+mod output;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub(super) use framing::{Framing, Malformed};
+pub(super) use input::Next;
+pub use limits::StreamTimeout;
+pub(super) use output::Refusal;
+pub(super) use state::{Consumer, End, Machine, Sending, Stage, Then};

@@ -1,0 +1,140 @@
+//! What a stream does with its output.
+
+use std::mem;
+
+use super::limits::MET_BY_WRITING;
+use super::state::{Consumer, End, Machine, Sending, Stage};
+use crate::data::buffers::Buffers;
+use crate::error::Error;
+
+/// Why bytes were not queued.
+pub(crate) enum Refusal {
+    Closed,
+    OverLimit(usize),
+    /// They would fill the queue. Send what was gathered, and try again.
+    SendGathered,
+}
+
+impl Machine {
+    #[inline]
+    pub(crate) fn sending(&self) -> Sending {
+        self.sending
+    }
+
+    #[inline]
+    pub(crate) fn takes_writes(&self) -> bool {
+        self.sending == Sending::Open && self.is_usable()
+    }
+
+    pub(crate) fn set_high_water(&mut self, bytes: usize) {
+        // An empty queue is never full, or it could not drain.
+        self.rare.edit().high_water = bytes.max(1);
+        self.was_full |= self.is_full();
+    }
+
+    pub(crate) fn set_write_limit(&mut self, bytes: usize) {
+        self.rare.edit().write_limit = bytes;
+    }
+
+    /// Gathering never makes a stream full, so it cannot be told from sending at once.
+    #[inline]
+    fn can_gather(&self, bytes: usize) -> bool {
+        bytes < self.rare.high_water.min(self.rare.write_limit).min(u16::MAX.into())
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&mut self, bytes: &[u8], buffers: &mut Buffers) -> Result<(), Refusal> {
+        let queued = self.queued() + bytes.len();
+        let refusal = if !self.takes_writes() {
+            Refusal::Closed
+        } else if self.gathered > 0 && !self.can_gather(queued) {
+            return Err(Refusal::SendGathered);
+        } else if queued > self.rare.write_limit {
+            Refusal::OverLimit(self.rare.write_limit)
+        } else {
+            self.was_full |= queued >= self.rare.high_water;
+            self.queue.get_or_insert_with(|| buffers.lend_queue()).extend(bytes);
+            return Ok(());
+        };
+        self.rare.edit().lost += bytes.len() as u64;
+        Err(refusal)
+    }
+
+    /// Returns whether FIN has to be sent.
+    pub(crate) fn shut_down(&mut self) -> bool {
+        let was_open = self.sending == Sending::Open;
+        if was_open {
+            self.sending = Sending::Finishing;
+        }
+        was_open
+    }
+
+    /// Lets what is queued wait for more, if it can. `Some(true)` means that nothing waited before.
+    pub(crate) fn gather(&mut self) -> Option<bool> {
+        let queued = self.queued();
+        let can_wait = self.stage == Stage::Open && queued > 0 && self.can_gather(queued);
+        can_wait.then(|| mem::replace(&mut self.gathered, queued as u16) == 0)
+    }
+
+    /// How many bytes were waiting for more, and now must not.
+    #[inline]
+    pub(crate) fn take_gathered(&mut self) -> usize {
+        mem::take(&mut self.gathered).into()
+    }
+
+    /// The next of the bytes to send.
+    #[inline]
+    pub(crate) fn unsent(&self) -> &[u8] {
+        self.queue.as_ref().map_or(&[], |queue| queue.as_slices().0)
+    }
+
+    #[inline]
+    pub(crate) fn on_written(&mut self, count: usize) {
+        match &mut self.queue {
+            Some(queue) if count < queue.len() => drop(queue.drain(..count)),
+            queue => queue.iter_mut().for_each(|queue| queue.clear()),
+        }
+        if let Some(rare) = self.rare.edited() {
+            rare.sent += count as u64;
+            self.meet(MET_BY_WRITING);
+        }
+    }
+
+    pub(crate) fn on_shut_down(&mut self) {
+        self.sending = Sending::Finished;
+    }
+
+    /// Returns whether there may still be input to deliver.
+    pub(crate) fn on_write_failed(&mut self, error: Error) -> bool {
+        self.on_error(error);
+        self.sending = Sending::Failed;
+        self.discard_queue();
+        self.is_usable() && self.consumer != Consumer::None && self.end == End::Unreported
+    }
+
+    /// The queue is empty. Tells whether a producer that [waits](Self::was_full) must be called.
+    #[inline]
+    pub(crate) fn on_emptied(&mut self, buffers: &mut Buffers, has_producer: bool) -> bool {
+        self.queue.take().into_iter().for_each(|queue| buffers.return_queue(queue));
+        self.was_full &= has_producer;
+        self.was_full
+    }
+
+    pub(crate) fn was_full(&self) -> bool {
+        self.was_full
+    }
+
+    /// Whether it has room again after it was full. It says so once.
+    pub(crate) fn take_drained(&mut self) -> bool {
+        self.queued() == 0 && mem::take(&mut self.was_full) && self.takes_writes()
+    }
+
+    /// Stands for the end of what is queued now.
+    pub(crate) fn mark(&mut self) -> u64 {
+        self.rare.edit().sent + self.queued() as u64
+    }
+
+    pub(crate) fn has_sent(&self, mark: u64) -> bool {
+        mark <= self.rare.sent
+    }
+}

@@ -1,0 +1,353 @@
+//! A stream's stages, what it waits for in each, and how it ended.
+
+use super::framing::Framing;
+use super::limits::{Limits, ON_BY_DEFAULT, Set, StreamTimeout};
+use crate::data::buffers::Queue;
+use crate::data::sparse::{Blank, Sparse};
+use crate::error::{Error, ErrorKind};
+use crate::runtime::Activity;
+use crate::sys::{Ready, Shape};
+use crate::time::Instant;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Dialing(Then),
+    Handshaking(Then),
+    Open,
+    /// It sends what is queued, and discards input until the peer has closed too.
+    Closing,
+    /// The transport is gone, and the close phase is to come.
+    Closed,
+    /// Its last callbacks are running.
+    Finalizing,
+}
+
+/// A stream can be closed, with writes to deliver, before it is connected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Then {
+    Open,
+    Close,
+}
+
+/// Who takes the input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Consumer {
+    None,
+    Callback,
+    /// The crate's own code, which runs outside any guard and calls users' handlers itself.
+    #[cfg_attr(not(feature = "http"), expect(dead_code))]
+    Protocol,
+    Pipe {
+        is_full: bool,
+    },
+    Pull,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Receiving {
+    Open,
+    Ended,
+    /// It stopped with an error, which must not look like its end.
+    Cut,
+}
+
+/// What has been done about the end of input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum End {
+    Unreported,
+    Reported,
+    /// Nobody asked to be told, and the stream closes when no reply can come any more.
+    AwaitingReply,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sending {
+    Open,
+    /// FIN follows what is queued.
+    Finishing,
+    Finished,
+    Failed,
+}
+
+pub(crate) struct Machine {
+    pub(super) stage: Stage,
+    pub(super) consumer: Consumer,
+    pub(super) framing: Framing,
+    pub(super) receiving: Receiving,
+    pub(super) end: End,
+    pub(super) paused: bool,
+    pub(super) auto_pause: bool,
+    /// On loan from the loop while it holds anything.
+    pub(super) queue: Option<Queue>,
+    /// The queue's first bytes, whose callbacks have ended, and which wait only to leave with more.
+    pub(super) gathered: u16,
+    pub(super) sending: Sending,
+    pub(super) was_full: bool,
+    pub(super) rare: Sparse<Rare>,
+}
+
+pub(super) struct Rare {
+    /// Read from the transport and not yet delivered: at most one piece and one read.
+    pub(super) unread: Vec<u8>,
+    /// Counted from when these were first edited, which is before any write takes its mark.
+    pub(super) sent: u64,
+    /// Bytes that `write` was given and that will never be sent.
+    pub(super) lost: u64,
+    pub(super) high_water: usize,
+    pub(super) write_limit: usize,
+    pub(super) limits: Option<Box<Limits>>,
+    /// The first thing that went wrong.
+    pub(super) error: Option<Error>,
+    /// How many lost bytes it counted when a callback other than `on_close` was last given it.
+    told: Option<u64>,
+}
+
+impl Blank for Rare {
+    const BLANK: Self = Self {
+        unread: Vec::new(),
+        sent: 0,
+        lost: 0,
+        high_water: 64 * 1024,
+        write_limit: 64 * 1024 * 1024,
+        limits: None,
+        error: None,
+        told: None,
+    };
+    const SHARED: &Self = &Self::BLANK;
+}
+
+impl Machine {
+    pub(crate) fn new(stage: Stage, shape: Shape) -> Self {
+        let reads = shape != Shape::WriteOnly;
+        Self {
+            stage,
+            consumer: Consumer::None,
+            framing: Framing::Bytes,
+            receiving: if reads { Receiving::Open } else { Receiving::Ended },
+            end: if reads { End::Unreported } else { End::Reported },
+            paused: false,
+            auto_pause: false,
+            queue: None,
+            gathered: 0,
+            sending: if shape == Shape::ReadOnly { Sending::Finished } else { Sending::Open },
+            was_full: false,
+            rare: Sparse::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    #[inline]
+    pub(crate) fn is_live(&self) -> bool {
+        !matches!(self.stage, Stage::Closed | Stage::Finalizing)
+    }
+
+    #[inline]
+    pub(crate) fn is_connected(&self) -> bool {
+        matches!(self.stage, Stage::Open | Stage::Closing)
+    }
+
+    /// Whether the user may still give it something to do.
+    #[inline]
+    pub(crate) fn is_usable(&self) -> bool {
+        matches!(
+            self.stage,
+            Stage::Open | Stage::Dialing(Then::Open) | Stage::Handshaking(Then::Open)
+        )
+    }
+
+    /// Whether both directions have finished, so that the transport can go.
+    #[inline]
+    pub(crate) fn is_done(&self) -> bool {
+        self.sending == Sending::Finished
+            && self.receiving != Receiving::Open
+            && (self.end != End::Unreported || !self.is_usable())
+    }
+
+    pub(crate) fn begin_handshake(&mut self) {
+        self.stage = Stage::Handshaking(if self.is_usable() { Then::Open } else { Then::Close });
+        (self.receiving, self.end) = (Receiving::Open, End::Unreported);
+    }
+
+    pub(crate) fn on_connected(&mut self) {
+        self.stage = if self.is_usable() { Stage::Open } else { Stage::Closing };
+    }
+
+    /// Only a socket has a peer whose end is worth waiting for.
+    pub(crate) fn begin_close(&mut self, is_socket: bool) {
+        self.stage = match self.stage {
+            Stage::Dialing(_) => Stage::Dialing(Then::Close),
+            Stage::Handshaking(_) => Stage::Handshaking(Then::Close),
+            _ => Stage::Closing,
+        };
+        if !is_socket {
+            self.receiving = Receiving::Ended;
+        }
+        self.rare.take(|it| &mut it.unread);
+    }
+
+    pub(crate) fn on_closed(&mut self) {
+        self.stage = Stage::Closed;
+        self.discard_queue();
+        if self.rare.error.is_some() {
+            self.sending = Sending::Failed;
+        }
+    }
+
+    pub(crate) fn begin_finalizing(&mut self) {
+        self.stage = Stage::Finalizing;
+    }
+
+    #[inline]
+    pub(crate) fn interest(&self) -> Ready {
+        let (reads, writes) = match self.stage {
+            Stage::Open => (self.wants_input(), self.has_unsent()),
+            Stage::Closing => (self.receiving == Receiving::Open, self.has_unsent()),
+            Stage::Dialing(_) => return Ready::WRITE,
+            Stage::Handshaking(_) => return Ready::READ | Ready::WRITE,
+            Stage::Closed | Stage::Finalizing => return Ready::NONE,
+        };
+        // One that is held back, or past the end of its input, makes no call that would fail.
+        let is_held = !reads && self.consumer != Consumer::None;
+        Ready::READ.when(reads) | Ready::WRITE.when(writes) | Ready::ERROR.when(is_held)
+    }
+
+    #[inline]
+    pub(crate) fn activity(&self) -> Activity {
+        if self.stage != Stage::Open || self.has_unsent() {
+            Activity::Busy
+        } else if self.is_reading() || self.rare.limits.as_ref().is_some_and(|it| it.any_running())
+        {
+            Activity::Active
+        } else {
+            Activity::Idle
+        }
+    }
+
+    pub(crate) fn limits(&mut self) -> &mut Limits {
+        self.rare.edit().limits.get_or_insert_default()
+    }
+
+    pub(crate) fn cancel_wake(&mut self) {
+        if self.rare.limits.is_some() {
+            self.limits().wake_at(Instant::NEVER);
+        }
+    }
+
+    #[inline]
+    pub(super) fn meet(&mut self, met: Set) {
+        if let Some(Rare { limits: Some(limits), .. }) = self.rare.edited() {
+            limits.meet(met);
+        }
+    }
+
+    /// Starts and stops the limits. Gives the time for the alarm, if that has to be set.
+    #[inline]
+    pub(crate) fn next_deadline(&mut self, now: impl FnOnce() -> Instant) -> Option<Instant> {
+        let is_plain = self.stage == Stage::Open && self.end != End::AwaitingReply;
+        if is_plain && self.rare.edited().is_none() {
+            return None;
+        }
+        let applying = self.applying_limits();
+        (self.rare.limits.is_some() || applying & ON_BY_DEFAULT != 0)
+            .then(|| self.limits().sync(applying, now))?
+    }
+
+    #[inline]
+    fn applying_limits(&self) -> Set {
+        use StreamTimeout::{Connect, Flush, Handshake, Idle, Linger, Read, Reply, Write};
+        let when = |limit: StreamTimeout, applies| if applies { limit.bit() } else { 0 };
+        let is_queued = self.queued() > 0;
+        // `Flush` also bounds the wait for a paused reader to take the input of a dead peer.
+        let flush = when(Flush, self.rare.error.is_some() || !self.is_usable());
+        match self.stage {
+            // A client that stalls must meet an error, or a cut reply would look complete.
+            Stage::Open if self.end == End::AwaitingReply => {
+                Idle.bit() | if is_queued { Write.bit() | Flush.bit() } else { Reply.bit() | flush }
+            }
+            Stage::Open => {
+                Idle.bit() | when(Read, self.wants_input()) | when(Write, is_queued) | flush
+            }
+            Stage::Closing if self.sending == Sending::Finished => Linger.bit(),
+            Stage::Closing => when(Write, is_queued) | flush,
+            Stage::Dialing(_) => Connect.bit() | flush,
+            Stage::Handshaking(_) => Connect.bit() | Handshake.bit() | flush,
+            Stage::Closed | Stage::Finalizing => 0,
+        }
+    }
+
+    pub(crate) fn error(&self) -> Option<&Error> {
+        self.rare.error.as_ref()
+    }
+
+    /// Only the first counts.
+    pub(crate) fn on_error(&mut self, error: Error) {
+        self.rare.edit().error.get_or_insert(error);
+    }
+
+    pub(crate) fn lost(&self) -> u64 {
+        self.rare.lost
+    }
+
+    pub(crate) fn with_loss(&self, error: Error) -> Error {
+        match self.rare.lost {
+            0 => error,
+            lost => error.detail(format_args!("{lost} bytes were not sent")),
+        }
+    }
+
+    /// Notes that a callback is given the error, with or without the [loss](Self::with_loss) so far.
+    pub(crate) fn note_told(&mut self, with_loss: bool) {
+        let rare = self.rare.edit();
+        rare.told = if with_loss { Some(rare.lost) } else { rare.told.or(Some(0)) };
+    }
+
+    /// Peers hang up all the time, and who aborts or cancels knows of it. Neither is news unless
+    /// bytes were lost. A scope's failure has been reported, and stands for the reset it caused.
+    pub(crate) fn is_news(&self, kind: ErrorKind, scope_failed: bool) -> bool {
+        let is_untold = self.rare.lost > self.rare.told.unwrap_or(0)
+            || !(self.rare.told.is_some() || kind.is_hang_up());
+        is_untold && !(scope_failed && kind == ErrorKind::Cancelled)
+    }
+
+    #[inline]
+    pub(crate) fn queued(&self) -> usize {
+        self.queue.as_ref().map_or(0, |queue| queue.len())
+    }
+
+    /// The end of output counts, since a layer may have to wait for room to send it.
+    #[inline]
+    pub(crate) fn has_unsent(&self) -> bool {
+        self.queued() > 0 || self.sending == Sending::Finishing
+    }
+
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.queue.as_ref().is_some_and(|queue| queue.len() >= self.rare.high_water)
+    }
+
+    pub(super) fn discard_queue(&mut self) {
+        self.gathered = 0;
+        if let Some(queue) = self.queue.take().filter(|queue| !queue.is_empty()) {
+            self.rare.edit().lost += queue.len() as u64;
+        }
+    }
+
+    #[inline]
+    fn is_reading(&self) -> bool {
+        self.consumer != Consumer::None && !self.paused && self.end != End::Reported
+    }
+
+    #[inline]
+    pub(super) fn wants_input(&self) -> bool {
+        let is_held_back = match self.consumer {
+            Consumer::None => true,
+            Consumer::Pipe { is_full } => is_full,
+            _ => self.auto_pause && self.is_full(),
+        };
+        self.stage == Stage::Open && !self.paused && self.end == End::Unreported && !is_held_back
+    }
+}
