@@ -96,6 +96,7 @@ impl Sim {
         let host = self.find(host);
         self.log(&host, format_args!("stalls{}", lasting(duration)));
         host.stall_until(self.now() + duration);
+        self.stage.stirred.add(host.index);
     }
 
     pub(super) fn cut(&self, from: &Host, to: &Host, duration: Duration) {

@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Wake;
 use std::time::Duration;
 
+use super::turns::Woken;
 use crate::runtime::{CallResult, Loop};
+use crate::sys::VirtualTime;
 use crate::time::Instant;
 use crate::work::StandIn;
 
@@ -43,22 +45,26 @@ pub(super) enum Status {
 type Holdings = BTreeMap<String, usize>;
 
 /// Whether a loop's waker has been used since its last poll.
-#[derive(Default)]
-pub(super) struct Ringing(AtomicBool);
+pub(super) struct Ringing {
+    is_set: AtomicBool,
+    host: usize,
+    woken: Arc<Woken>,
+}
 
 impl Ringing {
     pub(super) fn is_set(&self) -> bool {
-        self.0.load(Ordering::Acquire)
+        self.is_set.load(Ordering::Acquire)
     }
 
     pub(super) fn take(&self) -> bool {
-        self.is_set() && self.0.swap(false, Ordering::AcqRel)
+        self.is_set() && self.is_set.swap(false, Ordering::AcqRel)
     }
 }
 
 impl Wake for Ringing {
     fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::Release);
+        self.is_set.store(true, Ordering::Release);
+        self.woken.add(self.host);
     }
 }
 
@@ -66,9 +72,11 @@ pub(super) struct Host {
     pub(super) index: usize,
     pub(super) name: String,
     pub(super) role: Role,
+    /// Borrowed through `Sim::lend` while its code runs.
     pub(super) lp: RefCell<Option<Loop>>,
+    /// Changed only by `Sim::set_status`.
     pub(super) status: Cell<Status>,
-    pub(super) clock: Rc<Cell<Instant>>,
+    pub(super) clock: Rc<VirtualTime>,
     /// When its loop needs a turn, if no event comes first.
     pub(super) wakes_at: Cell<Instant>,
     pub(super) ringing: Arc<Ringing>,
@@ -81,7 +89,13 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub(super) fn new(index: usize, name: String, role: Role, clock: Rc<Cell<Instant>>) -> Self {
+    pub(super) fn new(
+        index: usize,
+        name: String,
+        role: Role,
+        clock: Rc<VirtualTime>,
+        woken: Arc<Woken>,
+    ) -> Self {
         Self {
             index,
             name,
@@ -89,7 +103,7 @@ impl Host {
             lp: RefCell::default(),
             status: Cell::new(Status::Down),
             wakes_at: Cell::new(Instant::NEVER),
-            ringing: Arc::default(),
+            ringing: Arc::new(Ringing { is_set: AtomicBool::new(false), host: index, woken }),
             pools: RefCell::default(),
             deaths: Cell::new(0),
             waiting_since: Cell::new(clock.get()),

@@ -51,7 +51,8 @@ impl Sim {
         let builder = stage.loop_builder.borrow().clone().seed(stage.dice.borrow_mut().seed());
         let mut lp =
             builder.build_simulated(Clock::Virtual(Rc::clone(&host.clock)), Box::new(driver))?;
-        host.pools.borrow().serve(&mut lp);
+        let (woken, index) = (Arc::clone(&stage.stirred.woken), host.index);
+        host.pools.borrow().serve(&mut lp, move || woken.add(index));
         stage.directory.serve(&mut lp);
         lp.singleton::<Notebook>().0 = Some((Rc::clone(&stage.network), host.index));
         lp.on_error(|lp, failure| note(lp, format_args!("reports: {failure}")));
@@ -64,7 +65,7 @@ impl Sim {
         set_up: impl FnOnce(&mut Loop) -> CallResult,
     ) -> Result<(), Error> {
         *host.lp.borrow_mut() = Some(self.build_loop(host)?);
-        host.status.set(Status::Running);
+        self.set_status(host, Status::Running);
         host.wakes_at.set(Instant::NEVER);
         let address = self.stage.network.borrow().machines[host.index].address;
         self.log(host, format_args!("starts at {address}"));
@@ -92,29 +93,31 @@ impl Sim {
         host: &Host,
         run: impl FnOnce(&mut Loop) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
-        let mut slot = host.lp.borrow_mut();
-        let Some(lp) = slot.as_mut() else { return Ok(()) };
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| run(lp))).unwrap_or_else(|payload| {
-            Err(Error::new(ErrorKind::Panicked, "run", "").detail(panic_message(&*payload)))
-        });
-        host.waiting_since.set(host.clock.get());
-        match outcome {
-            Ok(ControlFlow::Continue(())) => self.review(host, lp),
-            Ok(ControlFlow::Break(())) => self.exit(host, Status::Stopped),
-            Err(error) => {
-                self.log(host, format_args!("fails: {error}"));
-                host.status.set(Status::Stopped);
-                return Err(self.fail(error.about("run host", &host.name)));
+        let outcome = self.lend(host, |lp| {
+            let outcome =
+                panic::catch_unwind(AssertUnwindSafe(|| run(lp))).unwrap_or_else(|payload| {
+                    Err(Error::new(ErrorKind::Panicked, "run", "").detail(panic_message(&*payload)))
+                });
+            host.waiting_since.set(host.clock.get());
+            match outcome {
+                Ok(ControlFlow::Continue(())) => self.review(host, lp),
+                Ok(ControlFlow::Break(())) => self.exit(host, Status::Stopped),
+                Err(error) => {
+                    self.log(host, format_args!("fails: {error}"));
+                    self.set_status(host, Status::Stopped);
+                    return Err(self.fail(error.about("run host", &host.name)));
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        });
+        outcome.unwrap_or(Ok(()))
     }
 
     /// Works out when the host's loop needs its next turn.
     pub(super) fn review(&self, host: &Host, lp: &Loop) {
         match host.status.get() {
             Status::Running | Status::Finished if lp.is_alive() => {
-                host.status.set(Status::Running);
+                self.set_status(host, Status::Running);
                 host.wakes_at
                     .set(lp.next_timeout().map_or(Instant::NEVER, |wait| host.clock.get() + wait));
             }
@@ -125,7 +128,7 @@ impl Sim {
 
     /// The loop is kept, so that a test can still read its state.
     fn exit(&self, host: &Host, status: Status) {
-        host.status.set(status);
+        self.set_status(host, status);
         self.log(host, "exits");
         self.stage.network.borrow_mut().drop_sockets(host.index);
     }
@@ -134,7 +137,7 @@ impl Sim {
     pub(super) fn drop_loop(&self, host: &Host) {
         host.clock.set(self.stage.network.borrow().now);
         host.waiting_since.set(host.clock.get());
-        host.status.set(Status::Down);
+        self.set_status(host, Status::Down);
         host.deaths.set(host.deaths.get() + 1);
         // The kernel closes the sockets: the loop has no chance to turn a cut into a reset.
         self.stage.network.borrow_mut().close_sockets(host.index);

@@ -43,12 +43,14 @@ mod running;
 mod schedule;
 mod stage;
 mod trace;
+mod turns;
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use chaos::{Chaos, Fault};
@@ -63,12 +65,13 @@ use self::dice::Dice;
 use self::host::{Host, Role};
 use self::network::Network;
 use self::stage::Stage;
+use self::turns::Stirred;
 use crate::error::{Error, ErrorKind};
 use crate::net::Directory;
 use crate::runtime::{Loop, LoopBuilder, Outcome};
 use crate::time::Instant;
 
-/// Each step looks at every host, so more would crawl.
+/// Each host has a whole loop, so this stops a runaway set-up before it takes all memory.
 const MOST_HOSTS: usize = 1024;
 
 impl Sim {
@@ -76,12 +79,18 @@ impl Sim {
     pub fn new(seed: u64) -> Self {
         let (mut dice, directory) = (Dice::new(seed), Directory::default());
         directory.set("localhost", vec![Ipv4Addr::LOCALHOST.into()]);
+        let stirred = Stirred::default();
         let stage = Stage {
             seed,
-            network: Rc::new(RefCell::new(Network::new(dice.fork()))),
+            network: Rc::new(RefCell::new(Network::new(dice.fork(), stirred.clone()))),
             dice: RefCell::new(dice),
             directory,
             hosts: RefCell::default(),
+            names: RefCell::default(),
+            stirred,
+            turns: RefCell::default(),
+            running_clients: Cell::new(0),
+            lent_loops: Cell::new(0),
             cues: RefCell::default(),
             loop_builder: RefCell::new(Loop::builder().propagate_panics(true)),
             job_time: RefCell::new(Duration::from_micros(50)..=Duration::from_millis(5)),
@@ -139,12 +148,12 @@ impl Sim {
     #[track_caller]
     pub fn with<T>(&self, host: &str, visit: impl FnOnce(&mut Loop) -> T) -> Option<T> {
         let host = self.find(host);
-        let mut slot = host.lp.borrow_mut();
-        let lp = slot.as_mut()?;
-        lp.update_time();
-        let value = visit(lp);
-        self.review(&host, lp);
-        Some(value)
+        self.lend(&host, |lp| {
+            lp.update_time();
+            let value = visit(lp);
+            self.review(&host, lp);
+            value
+        })
     }
 
     /// A host's address: 10.0.0.1 for the first, and so on.
@@ -221,8 +230,8 @@ impl Sim {
                 refuse(ErrorKind::InvalidInput).detail("expected a host name, such as db-1")
             );
         }
-        let is_same = |other: &str| other.eq_ignore_ascii_case(name);
-        if is_same("localhost") || hosts.iter().any(|host| is_same(&host.name)) {
+        let (mut names, key) = (self.stage.names.borrow_mut(), name.to_ascii_lowercase());
+        if key == "localhost" || names.contains_key(&key) {
             return Err(refuse(ErrorKind::AlreadyExists));
         }
         if hosts.len() == MOST_HOSTS {
@@ -233,7 +242,9 @@ impl Sim {
         let index = network.add_machine(name.to_owned());
         let machine = &network.machines[index];
         self.stage.directory.set(name, vec![machine.address.into()]);
-        hosts.push(Rc::new(Host::new(index, name.to_owned(), role, Rc::clone(&machine.clock))));
+        names.insert(key, index);
+        let (clock, woken) = (Rc::clone(&machine.clock), Arc::clone(&self.stage.stirred.woken));
+        hosts.push(Rc::new(Host::new(index, name.to_owned(), role, clock, woken)));
         Ok(Rc::clone(&hosts[index]))
     }
 }

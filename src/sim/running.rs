@@ -47,7 +47,7 @@ impl Sim {
                 .detail("it has no client; use run_for"));
         }
         let limit = self.now() + self.stage.time_limit.get();
-        match self.run_until(limit, || !hosts.borrow().iter().any(|host| is_busy(&host)))? {
+        match self.run_until(limit, || self.stage.running_clients.get() == 0)? {
             Halt::Done => Ok(()),
             halt => {
                 let stuck = self.stuck(&halt);
@@ -92,7 +92,7 @@ impl Sim {
 
     /// The poll of an attached loop.
     pub(super) fn wait_for(&self, host: usize, wait: Wait) -> Result<(), Error> {
-        let host = Rc::clone(&self.stage.hosts.borrow()[host]);
+        let host = self.host_at(host);
         let catch_up = || loop {
             self.run_to(host.clock.get())?;
             if host.clock.get() <= self.now() || host.clock.get() == Instant::NEVER {
@@ -104,10 +104,7 @@ impl Sim {
         let Wait::Until(deadline) = wait else { return Ok(()) };
         let is_endless = deadline == Instant::NEVER;
         let limit = if is_endless { self.now() + self.stage.time_limit.get() } else { deadline };
-        let has_events = || {
-            host.ringing.is_set() || self.stage.network.borrow().machines[host.index].has_events()
-        };
-        match self.run_until(limit, has_events)? {
+        match self.run_until(limit, || self.has_events(&host))? {
             Halt::Done => {}
             halt if is_endless => {
                 return Err(self.stuck(&halt).detail(format_args!("{} waits", host.name)));
@@ -136,8 +133,7 @@ impl Sim {
 
     fn run_until(&self, limit: Instant, is_done: impl Fn() -> bool) -> Result<Halt, Error> {
         self.stage.failure.borrow().clone().map_or(Ok(()), Err)?;
-        let is_lent = self.stage.hosts.borrow().iter().any(|host| host.lp.try_borrow().is_err());
-        if is_lent || self.stage.is_running.replace(true) {
+        if self.stage.lent_loops.get() > 0 || self.stage.is_running.replace(true) {
             return Err(Error::new(ErrorKind::AlreadyRunning, "run", "simulation"));
         }
         let _running = RunningFlag(&self.stage.is_running);
@@ -151,8 +147,14 @@ impl Sim {
 
     /// At one instant, packets come first, so that a loop finds all that is ready in one poll.
     fn step(&self, limit: Instant) -> Result<Option<Halt>, Error> {
-        self.start_jobs();
-        let (turn_at, host) = self.next_turn();
+        while let Some(index) = self.stage.stirred.pop() {
+            let host = self.host_at(index);
+            if host.pools.borrow().is_called() {
+                self.start_jobs(&host);
+            }
+            self.stage.turns.borrow_mut().set(index, self.next_turn(&host));
+        }
+        let (turn_at, host) = self.stage.turns.borrow().first();
         let cue_at = self.stage.cues.borrow().next_at();
         let mut network = self.stage.network.borrow_mut();
         let packet_at = network.next_at();
@@ -172,31 +174,30 @@ impl Sim {
         if at == cue_at {
             self.run_cue()?;
         } else {
-            let host = Rc::clone(&self.stage.hosts.borrow()[host]);
+            let host = self.host_at(host);
             self.take_turn(&host)?;
         }
         Ok(None)
     }
 
-    fn next_turn(&self) -> (Instant, usize) {
-        let (network, hosts) = (self.stage.network.borrow(), self.stage.hosts.borrow());
-        let turns = hosts.iter().filter(|host| host.status.get() == Status::Running).map(|host| {
-            let has_events = network.machines[host.index].has_events() || host.ringing.is_set();
-            let wanted = if has_events { network.now } else { host.wakes_at.get() };
-            (wanted.max(host.clock.get()), host.index)
-        });
-        turns.min().unwrap_or((Instant::NEVER, 0))
+    /// It holds until the host is stirred, because time never moves past a turn.
+    fn next_turn(&self, host: &Host) -> Instant {
+        if host.status.get() != Status::Running {
+            return Instant::NEVER;
+        }
+        let clock = host.clock.get();
+        if self.has_events(host) { clock } else { host.wakes_at.get().max(clock) }
     }
 
-    fn start_jobs(&self) {
-        for host in self.stage.hosts.borrow().iter().filter(|host| host.pools.borrow().is_called())
-        {
-            for task in host.pools.borrow().start_tasks() {
-                let takes =
-                    self.stage.dice.borrow_mut().duration(self.stage.job_time.borrow().clone());
-                let job = Cue::Job { host: Rc::clone(host), deaths: host.deaths.get(), task };
-                self.stage.cues.borrow_mut().add(host.clock.get() + takes, job);
-            }
+    fn has_events(&self, host: &Host) -> bool {
+        host.ringing.is_set() || self.stage.network.borrow().machines[host.index].has_events()
+    }
+
+    fn start_jobs(&self, host: &Rc<Host>) {
+        for task in host.pools.borrow().start_tasks() {
+            let takes = self.stage.dice.borrow_mut().duration(self.stage.job_time.borrow().clone());
+            let job = Cue::Job { host: Rc::clone(host), deaths: host.deaths.get(), task };
+            self.stage.cues.borrow_mut().add(host.clock.get() + takes, job);
         }
     }
 

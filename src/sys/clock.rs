@@ -12,15 +12,37 @@ pub(super) const MONOTONIC: libc::clockid_t = libc::CLOCK_MONOTONIC;
 #[cfg(target_os = "macos")]
 const MONOTONIC: libc::clockid_t = libc::CLOCK_UPTIME_RAW;
 
+/// A time that may run ahead of a shared one, and is never behind it. So one write moves every
+/// clock of a simulation.
+pub(crate) struct VirtualTime {
+    shared: Rc<Cell<Instant>>,
+    own: Cell<Instant>,
+}
+
+impl VirtualTime {
+    pub(crate) fn following(shared: Rc<Cell<Instant>>) -> Self {
+        Self { shared, own: Cell::new(Instant::ZERO) }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> Instant {
+        self.own.get().max(self.shared.get())
+    }
+
+    pub(crate) fn set(&self, time: Instant) {
+        self.own.set(time);
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Clock {
     System,
-    Virtual(Rc<Cell<Instant>>),
+    Virtual(Rc<VirtualTime>),
 }
 
 impl Clock {
     pub(crate) fn new_virtual() -> Self {
-        Self::Virtual(Rc::new(Cell::new(Instant::ZERO)))
+        Self::Virtual(Rc::new(VirtualTime::following(Rc::new(Cell::new(Instant::ZERO)))))
     }
 
     pub(crate) fn is_virtual(&self) -> bool {

@@ -25,6 +25,8 @@ use std::io;
 
 pub(crate) use activation::{Inherited, InheritedKind, take_inherited};
 pub(crate) use child::Process;
+#[cfg(feature = "sim")]
+pub(crate) use clock::VirtualTime;
 pub(crate) use clock::{Clock, thread_time};
 pub(crate) use device::{BlockingIo, Classified, Interrupter, Route};
 pub(crate) use driver::OsDriver;

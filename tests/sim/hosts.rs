@@ -1,5 +1,8 @@
 //! How a run ends, and what makes it fail.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use phaseloop::sim::{self, Monkey, Sim};
 use phaseloop::{ErrorKind, Failure, Idle, Loop, Prepare, State, Stream, TcpListener, Timer};
 
@@ -236,4 +239,20 @@ fn a_host_that_stops_with_unsent_bytes_resets_its_peer_as_a_dropped_loop_does() 
         assert_eq!(await_slot(lp, &verdict).map_err(|error| error.kind()), expected);
         assert_eq!(received.len() == length, expected.is_ok());
     }
+}
+
+#[test]
+fn many_hosts_take_their_turns_by_time_and_then_in_the_order_of_adding() {
+    let (sim, order) = (Sim::new(0), Rc::new(RefCell::new(Vec::new())));
+    let mut turns: Vec<_> = (0..300).map(|host| (1 + host * 7 % 10, host)).collect();
+    for &(delay, host) in &turns {
+        let order = Rc::clone(&order);
+        sim.client(&format!("host-{host}"), |lp| {
+            lp.set_timeout(ms(delay), move |_| order.borrow_mut().push((delay, host)));
+        })
+        .unwrap();
+    }
+    sim.run().unwrap();
+    turns.sort();
+    assert_eq!(*order.borrow(), turns);
 }

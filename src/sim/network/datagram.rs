@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
-use super::records::{Binding, Bound, Packet};
+use super::records::{Binding, Bound, Packet, SocketId};
 use super::{Due, Network, SharedNetwork, Source, not_simulated};
 use crate::sys::{DatagramOptions, DatagramSocket, Ready, Received, Token, UdpOption};
 
@@ -22,10 +22,9 @@ impl Network {
         if !self.lets_through(from, host) {
             return self.record(host, packet.happening("loses"));
         }
-        let takers = self.datagram_sockets.iter_mut().filter(|(_, socket)| {
-            socket.host == host
-                && socket.binding.covers(packet.to)
-                && socket.peer.is_none_or(|peer| peer == packet.from)
+        let sockets = self.datagram_sockets.range_mut(SocketId::all_on(host));
+        let takers = sockets.filter(|(_, socket)| {
+            socket.binding.covers(packet.to) && socket.peer.is_none_or(|peer| peer == packet.from)
         });
         let mut takers: Vec<_> = takers.collect();
         let Some(turn) = usize::from(packet.from.port()).checked_rem(takers.len()) else {
@@ -36,7 +35,7 @@ impl Network {
             }
             return;
         };
-        let (&number, socket) = takers.swap_remove(turn);
+        let (&key, socket) = takers.swap_remove(turn);
         if !socket.inbox.is_empty() && socket.inbox_bytes + packet.size() > socket.buffer_bytes {
             return self.record(host, packet.happening("has no room for"));
         }
@@ -44,26 +43,26 @@ impl Network {
         socket.inbox_bytes += packet.size();
         socket.inbox.push_back(packet);
         self.record(host, happening);
-        self.notify(host, Source::Datagram(number), token, Ready::READ);
+        self.notify(host, Source::Datagram(key), token, Ready::READ);
     }
 
     /// Only a connected socket is told.
-    pub(super) fn refuse_datagram(&mut self, number: u64) {
-        if let Some(socket) = self.datagram_sockets.get_mut(&number).filter(|s| s.peer.is_some()) {
+    pub(super) fn refuse_datagram(&mut self, key: SocketId) {
+        if let Some(socket) = self.datagram_sockets.get_mut(&key).filter(|s| s.peer.is_some()) {
             socket.was_refused = true;
-            let (host, token) = (socket.host, socket.token);
-            self.notify(host, Source::Datagram(number), token, Ready::IRREGULAR);
+            let (host, token) = (key.host, socket.token);
+            self.notify(host, Source::Datagram(key), token, Ready::IRREGULAR);
         }
     }
 
-    fn bound(&mut self, number: u64) -> io::Result<&mut Bound> {
-        Ok(self.datagram_sockets.get_mut(&number).ok_or(ErrorKind::ConnectionAborted)?)
+    fn bound(&mut self, key: SocketId) -> io::Result<&mut Bound> {
+        Ok(self.datagram_sockets.get_mut(&key).ok_or(ErrorKind::ConnectionAborted)?)
     }
 }
 
 pub(in crate::sim) struct SimDatagram {
     network: SharedNetwork,
-    number: u64,
+    key: SocketId,
 }
 
 impl SimDatagram {
@@ -74,8 +73,8 @@ impl SimDatagram {
         options: DatagramOptions,
     ) -> io::Result<Self> {
         let network = &mut *shared.borrow_mut();
-        let neighbours = network.datagram_sockets.values().filter(|socket| socket.host == host);
-        let taken: Vec<_> = neighbours.map(|socket| socket.binding).collect();
+        let neighbours = network.datagram_sockets.range(SocketId::all_on(host));
+        let taken: Vec<_> = neighbours.map(|(_, socket)| socket.binding).collect();
         let is_shared = options.reuse_address || options.reuse_port;
         let binding = network.claim(
             host,
@@ -83,7 +82,6 @@ impl SimDatagram {
             &taken,
         )?;
         let socket = Bound {
-            host,
             binding,
             peer: None,
             token: None,
@@ -92,30 +90,30 @@ impl SimDatagram {
             buffer_bytes: RECEIVE_BUFFER_BYTES,
             was_refused: false,
         };
-        let number = network.next_number();
-        network.datagram_sockets.insert(number, socket);
-        Ok(Self { network: Rc::clone(shared), number })
+        let key = SocketId { host, number: network.next_number() };
+        network.datagram_sockets.insert(key, socket);
+        Ok(Self { network: Rc::clone(shared), key })
     }
 }
 
 impl DatagramSocket for SimDatagram {
     fn watch(&mut self, token: Token) -> io::Result<()> {
-        self.network.borrow_mut().bound(self.number)?.token = Some(token);
+        self.network.borrow_mut().bound(self.key)?.token = Some(token);
         Ok(())
     }
 
     fn connect(&mut self, peer: SocketAddr) -> io::Result<()> {
         let network = &mut *self.network.borrow_mut();
-        let host = network.bound(self.number)?.host;
+        let host = network.bound(self.key).map(|_| self.key.host)?;
         let path = network.find_path(host, peer.ip())?;
-        network.bound(self.number)?.peer = Some(SocketAddr::new(path.destination, peer.port()));
+        network.bound(self.key)?.peer = Some(SocketAddr::new(path.destination, peer.port()));
         Ok(())
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> io::Result<Received> {
         self.take_error().map_or(Ok(()), Err)?;
         let network = &mut *self.network.borrow_mut();
-        let socket = network.bound(self.number)?;
+        let socket = network.bound(self.key)?;
         let packet = socket.inbox.pop_front().ok_or(ErrorKind::WouldBlock)?;
         socket.inbox_bytes -= packet.size();
         let length = packet.bytes.len().min(buffer.len());
@@ -133,8 +131,8 @@ impl DatagramSocket for SimDatagram {
             return Err(ErrorKind::FileTooLarge.into());
         }
         let network = &mut *self.network.borrow_mut();
-        let socket = network.bound(self.number)?;
-        let (host, local) = (socket.host, socket.binding.address);
+        let socket = network.bound(self.key)?;
+        let (host, local) = (self.key.host, socket.binding.address);
         let to = to.or(socket.peer).ok_or(ErrorKind::InvalidInput)?;
         let path = network.find_path(host, to.ip())?;
         if local.ip().is_loopback() && path.to != host {
@@ -142,7 +140,7 @@ impl DatagramSocket for SimDatagram {
         }
         let source = if local.ip().is_unspecified() { path.source } else { local.ip() };
         let packet = Packet {
-            sender: self.number,
+            sender: self.key,
             hosts: (host, path.to),
             from: SocketAddr::new(source, local.port()),
             to: SocketAddr::new(path.destination, to.port()),
@@ -161,14 +159,14 @@ impl DatagramSocket for SimDatagram {
 
     fn take_error(&mut self) -> Option<io::Error> {
         let network = &mut *self.network.borrow_mut();
-        let was_refused = std::mem::take(&mut network.bound(self.number).ok()?.was_refused);
+        let was_refused = std::mem::take(&mut network.bound(self.key).ok()?.was_refused);
         was_refused.then(|| ErrorKind::ConnectionRefused.into())
     }
 
     fn set_option(&mut self, option: UdpOption) -> io::Result<()> {
         match option {
             UdpOption::ReceiveBuffer(bytes) => {
-                self.network.borrow_mut().bound(self.number)?.buffer_bytes = bytes
+                self.network.borrow_mut().bound(self.key)?.buffer_bytes = bytes
             }
             // Every host is one hop away, and a datagram leaves at once.
             UdpOption::Ttl(_) | UdpOption::SendBuffer(_) => {}
@@ -178,11 +176,11 @@ impl DatagramSocket for SimDatagram {
     }
 
     fn local(&self) -> Option<SocketAddr> {
-        Some(self.network.borrow().datagram_sockets.get(&self.number)?.binding.address)
+        Some(self.network.borrow().datagram_sockets.get(&self.key)?.binding.address)
     }
 
     fn peer(&self) -> Option<SocketAddr> {
-        self.network.borrow().datagram_sockets.get(&self.number)?.peer
+        self.network.borrow().datagram_sockets.get(&self.key)?.peer
     }
 
     fn raw_fd(&self) -> Option<RawFd> {
@@ -193,8 +191,8 @@ impl DatagramSocket for SimDatagram {
 impl Drop for SimDatagram {
     fn drop(&mut self) {
         let network = &mut *self.network.borrow_mut();
-        if let Some(socket) = network.datagram_sockets.remove(&self.number) {
-            network.forget_events(socket.host, Source::Datagram(self.number));
+        if network.datagram_sockets.remove(&self.key).is_some() {
+            network.forget_events(self.key.host, Source::Datagram(self.key));
         }
     }
 }

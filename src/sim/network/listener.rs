@@ -1,27 +1,32 @@
 //! Listening sockets and their backlogs.
 
 use std::collections::VecDeque;
+use std::collections::btree_map::Range;
 use std::io::{self, ErrorKind};
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
-use super::records::{Binding, EndId, Life, Listener, Segment};
+use super::records::{Binding, EndId, Life, Listener, Segment, SocketId};
 use super::{Network, SharedNetwork, SimSocket, Source};
 use crate::sim::trace::Happening;
 use crate::sys::{Acceptor, BindOptions, Endpoint, Ready, Token, Transport};
 
 impl Network {
+    fn listeners_on(&self, host: usize) -> Range<'_, SocketId, Listener> {
+        self.listeners.range(SocketId::all_on(host))
+    }
+
     /// Listeners that share a port take turns, by the connection's number.
-    fn listener_for(&self, id: EndId) -> Option<u64> {
+    fn listener_for(&self, id: EndId) -> Option<SocketId> {
         let end = &self.connections.get(&id.number)?.ends[id.side];
         let takers =
-            self.listeners.iter().filter(|(_, listener)| listener.takes(end.host, &end.address));
+            self.listeners_on(end.host).filter(|(_, listener)| listener.takes(&end.address));
         let turn = id.number.checked_rem(takers.clone().count() as u64)?;
-        takers.map(|(&number, _)| number).nth(turn as usize)
+        takers.map(|(&key, _)| key).nth(turn as usize)
     }
 
     pub(super) fn is_backlog_full(&self, id: EndId) -> bool {
-        self.listener_for(id).is_some_and(|number| self.listeners[&number].is_full())
+        self.listener_for(id).is_some_and(|key| self.listeners[&key].is_full())
     }
 
     pub(super) fn receive_syn(&mut self, id: EndId) {
@@ -32,16 +37,16 @@ impl Network {
         self.send(id, self.now, Segment::SynAck);
     }
 
-    fn admit(&mut self, number: u64, id: EndId) {
+    fn admit(&mut self, key: SocketId, id: EndId) {
         if let Some(end) = self.end(id) {
             // Nobody has accepted it, so closing it is a reset.
             (end.life, end.is_held, end.resets_on_close) = (Life::Open, true, true);
         }
-        let Some(listener) = self.listeners.get_mut(&number) else { return };
+        let Some(listener) = self.listeners.get_mut(&key) else { return };
         listener.waiting.push_back(id);
-        let (host, token) = (listener.host, listener.token);
+        let (host, token) = (key.host, listener.token);
         self.record(host, Happening::Stream(id.number, "comes in"));
-        self.notify(host, Source::Listener(number), token, Ready::READ);
+        self.notify(host, Source::Listener(key), token, Ready::READ);
     }
 
     pub(super) fn add_unix_connection(&mut self, host: usize, path: Endpoint) -> EndId {
@@ -55,20 +60,20 @@ impl Network {
     }
 
     pub(super) fn connect_unix(&mut self, host: usize, path: &Endpoint) -> io::Result<EndId> {
-        let found = self.listeners.iter().find(|(_, listener)| listener.takes(host, path));
-        let (&number, listener) = found.ok_or(ErrorKind::NotFound)?;
+        let found = self.listeners_on(host).find(|(_, listener)| listener.takes(path));
+        let (&key, listener) = found.ok_or(ErrorKind::NotFound)?;
         if listener.is_full() {
             return Err(io::Error::new(ErrorKind::ResourceBusy, "the listener's backlog is full"));
         }
         let id = self.add_unix_connection(host, path.clone());
-        self.admit(number, id.peer());
+        self.admit(key, id.peer());
         Ok(id)
     }
 }
 
 pub(in crate::sim) struct SimListener {
     network: SharedNetwork,
-    number: u64,
+    key: SocketId,
     local: Endpoint,
 }
 
@@ -80,7 +85,7 @@ impl SimListener {
         options: BindOptions,
     ) -> io::Result<Self> {
         let network = &mut *shared.borrow_mut();
-        let mut neighbours = network.listeners.values().filter(|listener| listener.host == host);
+        let mut neighbours = network.listeners_on(host).map(|(_, listener)| listener);
         let binding = match *address {
             Endpoint::Tcp(address) => {
                 let taken: Vec<_> = neighbours.filter_map(|listener| listener.binding).collect();
@@ -91,31 +96,31 @@ impl SimListener {
                 };
                 Some(network.claim(host, wanted, &taken)?)
             }
-            _ if neighbours.any(|other| other.takes(host, address)) => {
+            _ if neighbours.any(|other| other.takes(address)) => {
                 return Err(ErrorKind::AddrInUse.into());
             }
             _ => None,
         };
         let local =
             binding.map_or_else(|| address.clone(), |binding| Endpoint::Tcp(binding.address));
-        let (number, backlog) = (network.next_number(), options.backlog as usize);
+        let (key, backlog) =
+            (SocketId { host, number: network.next_number() }, options.backlog as usize);
         let listener = Listener {
-            host,
             address: local.clone(),
             binding,
             token: None,
             waiting: VecDeque::new(),
             backlog,
         };
-        network.listeners.insert(number, listener);
+        network.listeners.insert(key, listener);
         network.log(host, format_args!("listens on {local}"));
-        Ok(Self { network: Rc::clone(shared), number, local })
+        Ok(Self { network: Rc::clone(shared), key, local })
     }
 }
 
 impl Acceptor for SimListener {
     fn watch(&mut self, token: Token) -> io::Result<()> {
-        if let Some(listener) = self.network.borrow_mut().listeners.get_mut(&self.number) {
+        if let Some(listener) = self.network.borrow_mut().listeners.get_mut(&self.key) {
             listener.token = Some(token);
         }
         Ok(())
@@ -123,7 +128,7 @@ impl Acceptor for SimListener {
 
     fn accept(&mut self) -> io::Result<Option<(Box<dyn Transport>, Endpoint)>> {
         let network = &mut *self.network.borrow_mut();
-        let listener = network.listeners.get_mut(&self.number).ok_or(ErrorKind::WouldBlock)?;
+        let listener = network.listeners.get_mut(&self.key).ok_or(ErrorKind::WouldBlock)?;
         let id = listener.waiting.pop_front().ok_or(ErrorKind::WouldBlock)?;
         let Some(connection) = network.connections.get_mut(&id.number) else { return Ok(None) };
         connection.ends[id.side].resets_on_close = false;
@@ -154,8 +159,8 @@ impl Acceptor for SimListener {
 impl Drop for SimListener {
     fn drop(&mut self) {
         let network = &mut *self.network.borrow_mut();
-        let Some(listener) = network.listeners.remove(&self.number) else { return };
-        network.forget_events(listener.host, Source::Listener(self.number));
+        let Some(listener) = network.listeners.remove(&self.key) else { return };
+        network.forget_events(self.key.host, Source::Listener(self.key));
         listener.waiting.into_iter().for_each(|id| network.close_end(id));
     }
 }

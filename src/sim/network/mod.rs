@@ -17,13 +17,14 @@ pub(super) use datagram::SimDatagram;
 pub(super) use listener::SimListener;
 pub(super) use socket::SimSocket;
 
-use self::records::{Binding, Bound, Connection, EndId, Listener, Packet};
+use self::records::{Binding, Bound, Connection, EndId, Listener, Packet, SocketId};
 use super::agenda::Agenda;
 use super::dice::Dice;
 use super::trace::{Happening, Trace};
+use super::turns::Stirred;
 use super::{Link, Schedule};
 use crate::error::{Error, ErrorKind};
-use crate::sys::{Event, Ready, Token};
+use crate::sys::{Event, Ready, Token, VirtualTime};
 use crate::time::Instant;
 
 pub(super) type SharedNetwork = Rc<RefCell<Network>>;
@@ -36,15 +37,15 @@ const EPHEMERAL_PORTS: std::ops::RangeInclusive<u16> = 32_768..=60_999;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Source {
     Stream(EndId),
-    Listener(u64),
-    Datagram(u64),
+    Listener(SocketId),
+    Datagram(SocketId),
 }
 
 pub(super) struct Machine {
     pub(super) name: String,
     pub(super) address: Ipv4Addr,
     /// The network's time, or later while the host's loop is stalled.
-    pub(super) clock: Rc<Cell<Instant>>,
+    pub(super) clock: Rc<VirtualTime>,
     pub(super) has_power: bool,
     /// The simulation is taking a turn of its loop.
     pub(super) is_in_turn: bool,
@@ -53,6 +54,8 @@ pub(super) struct Machine {
     /// The ports of its outgoing connections.
     dialled_from: BTreeSet<u16>,
     last_port: u16,
+    /// Its ends of the connections that the network still has.
+    ends: BTreeSet<EndId>,
 }
 
 impl Machine {
@@ -77,7 +80,7 @@ enum Due {
     KeepAlive(EndId),
     Datagram(Box<Packet>),
     /// Word that nothing was bound to the port that this socket sent to.
-    PortUnreachable(u64),
+    PortUnreachable(SocketId),
 }
 
 pub(super) struct Network {
@@ -86,23 +89,28 @@ pub(super) struct Network {
     pub(super) default_link: Link,
     pub(super) schedule: Schedule,
     pub(super) trace: Trace,
+    /// `now`, for the clocks, which are read while the network is borrowed.
+    shared_now: Rc<Cell<Instant>>,
+    stirred: Stirred,
     dice: Dice,
     routes: BTreeMap<(usize, usize), Route>,
     agenda: Agenda<Due>,
     connections: BTreeMap<u64, Box<Connection>>,
-    listeners: BTreeMap<u64, Listener>,
-    datagram_sockets: BTreeMap<u64, Bound>,
+    listeners: BTreeMap<SocketId, Listener>,
+    datagram_sockets: BTreeMap<SocketId, Bound>,
     last_number: u64,
 }
 
 impl Network {
-    pub(super) fn new(dice: Dice) -> Self {
+    pub(super) fn new(dice: Dice, stirred: Stirred) -> Self {
         Self {
             now: Instant::ZERO,
             machines: Vec::new(),
             default_link: Link::new(),
             schedule: Schedule::Fuzzed,
             trace: Trace::default(),
+            shared_now: Rc::new(Cell::new(Instant::ZERO)),
+            stirred,
             dice,
             routes: BTreeMap::new(),
             agenda: Agenda::default(),
@@ -118,12 +126,13 @@ impl Network {
         self.machines.push(Machine {
             name,
             address: Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + host as u32),
-            clock: Rc::new(Cell::new(self.now)),
+            clock: Rc::new(VirtualTime::following(Rc::clone(&self.shared_now))),
             has_power: true,
             is_in_turn: false,
             swallows_until: Instant::ZERO,
             events: Vec::new(),
             dialled_from: BTreeSet::new(),
+            ends: BTreeSet::new(),
             last_port: *EPHEMERAL_PORTS.end(),
         });
         host
@@ -132,9 +141,7 @@ impl Network {
     pub(super) fn advance_to(&mut self, time: Instant) {
         if time > self.now {
             self.now = time;
-            for machine in &self.machines {
-                machine.clock.set(machine.clock.get().max(time));
-            }
+            self.shared_now.set(time);
         }
     }
 
@@ -163,12 +170,13 @@ impl Network {
 
     /// Closes a host's sockets, as its kernel does when the process ends.
     pub(super) fn close_sockets(&mut self, host: usize) {
-        self.datagram_sockets.retain(|_, socket| socket.host != host);
-        self.listeners.retain(|_, listener| listener.host != host);
+        self.datagram_sockets.extract_if(SocketId::all_on(host), |_, _| true).for_each(drop);
+        self.listeners.extract_if(SocketId::all_on(host), |_, _| true).for_each(drop);
         for end in self.ends_on(host) {
             self.close_end(end);
         }
         self.machines[host].events.clear();
+        self.stirred.add(host);
     }
 
     /// Closes a host's sockets as dropping its loop would: unsent bytes make that a reset.
@@ -249,6 +257,9 @@ impl Network {
 
     fn notify(&mut self, host: usize, source: Source, token: Option<Token>, ready: Ready) {
         let Some(token) = token else { return };
+        if !self.machines[host].has_events() {
+            self.stirred.add(host);
+        }
         match self.machines[host]
             .events
             .iter_mut()
@@ -264,6 +275,7 @@ impl Network {
     /// A closed socket's token may soon be another handle's.
     fn forget_events(&mut self, host: usize, source: Source) {
         self.machines[host].events.retain(|(other, _)| *other != source);
+        self.stirred.add(host);
     }
 
     /// The host that has `destination`, and the addresses that the two ends see.
@@ -279,7 +291,11 @@ impl Network {
         if destination.is_multicast() || destination == Ipv4Addr::BROADCAST {
             return Err(not_simulated("multicast or broadcast"));
         }
-        let to = self.machines.iter().position(|machine| machine.address == destination);
+        let to = match destination {
+            IpAddr::V4(ip) => ip.to_bits().checked_sub(FIRST_ADDRESS.to_bits()),
+            IpAddr::V6(_) => None,
+        };
+        let to = to.map(|to| to as usize).filter(|&to| to < self.machines.len());
         let to = to.ok_or(io::ErrorKind::HostUnreachable)?;
         Ok(Path { to, source: self.machines[from].address.into(), destination })
     }

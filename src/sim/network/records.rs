@@ -3,11 +3,25 @@
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::sim::trace::{Happening, Preview};
 use crate::sys::{Endpoint, Token};
 use crate::time::Instant;
+
+/// A listener or a datagram socket. Those of one host sort together, oldest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SocketId {
+    pub(super) host: usize,
+    pub(super) number: u64,
+}
+
+impl SocketId {
+    pub(super) fn all_on(host: usize) -> RangeInclusive<Self> {
+        Self { host, number: 0 }..=Self { host, number: u64::MAX }
+    }
+}
 
 /// The address that a listener or a datagram socket has.
 #[derive(Clone, Copy)]
@@ -42,7 +56,7 @@ impl Binding {
 }
 
 /// One end of a connection. Side 0 dialled.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct EndId {
     pub(super) number: u64,
     pub(super) side: usize,
@@ -121,7 +135,6 @@ pub(super) struct Connection {
 }
 
 pub(super) struct Listener {
-    pub(super) host: usize,
     pub(super) address: Endpoint,
     /// `None` for a Unix socket.
     pub(super) binding: Option<Binding>,
@@ -131,13 +144,12 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn takes(&self, host: usize, address: &Endpoint) -> bool {
-        self.host == host
-            && match (&self.address, self.binding, address) {
-                (_, Some(binding), Endpoint::Tcp(address)) => binding.covers(*address),
-                (Endpoint::Unix(own), _, Endpoint::Unix(path)) => own == path,
-                _ => false,
-            }
+    pub(super) fn takes(&self, address: &Endpoint) -> bool {
+        match (&self.address, self.binding, address) {
+            (_, Some(binding), Endpoint::Tcp(address)) => binding.covers(*address),
+            (Endpoint::Unix(own), _, Endpoint::Unix(path)) => own == path,
+            _ => false,
+        }
     }
 
     /// Linux takes one more than it was asked to.
@@ -150,7 +162,7 @@ impl Listener {
 const OVERHEAD_BYTES: usize = 256;
 
 pub(super) struct Packet {
-    pub(super) sender: u64,
+    pub(super) sender: SocketId,
     pub(super) hosts: (usize, usize),
     pub(super) from: SocketAddr,
     pub(super) to: SocketAddr,
@@ -168,7 +180,6 @@ impl Packet {
 }
 
 pub(super) struct Bound {
-    pub(super) host: usize,
     pub(super) binding: Binding,
     pub(super) peer: Option<SocketAddr>,
     pub(super) token: Option<Token>,

@@ -3,6 +3,7 @@
 //! A segment stays on its sender's wire until it gets through, so order needs no sequence numbers.
 
 use std::collections::VecDeque;
+use std::collections::btree_map::Entry;
 use std::io::ErrorKind;
 use std::time::Duration;
 
@@ -50,6 +51,9 @@ impl Network {
         });
         ends[0].is_held = true;
         let number = self.next_number();
+        for (side, end) in ends.iter().enumerate() {
+            self.machines[end.host].ends.insert(EndId { number, side });
+        }
         self.connections
             .insert(number, Box::new(Connection { ends, is_tcp, buffer_bytes, is_severed: false }));
         EndId { number, side: 0 }
@@ -60,11 +64,7 @@ impl Network {
     }
 
     pub(super) fn ends_on(&self, host: usize) -> Vec<EndId> {
-        let all = self.connections.iter().flat_map(|(&number, connection)| {
-            [0, 1]
-                .map(|side| (connection.ends[side].host == host).then_some(EndId { number, side }))
-        });
-        all.flatten().collect()
+        self.machines[host].ends.iter().copied().collect()
     }
 
     pub(super) fn send(&mut self, from: EndId, at: Instant, segment: Segment) {
@@ -313,12 +313,12 @@ impl Network {
 
     fn remove_if_over(&mut self, id: EndId) {
         let is_over = |end: &End| !end.is_held && end.wire.is_empty();
-        if self
-            .connections
-            .get(&id.number)
-            .is_some_and(|connection| connection.ends.iter().all(is_over))
+        if let Entry::Occupied(entry) = self.connections.entry(id.number)
+            && entry.get().ends.iter().all(is_over)
         {
-            self.connections.remove(&id.number);
+            for (side, end) in entry.remove().ends.iter().enumerate() {
+                self.machines[end.host].ends.remove(&EndId { side, ..id });
+            }
         }
     }
 
@@ -336,7 +336,8 @@ impl Network {
 
     /// The host's connections to other hosts go silent for good.
     pub(in crate::sim) fn sever_connections(&mut self, host: usize) {
-        for connection in self.connections.values_mut() {
+        for id in &self.machines[host].ends {
+            let Some(connection) = self.connections.get_mut(&id.number) else { continue };
             let [near, far] = &connection.ends;
             connection.is_severed |=
                 (near.host == host) != (far.host == host) && far.life != Life::Opening;

@@ -26,7 +26,8 @@ impl Callers {
 pub(crate) struct StandIn(Arc<Callers>);
 
 impl StandIn {
-    pub(crate) fn serve(&self, lp: &mut Loop) {
+    /// `on_call` is told, on any thread, that there may be tasks to start.
+    pub(crate) fn serve(&self, lp: &mut Loop, on_call: impl Fn() + Send + Sync + 'static) {
         // Weak, because the stand-in holds the pools that call it.
         let callers = Arc::downgrade(&self.0);
         *lp.singleton::<Option<CallStandIn>>() = Some(Arc::new(move |workers| {
@@ -36,6 +37,7 @@ impl StandIn {
                 pools.push(workers.clone());
             }
             callers.any.store(true, Ordering::Relaxed);
+            on_call();
         }));
     }
 
