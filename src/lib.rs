@@ -57,6 +57,7 @@
 mod chain;
 mod cores;
 mod data;
+mod dial;
 mod error;
 mod failure;
 pub mod fs;
@@ -93,13 +94,12 @@ pub use handles::{
     Callback, Channel, Check, Direction, FdWatcher, Idle, Prepare, Remote, Repeat, SendError,
     Sender, State, Timeout, Timer,
 };
+pub use inspect::listing::HandleInfo;
 pub use net::{
     Datagram, Inherited, InheritedSocket, ListenOptions, StdStream, TcpListener, ToAddress,
     UdpBindOptions, UdpSocket, UnixListener,
 };
-pub use runtime::{
-    Exit, Handle, HandleInfo, Immediate, Loop, LoopBuilder, Outcome, Phase, RunMode, Scope,
-};
+pub use runtime::{Exit, Handle, Immediate, Loop, LoopBuilder, Outcome, Phase, RunMode, Scope};
 pub use signal::SignalWatcher;
 pub use stream::{Stream, StreamTimeout};
 pub use sys::{Membership, Signal, UdpOption, WindowSize};

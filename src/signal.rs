@@ -91,8 +91,7 @@ impl SignalWatcher {
         let failed = |error| Error::io("watch", signal, error);
         let (pipe, token) =
             (SignalPipe::open(signal, last_chance).map_err(failed)?, lp.next_token());
-        let watch =
-            lp.reactor.driver().watch_fd(pipe.as_fd(), token, Ready::READ).map_err(failed)?;
+        let watch = lp.reactor.driver.watch_fd(pipe.as_fd(), token, Ready::READ).map_err(failed)?;
         let on_signal: OnSignal = Box::new(move |lp, watcher| callback(lp, watcher).into_result());
         let watched =
             Watched { signal, source: Some((watch, pipe)), handler: Some(Handler::new(on_signal)) };

@@ -21,6 +21,17 @@ impl Links {
     pub(crate) fn next(self) -> Option<u32> {
         some(self.next)
     }
+
+    /// Joins an entry's neighbours. If it was the first, gives the list's new head.
+    #[inline]
+    pub(crate) fn unlink<T: Linked>(self, slab: &mut Slots<T>) -> Option<List> {
+        if let Some(next) = self.next() {
+            slab[next].links_mut().previous = self.previous;
+        }
+        let Some(previous) = some(self.previous) else { return Some(List(self.next)) };
+        slab[previous].links_mut().next = self.next;
+        None
+    }
 }
 
 pub(crate) trait Linked {
@@ -39,28 +50,34 @@ impl List {
         some(self.0)
     }
 
-    #[inline]
+    /// Puts a new entry in the slab, and first in the list.
+    #[inline(always)]
+    pub(crate) fn insert<T: Linked>(&mut self, slab: &mut Slots<T>, mut entry: T) -> u32 {
+        *entry.links_mut() = Links { previous: NONE, next: self.0 };
+        let index = slab.insert(entry);
+        self.set_first(slab, index);
+        index
+    }
+
+    /// Puts an entry that is in no list first in this one.
     pub(crate) fn push<T: Linked>(&mut self, slab: &mut Slots<T>, index: u32) {
         *slab[index].links_mut() = Links { previous: NONE, next: self.0 };
-        if let Some(first) = self.first() {
-            slab[first].links_mut().previous = index;
-        }
-        self.0 = index;
+        self.set_first(slab, index);
     }
 
     #[inline]
-    pub(crate) fn remove<T: Linked>(&mut self, slab: &mut Slots<T>, index: u32) {
-        let Links { previous, next } = slab[index].links();
-        match some(previous) {
-            Some(previous) => slab[previous].links_mut().next = next,
-            None => self.0 = next,
-        }
-        if let Some(next) = some(next) {
-            slab[next].links_mut().previous = previous;
+    fn set_first<T: Linked>(&mut self, slab: &mut Slots<T>, index: u32) {
+        if let Some(second) = some(std::mem::replace(&mut self.0, index)) {
+            slab[second].links_mut().previous = index;
         }
     }
 
-    pub(crate) fn iter<T: Linked>(self, slab: &Slots<T>) -> impl Iterator<Item = u32> {
-        std::iter::successors(self.first(), |&index| slab[index].links().next())
+    #[inline]
+    pub(crate) fn iter<T: Linked>(mut self, slab: &Slots<T>) -> impl Iterator<Item = (u32, &T)> {
+        std::iter::from_fn(move || {
+            let (index, entry) = self.first().map(|index| (index, &slab[index]))?;
+            self.0 = entry.links().next;
+            Some((index, entry))
+        })
     }
 }

@@ -1,10 +1,12 @@
 //! A slab that can give its memory back while a few entries stay, under the same keys.
 
-use std::collections::BTreeMap;
+use std::hint::cold_path;
 use std::mem;
 use std::ops::{Index, IndexMut};
 
 use slab::Slab;
+
+use super::scattered::Scattered;
 
 /// Less room than this, in entries, is not worth giving back.
 pub(crate) const KEPT_ROOM: usize = 1 << 15;
@@ -14,12 +16,12 @@ pub(crate) const SPARSE: usize = 16;
 pub(crate) struct Slots<T> {
     slab: Slab<T>,
     /// Those that lay past the end when the slab shrank. The slab takes each back as it regrows.
-    stragglers: BTreeMap<u32, T>,
+    stragglers: Scattered<T>,
 }
 
 impl<T> Default for Slots<T> {
     fn default() -> Self {
-        Self { slab: Slab::new(), stragglers: BTreeMap::new() }
+        Self { slab: Slab::new(), stragglers: Scattered::default() }
     }
 }
 
@@ -37,30 +39,42 @@ impl<T> Slots<T> {
     #[inline]
     pub(crate) fn insert(&mut self, value: T) -> u32 {
         let key = self.slab.insert(value) as u32;
-        if !self.stragglers.is_empty() {
+        if self.stragglers.len() > 0 {
             self.take_back();
         }
         key
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, key: u32) -> T {
-        self.slab.try_remove(key as usize).unwrap_or_else(|| self.remove_straggler(key))
+        if self.slab.contains(key as usize) {
+            return self.slab.remove(key as usize);
+        }
+        self.stragglers.remove(key as usize).expect("the slot is in use")
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, key: u32) -> Option<&T> {
-        self.slab.get(key as usize).or_else(|| straggler(&self.stragglers, key))
+        self.slab.get(key as usize).or_else(|| {
+            cold_path();
+            self.stragglers.get(key as usize)
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get_mut(&mut self, key: u32) -> Option<&mut T> {
-        self.slab.get_mut(key as usize).or_else(|| straggler_mut(&mut self.stragglers, key))
+        self.slab.get_mut(key as usize).or_else(|| {
+            cold_path();
+            self.stragglers.get_mut(key as usize)
+        })
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        let dense = self.slab.iter().map(|(key, value)| (key as u32, value));
-        dense.chain(self.stragglers.iter().map(|(&key, value)| (key, value)))
+        self.slab.iter().chain(self.stragglers.iter()).map(|(key, value)| (key as u32, value))
+    }
+
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slab.iter_mut().map(|(_, value)| value).chain(self.stragglers.values_mut())
     }
 
     pub(crate) fn drain(&mut self) -> impl Iterator<Item = T> {
@@ -76,7 +90,9 @@ impl<T> Slots<T> {
         if self.is_sparse() {
             let end = 2 * self.len();
             let late: Vec<_> = self.slab.iter().map(|(key, _)| key).filter(|&k| k >= end).collect();
-            self.stragglers.extend(late.into_iter().map(|key| (key as u32, self.slab.remove(key))));
+            for key in late {
+                self.stragglers.get_or_insert(key, self.slab.remove(key));
+            }
             self.slab.shrink_to_fit();
             self.take_back();
         }
@@ -85,42 +101,23 @@ impl<T> Slots<T> {
     /// Keeps the vacant key from being that of a straggler.
     #[cold]
     fn take_back(&mut self) {
-        while let Some(first) = self.stragglers.first_entry()
-            && *first.key() as usize == self.slab.vacant_key()
-        {
-            self.slab.insert(first.remove());
+        while let Some(straggler) = self.stragglers.remove(self.slab.vacant_key()) {
+            self.slab.insert(straggler);
         }
     }
-
-    #[cold]
-    fn remove_straggler(&mut self, key: u32) -> T {
-        self.stragglers.remove(&key).expect("the slot is in use")
-    }
-}
-
-#[cold]
-#[inline(never)]
-pub(super) fn straggler<T>(stragglers: &BTreeMap<u32, T>, key: u32) -> Option<&T> {
-    stragglers.get(&key)
-}
-
-#[cold]
-#[inline(never)]
-pub(super) fn straggler_mut<T>(stragglers: &mut BTreeMap<u32, T>, key: u32) -> Option<&mut T> {
-    stragglers.get_mut(&key)
 }
 
 impl<T> Index<u32> for Slots<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, key: u32) -> &T {
         self.get(key).expect("the slot is in use")
     }
 }
 
 impl<T> IndexMut<u32> for Slots<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, key: u32) -> &mut T {
         self.get_mut(key).expect("the slot is in use")
     }
@@ -128,6 +125,8 @@ impl<T> IndexMut<u32> for Slots<T> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]
@@ -144,7 +143,7 @@ mod tests {
                 assert_eq!(slots.remove(key), value);
             }
             slots.shrink();
-            assert!(slots.slab.capacity() <= 2 * model.len() && !slots.stragglers.is_empty());
+            assert!(slots.slab.capacity() <= 2 * model.len() && slots.stragglers.len() > 0);
             assert!(slots.iter().eq(model.iter().map(|(&key, value)| (key, value))));
             assert!(model.iter().all(|(&key, value)| slots[key] == *value));
         }

@@ -5,10 +5,12 @@
 //! touch only the alarm; the marker is dropped or filed again when its time comes.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::collections::BinaryHeap;
+use std::hint::cold_path;
 use std::mem;
 
-use super::slots::{KEPT_ROOM, SPARSE, straggler, straggler_mut};
+use super::scattered::Scattered;
+use super::slots::{KEPT_ROOM, SPARSE};
 use crate::time::Instant;
 
 /// A bucket of the lowest level spans 2^18 ns, about a quarter of a millisecond.
@@ -89,24 +91,24 @@ struct Due {
 #[derive(Default)]
 struct Alarms<T> {
     dense: Vec<Alarm<T>>,
-    stragglers: BTreeMap<u32, Alarm<T>>,
+    stragglers: Scattered<Alarm<T>>,
 }
 
 impl<T: Tag> Alarms<T> {
     #[inline(always)]
     fn get(&self, key: u32) -> Option<&Alarm<T>> {
-        match self.dense.get(key as usize) {
-            None if !self.stragglers.is_empty() => straggler(&self.stragglers, key),
-            alarm => alarm,
-        }
+        self.dense.get(key as usize).or_else(|| {
+            cold_path();
+            self.stragglers.get(key as usize)
+        })
     }
 
     #[inline(always)]
     fn get_mut(&mut self, key: u32) -> Option<&mut Alarm<T>> {
-        match self.dense.get_mut(key as usize) {
-            None if !self.stragglers.is_empty() => straggler_mut(&mut self.stragglers, key),
-            alarm => alarm,
-        }
+        self.dense.get_mut(key as usize).or_else(|| {
+            cold_path();
+            self.stragglers.get_mut(key as usize)
+        })
     }
 
     #[inline(always)]
@@ -122,11 +124,13 @@ impl<T: Tag> Alarms<T> {
     fn add(&mut self, key: u32) -> &mut Alarm<T> {
         let gap = key as usize - self.dense.len();
         if gap > KEPT_ROOM && gap / (SPARSE * SPARSE) > self.stragglers.len() {
-            return self.stragglers.entry(key).or_insert_with(Alarm::off);
+            return self.stragglers.get_or_insert(key as usize, Alarm::off());
         }
-        self.dense.resize((key as usize + 1).next_multiple_of(GROWTH), Alarm::off());
-        for (key, alarm) in self.stragglers.extract_if(..self.dense.len() as u32, |_, _| true) {
-            self.dense[key as usize] = alarm;
+        let added = self.dense.len()..(key as usize + 1).next_multiple_of(GROWTH);
+        if self.stragglers.len() == 0 {
+            self.dense.resize(added.end, Alarm::off());
+        } else {
+            self.dense.extend(added.map(|key| self.stragglers.remove(key).unwrap_or(Alarm::off())));
         }
         &mut self.dense[key as usize]
     }
@@ -136,7 +140,7 @@ impl<T: Tag> Alarms<T> {
     }
 
     fn iter(&self) -> impl Iterator<Item = (u32, &Alarm<T>)> {
-        (0..).zip(&self.dense).chain(self.stragglers.iter().map(|(&key, alarm)| (key, alarm)))
+        (0..).zip(&self.dense).chain(self.stragglers.iter().map(|(key, alarm)| (key as u32, alarm)))
     }
 }
 
@@ -153,8 +157,9 @@ pub(crate) struct Wheel<T = ()> {
     refiled_tick: u64,
     /// The time of the earliest marker, if there is one.
     earliest: Option<Instant>,
-    /// In the order that they fire.
-    due: VecDeque<Due>,
+    /// In the order that they fire, from `fired` on.
+    due: Vec<Due>,
+    fired: usize,
     spares: Vec<Vec<Marker>>,
     armed: usize,
     holding: usize,
@@ -193,8 +198,9 @@ impl<T: Tag> Wheel<T> {
     /// Switches off the key's alarm, and drops its tag.
     #[inline]
     pub(crate) fn release(&mut self, key: u32) {
-        self.disarm(key);
         if let Some(alarm) = self.alarms.get_mut(key) {
+            self.holding -= usize::from(alarm.holds());
+            self.armed -= usize::from(mem::take(&mut alarm.order) != 0);
             alarm.tag = T::default();
         }
     }
@@ -230,7 +236,7 @@ impl<T: Tag> Wheel<T> {
             return Instant::NEVER;
         }
         let filed = self.earliest.unwrap_or(Instant::NEVER);
-        self.due.front().map_or(filed, |due| due.deadline.min(filed))
+        self.due.get(self.fired).map_or(filed, |due| due.deadline.min(filed))
     }
 
     #[inline]
@@ -254,14 +260,18 @@ impl<T: Tag> Wheel<T> {
     #[inline]
     pub(crate) fn pop(&mut self, now: Instant) -> Option<(u32, Instant)> {
         let due = self.skip_void().filter(|due| due.deadline <= now)?;
-        self.due.pop_front();
+        self.fired += 1;
         self.disarm(due.key);
         Some((due.key, due.deadline))
     }
 
     /// Up to `count` of the keys that [`Self::pop`] will give next, unless they change.
     pub(crate) fn upcoming(&self, count: usize) -> impl Iterator<Item = u32> {
-        self.due.iter().take(count).filter(|due| self.is_valid(due)).map(|due| due.key)
+        self.due[self.fired..]
+            .iter()
+            .take(count)
+            .filter(|due| self.is_valid(due))
+            .map(|due| due.key)
     }
 
     #[inline]
@@ -271,16 +281,19 @@ impl<T: Tag> Wheel<T> {
 
     #[inline]
     fn skip_void(&mut self) -> Option<Due> {
-        while let Some(&due) = self.due.front() {
+        while let Some(&due) = self.due.get(self.fired) {
             if self.is_valid(&due) {
                 return Some(due);
             }
-            self.due.pop_front();
+            self.fired += 1;
         }
         None
     }
 
     fn empty_buckets(&mut self, now: Instant) {
+        if self.fired >= self.due.len() / 2 {
+            self.due.drain(..mem::take(&mut self.fired));
+        }
         let already_due = self.due.len();
         while let Some(index) =
             self.first_bucket().filter(|&index| self.buckets[index].earliest <= now)
@@ -315,11 +328,9 @@ impl<T: Tag> Wheel<T> {
     fn sort_due_from(&mut self, first_new: usize) {
         // One wide number compares without a branch, where a pair would not.
         let rank = |due: &Due| u128::from(due.deadline.as_nanos()) << 64 | u128::from(due.order);
-        let last_old = first_new.checked_sub(1).map(|last| rank(&self.due[last]));
-        let is_behind =
-            last_old.is_none_or(|last| self.due.range(first_new..).all(|due| rank(due) > last));
-        self.due.make_contiguous()[if is_behind { first_new } else { 0 }..]
-            .sort_unstable_by_key(rank);
+        let (old, new) = self.due[self.fired..].split_at(first_new - self.fired);
+        let is_behind = old.last().is_none_or(|last| new.iter().all(|due| rank(due) > rank(last)));
+        self.due[if is_behind { first_new } else { self.fired }..].sort_unstable_by_key(rank);
     }
 
     #[inline]
@@ -333,7 +344,7 @@ impl<T: Tag> Wheel<T> {
             return;
         }
         if deadline <= now {
-            self.due.push_back(Due { deadline, order, key });
+            self.due.push(Due { deadline, order, key });
         } else {
             alarm.marked_at = deadline;
             self.file(Marker { at: deadline, key });
@@ -386,10 +397,11 @@ impl<T: Tag> Wheel<T> {
         if self.alarms.len() > KEPT_ROOM
             && self.alarms.iter().filter(is_used).count() < self.alarms.len() / SPARSE
         {
-            let stragglers = self.alarms.iter().filter(is_used).map(|(key, &alarm)| (key, alarm));
-            self.alarms = Alarms { stragglers: stragglers.collect(), dense: Vec::new() };
+            for (key, &alarm) in mem::take(&mut self.alarms).iter().filter(is_used) {
+                self.alarms.stragglers.get_or_insert(key as usize, alarm);
+            }
             self.sweep();
-            self.due.shrink_to_fit();
+            self.due = self.due.split_off(mem::take(&mut self.fired));
         }
     }
 

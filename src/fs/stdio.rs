@@ -30,7 +30,7 @@ pub(super) fn open(
     let relay = match route {
         Route::Polled(private) => {
             let transport =
-                lp.reactor.driver().adopt_device(private, shape, terminal).map_err(failed)?;
+                lp.reactor.driver.adopt_device(private, shape, terminal).map_err(failed)?;
             return Stream::open(lp, site, transport, peer, None);
         }
         Route::File(io) => {

@@ -120,7 +120,7 @@ impl<T: 'static> Callback<T> {
         let id = lp.shared(|lp| lp.insert(&RETURN, site, queue));
         let undelivered = move |value| {
             slot.set(value);
-            notices.post(id, Notice::Dropped);
+            notices.post((id, Notice::Dropped));
         };
         self.send(
             lp,
@@ -219,7 +219,7 @@ impl<T> Callback<T> {
         if let Some(group) = self.group.as_ref().filter(|group| group.decided_by == decision)
             && !group.is_decided.replace(true)
         {
-            group.members.iter().for_each(|&id| self.notices.post(id, Notice::Dropped));
+            group.members.iter().for_each(|&id| _ = self.notices.post((id, Notice::Dropped)));
         }
     }
 }
@@ -227,7 +227,7 @@ impl<T> Callback<T> {
 impl<T> Drop for Callback<T> {
     fn drop(&mut self) {
         if let Some(request) = &self.request {
-            self.notices.post(request.id(), Notice::Dropped);
+            self.notices.post((request.id(), Notice::Dropped));
             self.decide(Decision::FirstDrop);
         }
     }

@@ -6,8 +6,8 @@ use std::panic::Location;
 
 use crate::error::Error;
 use crate::runtime::{
-    Activity, CallResult, Handler, Id, Kind, Loop, Manner, Outcome, Parts, Role,
-    generic_handle_traits, handle_verbs,
+    Activity, CallResult, Handler, Id, Kind, Loop, Manner, Outcome, Role, generic_handle_traits,
+    handle_verbs,
 };
 use crate::sys::{FdWatch, Ready};
 
@@ -97,7 +97,7 @@ impl<T: AsFd + 'static> FdWatcher<T> {
         mut callback: impl FnMut(&mut Loop, Self, Direction) -> R + 'static,
     ) -> Result<Self, Error> {
         let token = lp.next_token();
-        let watch = lp.reactor.driver().watch_fd(source.as_fd(), token, interest.ready());
+        let watch = lp.reactor.driver.watch_fd(source.as_fd(), token, interest.ready());
         let watch = Some(watch.map_err(|error| Self::error(&source, error))?);
         let report: Report =
             Box::new(move |lp, id, ready| callback(lp, Self::of(id), ready).into_result());
@@ -145,8 +145,8 @@ impl<T: AsFd + 'static> FdWatcher<T> {
     }
 
     fn report(lp: &mut Loop, id: Id) {
-        let Some(Parts::<Watched<T>> { object: watched, port, .. }) = lp.parts(id) else { return };
-        let ready = port.readiness();
+        let Some(ready) = lp.port(id).map(|port| port.readiness()) else { return };
+        let Some(watched) = lp.object::<Watched<T>>(id) else { return };
         let direction = match watched.interest {
             Direction::Both if !ready.intersects(Ready::WRITE) => Direction::Read,
             Direction::Both if !ready.intersects(Ready::READ) => Direction::Write,

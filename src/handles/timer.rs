@@ -115,7 +115,11 @@ impl Loop {
         callback: impl FnOnce(&mut Loop) -> R + 'static,
     ) -> Timeout {
         let call = InlineOnce::new(move |lp, ()| callback(lp).into_result());
-        let object = Object::Timeout { delay: delay.into(), link: self.next_link(), call };
+        let object = Object::Timeout {
+            delay: delay.into(),
+            link: self.current_node().link.saturating_add(1),
+            call,
+        };
         let id = self.insert_object(&TIMEOUT, site, self.current(), object);
         self.time.claim(id, true);
         self.time.start_timer(id.slot, self.read_clock() + delay);

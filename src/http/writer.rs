@@ -49,7 +49,7 @@ struct Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         if !self.has_ended.get() {
-            self.notices.post(self.body.id, Notice::Dropped);
+            self.notices.post((self.body.id, Notice::Dropped));
         }
     }
 }

@@ -6,10 +6,11 @@ use std::fmt::{self, Write};
 use std::panic::Location;
 use std::time::Duration;
 
+use super::listing::HandleInfo;
 use super::site::users_site;
 use crate::error::Error;
 use crate::report::{self, Severity};
-use crate::runtime::{Details, HandleInfo, Loop, Scope};
+use crate::runtime::{Details, Loop, Scope};
 use crate::signal::SignalWatcher;
 use crate::sys::Signal;
 

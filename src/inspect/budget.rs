@@ -192,7 +192,7 @@ impl Enforcer {
         let connected = lp.accepted_connections().map(|(id, scope)| (scope, lp.peer_of(id)));
         let charged = self.spending.remaining(lp).map(|(scope, spending)| (scope, spending.peer));
         let by_slot: BTreeMap<_, _> = (connected.chain(charged))
-            .filter_map(|(scope, peer)| Some((scope.slot(), (scope, peer?))))
+            .filter_map(|(scope, peer)| Some((scope.key.0, (scope, peer?))))
             .filter(|&(_, (_, peer))| address(peer) == banned)
             .collect();
         by_slot.into_values().collect()

@@ -36,11 +36,11 @@ pub(super) struct PerClient<T>(NumberMap<u32, (Scope, T)>);
 
 impl<T: Default> PerClient<T> {
     pub(super) fn get(&self, scope: Scope) -> Option<&T> {
-        self.0.get(&scope.slot()).filter(|(holder, _)| *holder == scope).map(|(_, value)| value)
+        self.0.get(&scope.key.0).filter(|(holder, _)| *holder == scope).map(|(_, value)| value)
     }
 
     pub(super) fn entry(&mut self, scope: Scope) -> &mut T {
-        let entry = self.0.entry(scope.slot()).or_insert_with(|| (scope, T::default()));
+        let entry = self.0.entry(scope.key.0).or_insert_with(|| (scope, T::default()));
         if entry.0 != scope {
             *entry = (scope, T::default());
         }

@@ -188,7 +188,7 @@ impl Observer<Loop> for Inspector {
         let (earlier, peer) = (running.chain.take(), running.peer);
         running.chain = (self.chain_depth)
             .map(|depth| Chain::extend(earlier.as_ref(), running.site, peer, depth));
-        running.peer = peer.or_else(|| lp.peer_of(lp.registry.at(served?)?.0));
+        running.peer = peer.or_else(|| lp.peer_of(lp.registry.entries().get(served?)?.id(served?)));
         if self.needs_causes() {
             self.causes.adopt_connection(&running);
         }

@@ -34,6 +34,7 @@ mod client;
 mod control;
 mod inspector;
 mod instruments;
+pub(crate) mod listing;
 #[cfg(feature = "prometheus")]
 mod metrics;
 mod nesting;

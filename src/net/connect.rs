@@ -5,9 +5,10 @@ use std::panic::Location;
 use std::path::Path;
 
 use super::address::{Target, ToAddress, malformed};
+use crate::dial::interleave;
 use crate::error::Error;
 use crate::runtime::{Loop, Outcome};
-use crate::stream::{Stream, interleave};
+use crate::stream::Stream;
 use crate::sys::Endpoint;
 
 /// A connected socket from the standard library: a `TcpStream` or a `UnixStream`. It is sealed.
@@ -105,7 +106,7 @@ impl Stream {
     pub fn pair(lp: &mut Loop) -> Result<(Self, Self), Error> {
         let site = Location::caller();
         let [first, second] =
-            lp.reactor.driver().pair().map_err(|e| Error::io("open", "socket pair", e))?;
+            lp.reactor.driver.pair().map_err(|e| Error::io("open", "socket pair", e))?;
         let first = Self::open(lp, site, first, Endpoint::Unnamed, None)?;
         let second = Self::open(lp, site, second, Endpoint::Unnamed, None);
         Ok((first, second.inspect_err(|_| first.abort(lp))?))
@@ -117,7 +118,7 @@ impl Stream {
     /// If the socket is not connected, or the loop watches its descriptor already.
     #[track_caller]
     pub fn from_std(lp: &mut Loop, socket: impl StdStream) -> Result<Self, Error> {
-        let adopted = lp.reactor.driver().adopt_stream(socket.into());
+        let adopted = lp.reactor.driver.adopt_stream(socket.into());
         let (transport, peer) = adopted.map_err(|error| Error::io("adopt", "stream", error))?;
         Self::open(lp, Location::caller(), transport, peer, None)
     }

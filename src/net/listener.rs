@@ -81,14 +81,11 @@ fn bind(lp: &mut Loop, at: &Endpoint, options: &ListenOptions) -> Result<Box<dyn
         let error = Error::new(ErrorKind::InvalidInput, "bind", at);
         return Err(error.detail("max_connections must be at least 1"));
     }
-    lp.reactor.driver().listen(at, options.bind).map_err(|error| Error::io("bind", at, error))
+    lp.reactor.driver.listen(at, options.bind).map_err(|error| Error::io("bind", at, error))
 }
 
 fn adopt(lp: &mut Loop, socket: OwnedFd) -> Result<Box<dyn Acceptor>, Error> {
-    lp.reactor
-        .driver()
-        .adopt_listener(socket)
-        .map_err(|error| Error::io("adopt", "listener", error))
+    lp.reactor.driver.adopt_listener(socket).map_err(|error| Error::io("adopt", "listener", error))
 }
 
 fn change(lp: &mut Loop, id: Id, change: impl FnOnce(&mut Listener)) {

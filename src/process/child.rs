@@ -276,7 +276,7 @@ fn open_pipes(
         let peer = Endpoint::Named(format!("{role} of {name}").into());
         let transport = lp
             .reactor
-            .driver()
+            .driver
             .adopt_device(pipe, shape, None)
             .map_err(|error| Error::io("open", &peer, error));
         let stream = transport.and_then(|transport| Stream::open(lp, site, transport, peer, None));

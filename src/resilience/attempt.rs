@@ -10,7 +10,7 @@ use super::flight::{Ending, Flight};
 use super::monitor::Verdict;
 use super::passage::{Demand, Passage, Refusal, Step};
 use super::retry::Advice;
-use super::{CallError, Done};
+use super::{CallError, Done, scopes};
 use crate::data::inline::InlineOnce;
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
@@ -66,7 +66,7 @@ impl<T: 'static, E: 'static> Attempt<T, E> {
         let passage = Some(passage);
         let record =
             |scope| Record { flight, caller, scope, passage, kept: Vec::new(), is_answer: false };
-        lp.insert_guarded(caller, &Self::KIND, site, catch, record).map(Self::at)
+        scopes::open(lp, caller, &Self::KIND, site, catch, record).map(Self::at)
     }
 
     fn record(self, lp: &mut Loop) -> Option<&mut Record> {
@@ -129,7 +129,7 @@ impl<T: 'static, E: 'static> Attempt<T, E> {
         lp.set_alarm(self.id, Instant::NEVER);
         lp.set_activity(self.id, busy_until(limit));
         if limit != Instant::NEVER {
-            lp.set_deadline_from(scope, site, limit);
+            scopes::set_timeout(lp, scope, site, limit);
         }
         lp.invoke_handler(
             self.id,
@@ -174,7 +174,7 @@ impl<T: 'static, E: 'static> Attempt<T, E> {
         if is_answer {
             kept.into_iter().for_each(|handover| handover.call(lp, caller));
         }
-        lp.finish_guarded(scope);
+        scopes::finish(lp, scope);
     }
 
     /// Stops it without a word to its call.
@@ -183,7 +183,7 @@ impl<T: 'static, E: 'static> Attempt<T, E> {
         let (scope, passage) = (*scope, passage.take());
         lp.free(self.id);
         let bulkhead = passage.and_then(|passage| passage.leave(lp, now, verdict));
-        let work_goes_on = lp.cut_short(scope, exit);
+        let work_goes_on = scopes::cut_short(lp, scope, exit);
         match bulkhead {
             Some(bulkhead) if work_goes_on => scope.on_exit(lp, move |lp, _| bulkhead.release(lp)),
             Some(bulkhead) => bulkhead.release(lp),

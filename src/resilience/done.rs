@@ -52,7 +52,7 @@ struct DropWatch {
 impl Drop for DropWatch {
     fn drop(&mut self) {
         if !self.is_finished.get() {
-            self.notices.post(self.attempt, Notice::Dropped);
+            self.notices.post((self.attempt, Notice::Dropped));
         }
     }
 }

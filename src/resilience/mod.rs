@@ -44,6 +44,7 @@ mod observed;
 mod passage;
 mod policy;
 mod retry;
+mod scopes;
 mod shedder;
 mod snapshot;
 

@@ -4,23 +4,15 @@ use std::any::Any;
 use std::mem;
 use std::net::SocketAddr;
 
-use super::event_loop::{Kind, Loop};
-use super::id::{Id, Scope, ScopeKey, Serial};
-use super::queues::{Waiting, Watch};
+use super::queues::Waiting;
 use super::reactor::Port;
-use super::registry::{Activity, Entry, Hook, Life, Manner, Object, Role};
+use super::registry::Hook;
+use super::{
+    Activity, Entry, Id, Kind, Life, Loop, Manner, Object, Role, Scope, ScopeKey, Serial, Watch,
+};
 use crate::failure::Site;
-use crate::sys::{Clock, Ready, Token};
+use crate::sys::{Ready, Token};
 use crate::time::Instant;
-
-/// All that a handle's driver needs between two callbacks, from one lookup.
-pub(crate) struct Parts<'a, T> {
-    pub(crate) object: &'a mut T,
-    pub(crate) port: Port<'a>,
-    pub(crate) owner: ScopeKey,
-    pub(crate) activity: Activity,
-    pub(crate) clock: &'a Clock,
-}
 
 impl Kind {
     pub(crate) const fn new(name: &'static str, role: Role) -> Self {
@@ -50,7 +42,17 @@ impl Loop {
 
     /// Puts an idle handle in the current scope. Set it up, then call [`Self::admit`].
     pub(crate) fn insert(&mut self, kind: &'static Kind, site: Site, object: impl Any) -> Id {
-        self.insert_object(kind, site, self.current(), Object::Boxed(Box::new(object)))
+        self.insert_boxed(kind, site, self.current(), Box::new(object))
+    }
+
+    pub(crate) fn insert_boxed(
+        &mut self,
+        kind: &'static Kind,
+        site: Site,
+        to: ScopeKey,
+        object: Box<dyn Any>,
+    ) -> Id {
+        self.insert_object(kind, site, to, Object::Boxed(object))
     }
 
     /// Like [`Self::insert`], for an object that knows its own id.
@@ -68,7 +70,7 @@ impl Loop {
         id
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert_object(
         &mut self,
         kind: &'static Kind,
@@ -76,7 +78,7 @@ impl Loop {
         owner: ScopeKey,
         object: Object<Self>,
     ) -> Id {
-        let id = self.registry.insert(kind, site, self.now(), owner, object);
+        let id = self.registry.insert((kind, site, self.now()), owner, object);
         self.observe(move |observer, lp| observer.entry_made(lp, id));
         id
     }
@@ -85,7 +87,7 @@ impl Loop {
     #[inline]
     pub(crate) fn admit(&mut self, id: Id) {
         let Some(entry) = self.registry.get(id) else { return };
-        if self.registry.len() > self.config.queue_limit {
+        if self.registry.entries().len() > self.config.queue_limit {
             // The owner, since a connection is accepted while the root is the current scope.
             self.overflow(entry.owner(), entry.site, "handle table");
             self.close_handle(id, Manner::Abort);
@@ -97,11 +99,10 @@ impl Loop {
     /// Does to a newcomer what has been done to the rest of its scope.
     fn follow_owner(&mut self, id: Id) {
         let Some(entry) = self.registry.get(id) else { return };
-        match self.registry.fate(entry) {
+        let owner = &self.registry.scopes[entry.owner()];
+        match owner.fate(entry) {
             Some(manner) => self.close_handle(id, manner),
-            None if self.registry.scopes[entry.owner()].is_draining() => {
-                (entry.kind.drain)(self, id)
-            }
+            None if owner.is_draining => (entry.kind.drain)(self, id),
             None => {}
         }
     }
@@ -138,7 +139,7 @@ impl Loop {
     }
 
     /// Removes an entry, without its close callbacks, and hands over what is left of it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, id: Id) -> Option<Entry<Self>> {
         let entry = self.registry.remove(id)?;
         self.time.forget(id.slot);
@@ -146,9 +147,8 @@ impl Loop {
     }
 
     /// Removes an entry and drops its object.
-    #[inline]
     pub(crate) fn free(&mut self, id: Id) {
-        if let Some(entry) = self.remove(id) {
+        if let Some(entry) = self.remove(id).filter(|it| !matches!(it.object, Object::Empty)) {
             self.dispose(entry.owner(), entry.site, entry.object);
         }
     }
@@ -183,17 +183,10 @@ impl Loop {
         self.registry.get_mut(id)?.object.downcast()
     }
 
-    #[inline(always)]
-    pub(crate) fn parts<T: Any>(&mut self, id: Id) -> Option<Parts<'_, T>> {
-        let (entry, clock) = (self.registry.get_mut(id)?, self.time.clock());
-        let (owner, activity) = (entry.owner(), entry.activity());
-        let port = self.reactor.port(id, &mut entry.source);
-        Some(Parts { object: entry.object.downcast()?, port, owner, activity, clock })
-    }
-
     /// The objects of one type, of every handle that is open.
     pub(crate) fn objects<T: Any>(&self) -> impl Iterator<Item = &T> {
-        self.registry.iter().filter(|(_, it)| it.is_open()).filter_map(|(id, _)| self.object(id))
+        let open = self.registry.entries().iter().filter(|(_, entry)| entry.is_open());
+        open.filter_map(|(slot, entry)| self.object(entry.id(slot)))
     }
 
     /// Whether the handle exists and has not begun to close.
@@ -265,7 +258,7 @@ impl Loop {
 
     /// The token for the events of the next handle to be inserted.
     pub(crate) fn next_token(&self) -> Token {
-        Token(self.registry.next_slot())
+        Token(self.registry.entries().vacant_key())
     }
 
     #[inline]

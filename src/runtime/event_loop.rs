@@ -7,13 +7,12 @@ use std::panic::{self, AssertUnwindSafe, Location};
 use std::time::Duration;
 use std::{fmt, mem};
 
-use super::builder::LoopBuilder;
 use super::dispatch::Dispatch;
-use super::phase::Phase;
 use super::queues::Queues;
 use super::reactor::Reactor;
 use super::registry::{self, Registry, Stopping};
 use super::time::Time;
+use super::{Entry, LoopBuilder, Phase, ScopeKey};
 use crate::data::contained::take_later_panics;
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
@@ -44,7 +43,7 @@ pub struct Loop {
     pub(crate) registry: Registry<Self>,
     pub(crate) time: Time,
     pub(crate) reactor: Reactor,
-    pub(super) queues: Queues<Self>,
+    pub(crate) queues: Queues<Self>,
     pub(super) dispatch: Dispatch<Self>,
     pub(super) config: LoopBuilder,
     pub(super) progress: Progress,
@@ -52,6 +51,8 @@ pub struct Loop {
     pub(super) locals: BTreeMap<TypeId, Box<dyn Any>>,
     rng: fastrand::Rng,
 }
+
+const _: () = assert!(size_of::<Entry<Loop>>() <= 104, "every timer and connection pays for this");
 
 /// Where the loop is in its run.
 #[derive(Default)]
@@ -171,7 +172,7 @@ impl Loop {
 
     /// How many scopes exist besides the root and the [shared](Self::shared) one.
     pub fn scope_count(&self) -> usize {
-        self.registry.scopes.len()
+        self.registry.scopes.len() - 1
     }
 
     pub(crate) fn is_running(&self) -> bool {
@@ -194,10 +195,9 @@ impl Drop for Loop {
                 report::emit(Severity::Error, Failure::from_panic(site, &*payload));
             }
         }
-        let site = self.registry.scopes[super::id::ScopeKey::ROOT].site();
-        let (mut entries, hooks) = self.registry.take_all();
-        entries.drain().for_each(|entry| drop_alone(entry.site, entry));
-        drop_alone(site, hooks);
+        let site = self.registry.scopes[ScopeKey::ROOT].site;
+        self.registry.take_entries().drain().for_each(|entry| drop_alone(entry.site, entry));
+        drop_alone(site, mem::replace(&mut self.registry, Registry::new(site)));
         drop_alone(site, mem::replace(&mut self.queues, Queues::new()));
         drop_alone(site, mem::replace(&mut self.dispatch, Dispatch::new()));
         mem::take(&mut self.locals).into_values().for_each(|value| drop_alone(site, value));
@@ -209,7 +209,7 @@ impl fmt::Debug for Loop {
         f.debug_struct("Loop")
             .field("turn", &self.turn())
             .field("phase", &self.phase())
-            .field("handles", &self.registry.len())
+            .field("handles", &self.registry.entries().len())
             .finish_non_exhaustive()
     }
 }

@@ -2,13 +2,10 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use super::dispatch::{Cause, Cost, Fault, Leave, Trigger};
-use super::event_loop::Loop;
-use super::guard::{Callee, Part};
-use super::id::{Exit, ScopeKey};
-use super::job::Handler;
-use super::outcome::{CallResult, Outcome};
-use super::registry::{Manner, Status};
+use super::dispatch::{Cause, Cost, Fault, Leave};
+use super::{
+    CallResult, Callee, Exit, Handler, Loop, Manner, Outcome, Part, ScopeKey, Status, Trigger,
+};
 use crate::data::contained::Contained;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Failure;

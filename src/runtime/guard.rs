@@ -5,12 +5,9 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 
-use super::dispatch::{Cause, Cost, Fault, Frame, Trigger};
-use super::event_loop::Loop;
-use super::id::{Id, ScopeKey};
-use super::job::Job;
-use super::outcome::CallResult;
-use super::registry::Status;
+use super::dispatch::{Cause, Cost, Fault, Frame};
+use super::{CallResult, Id, Job, Loop, ScopeKey, Status, Trigger};
+use crate::chain::Chain;
 use crate::data::contained::{Payload, take_later_panics};
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
@@ -90,7 +87,7 @@ impl Loop {
     #[inline(never)]
     fn run_job_with_care(&mut self, queue: &'static str, job: Job<Self>) {
         self.registry.scopes.release_job(job.scope);
-        if self.registry.scopes[job.scope].status().is_cancelled() {
+        if self.registry.scopes[job.scope].status.is_cancelled() {
             self.drop_job(job);
         } else {
             self.guard_job(queue, Part::Request, job);
@@ -149,7 +146,7 @@ impl Loop {
         match role {
             Part::Handle(id) if scope == ScopeKey::SHARED => Cost::Handle(id),
             _ if scope == ScopeKey::SHARED => Cost::Nothing,
-            Part::Cleanup if self.registry.scopes[scope].status() != Status::Open => Cost::Nothing,
+            Part::Cleanup if self.registry.scopes[scope].status != Status::Open => Cost::Nothing,
             _ => Cost::Scope(self.registry.scopes.handle(scope)),
         }
     }
@@ -182,8 +179,15 @@ impl Loop {
     }
 
     /// Fails a scope with `error`, once the current callback has ended.
-    pub(super) fn raise(&mut self, scope: ScopeKey, failure: Failure, error: Error) {
-        let cost = self.cost_of(Callee { scope, site: failure.location(), role: Part::Request });
+    pub(super) fn raise(
+        &mut self,
+        scope: ScopeKey,
+        site: Site,
+        error: Error,
+        chain: Option<Chain>,
+    ) {
+        let failure = Failure::at(site, error.clone()).with_chain(chain);
+        let cost = self.cost_of(Callee { scope, site, role: Part::Request });
         self.add_fault(cost, failure, Cause::Raised(error));
     }
 
@@ -194,7 +198,7 @@ impl Loop {
         if self.dispatch.last_cost() != Some(cost) {
             let limit = format_args!("the limit is {}", self.config.queue_limit);
             let error = Error::new(ErrorKind::QueueFull, "add to", queue).detail(limit);
-            self.raise(scope, Failure::at(site, error.clone()), error);
+            self.raise(scope, site, error, None);
         }
     }
 }

@@ -1,10 +1,10 @@
 //! The ids inside handles and scopes.
 
 use std::fmt;
-use std::num::NonZeroU64;
 
-/// A number that the process gives out once, so that no stale or foreign id can match.
-pub(crate) type Serial = NonZeroU64;
+pub(crate) use crate::data::serials::Serial;
+/// A scope that is known to exist, because something in it is being worked on.
+pub(crate) use crate::data::tree::Key as ScopeKey;
 
 /// A slot, and the serial of the occupant that is meant.
 ///
@@ -24,12 +24,7 @@ impl fmt::Debug for Id {
     }
 }
 
-/// A scope that is known to exist, because something in it is being worked on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct ScopeKey(pub(super) u32);
-
 impl ScopeKey {
-    pub(crate) const ROOT: Self = Self(u32::MAX);
     pub(crate) const SHARED: Self = Self(0);
 }
 
@@ -52,15 +47,17 @@ impl ScopeKey {
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(Rust, packed(4))]
 pub struct Scope {
-    pub(super) id: Id,
+    pub(super) serial: Serial,
+    /// Its place among the scopes, which a later one will share.
+    pub(crate) key: ScopeKey,
 }
 
-impl Scope {
-    /// Its place among the scopes, which a later one will share.
-    pub(crate) fn slot(self) -> u32 {
-        self.id.slot
+impl fmt::Debug for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Scope {{ id: #{} }}", { self.key }.0)
     }
 }
 

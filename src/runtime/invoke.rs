@@ -4,14 +4,8 @@
 
 use std::any::Any;
 
-use super::event_loop::Loop;
-use super::guard::{Callee, Part};
-use super::id::{Id, Scope};
-use super::job::Handler;
-use super::outcome::CallResult;
 use super::queues::Lane;
-use super::reactor::Notice;
-use super::registry::{Manner, Object};
+use super::{CallResult, Callee, Handler, Id, Loop, Manner, Notice, Object, Part, Scope};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 
@@ -55,13 +49,12 @@ impl Loop {
         slot: impl Fn(&mut Loop) -> Option<&mut Option<Handler<F>>>,
         call: impl FnOnce(&mut Loop, &mut F) -> CallResult,
     ) {
-        let Some(scope) = self.registry.get(id).map(|entry| entry.owner()) else { return };
+        let Some(callee) = self.callee(id) else { return };
         let Some(mut handler) = slot(self).and_then(Option::take) else { return };
-        let callee = Callee { scope, site: handler.site, role: Part::Handle(id) };
-        self.guard(callee, |lp| call(lp, &mut handler.call));
+        self.guard(Callee { site: handler.site, ..callee }, |lp| call(lp, &mut handler.call));
         match slot(self) {
             Some(slot @ None) => *slot = Some(handler),
-            _ => self.dispose(scope, handler.site, handler),
+            _ => self.dispose(callee.scope, handler.site, handler),
         }
         self.follow_up();
     }
@@ -104,7 +97,7 @@ impl Loop {
             if self.queues.has_microtasks() {
                 self.drain_microtasks();
             }
-            if self.reactor.notices().any() {
+            if self.reactor.notices().has_mail() {
                 self.read_notices();
             }
             while let Some(id) = self.reactor.pop_unflushed() {
@@ -124,7 +117,7 @@ impl Loop {
 
     #[inline(never)]
     fn read_notices(&mut self) {
-        while self.reactor.notices().any() {
+        while self.reactor.notices().has_mail() {
             for (id, notice) in self.reactor.notices().take() {
                 match notice {
                     Notice::Dropped => self.close_handle(id, Manner::Abort),

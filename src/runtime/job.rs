@@ -3,8 +3,7 @@
 use std::num::NonZeroU32;
 use std::panic::Location;
 
-use super::id::ScopeKey;
-use super::outcome::{CallResult, Outcome};
+use super::{CallResult, Outcome, ScopeKey};
 use crate::data::contained::Contained;
 use crate::data::inline::InlineOnce;
 use crate::failure::Site;
@@ -26,10 +25,10 @@ impl<F> Handler<F> {
 }
 
 /// A callback that waits in a queue. Its scope counts it, and so outlives it.
-pub(super) struct Job<L: 'static> {
-    pub(super) scope: ScopeKey,
+pub(crate) struct Job<L: 'static> {
+    pub(crate) scope: ScopeKey,
     pub(super) ticket: Option<Ticket>,
-    pub(super) site: Site,
+    pub(crate) site: Site,
     pub(super) call: InlineOnce<L, (), CallResult>,
 }
 

@@ -3,9 +3,8 @@
 use std::any::Any;
 use std::net::SocketAddr;
 
-use super::dispatch::{Admission, Mark, Observer, Served};
-use super::event_loop::Loop;
-use super::job::Ticket;
+use super::dispatch::Served;
+use super::{Admission, Loop, Mark, Observer, Ticket};
 use crate::chain::Chain;
 
 impl Loop {

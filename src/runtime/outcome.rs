@@ -1,6 +1,6 @@
 //! What a callback may return.
 
-use super::id::Scope;
+use super::Scope;
 use crate::failure::Failure;
 
 pub(crate) type CallResult = Result<(), Failure>;

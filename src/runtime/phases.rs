@@ -3,11 +3,8 @@
 use std::hint::black_box;
 use std::mem;
 
-use super::event_loop::Loop;
-use super::guard::Part;
-use super::id::{Id, ScopeKey};
-use super::queues::{Waiting, Watch};
-use super::registry::{Life, Manner, Object};
+use super::queues::Waiting;
+use super::{Entry, Id, Life, Loop, Object, Part, ScopeKey, Watch};
 
 /// As in libuv: enough for a short chain of writes, too few to starve the other phases.
 const PENDING_ROUNDS_AFTER_POLL: usize = 8;
@@ -159,7 +156,7 @@ impl Loop {
         let due = if hooks(self) > 0 && self.registry.can_exit(key) { hooks(self) } else { 0 };
         for _ in 0..due {
             if !self.is_leaving()
-                && let Some(hook) = self.registry.scopes[key].edit().on_exit.pop_front()
+                && let Some(hook) = self.registry.scopes.edit(key).on_exit.pop_front()
             {
                 self.guard_job("exit hook", Part::Cleanup, hook);
                 self.follow_up();
@@ -168,25 +165,12 @@ impl Loop {
         // A hook may have started a request, or added another hook.
         let is_done = hooks(self) == 0 && self.registry.can_exit(key);
         if is_done {
-            self.empty_scope(key);
+            let hooks = self.close_members(|registry, out| registry.begin_exit(key, out));
+            hooks.into_iter().for_each(|hook| self.drop_job(hook));
+            self.progress.stop_requested |= key == ScopeKey::ROOT;
         }
         self.registry.conclude_exit(key, is_done);
         self.follow_up();
-    }
-
-    fn empty_scope(&mut self, key: ScopeKey) {
-        if let Some(extras) = self.registry.scopes[key].edited() {
-            let (grace, hooks) = (extras.grace.take(), mem::take(&mut extras.on_shutdown));
-            grace.into_iter().for_each(|alarm| self.free(alarm));
-            hooks.into_iter().for_each(|hook| self.drop_job(hook));
-            self.set_deadline_of(key, self.registry.scopes[key].site(), None);
-        }
-        if key == ScopeKey::ROOT {
-            return self.stop();
-        }
-        for id in self.registry.members(key).map(|(id, _)| id).collect::<Vec<_>>() {
-            self.close_member(id, Manner::Graceful);
-        }
     }
 
     #[inline]
@@ -222,15 +206,18 @@ impl Loop {
 
     #[inline(always)]
     fn ring(&mut self, slot: u32) {
-        let (id, entry) = self.registry.at(slot).expect("an alarm goes with its entry");
-        self.serve(id, entry.kind, entry.kind.alarm);
+        let (id, &mut Entry { kind, .. }) = self.registry.at(slot).expect("an alarm has an entry");
+        self.serve(id, kind, kind.alarm);
     }
 
     /// Timers that are due together lie far apart. Read in one go, their cache misses overlap.
     fn fetch_upcoming_timers(&self) {
         for slot in self.time.upcoming_timers(FETCHED_TOGETHER as usize) {
-            if let Some((id, entry)) = self.registry.at(slot) {
-                black_box((id.serial, matches!(entry.object, Object::Timer { call: Some(_), .. })));
+            if let Some(entry) = self.registry.entries().get(slot) {
+                black_box((
+                    entry.id(slot).serial,
+                    matches!(entry.object, Object::Timer { call: Some(_), .. }),
+                ));
             }
         }
     }

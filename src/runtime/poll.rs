@@ -4,10 +4,8 @@ use std::os::fd::RawFd;
 use std::time::Duration;
 
 use super::dispatch::{Leave, Served};
-use super::event_loop::{Kind, Loop};
-use super::id::Id;
-use super::queues::Watch;
 use super::registry::Hook;
+use super::{Id, Kind, Loop, Watch};
 use crate::error::Error;
 use crate::sys::{self, Event, Ready, Token, Wait};
 use crate::time::Instant;
@@ -30,7 +28,7 @@ impl Loop {
     /// are events; then, or after [`next_timeout`](Self::next_timeout), run a
     /// [`NoWait`](crate::RunMode::NoWait) turn.
     pub fn backend_fd(&self) -> Option<RawFd> {
-        self.reactor.raw_fd()
+        self.reactor.driver.raw_fd()
     }
 
     /// How long an outer loop may wait before this one needs a turn; `None` is no limit.
@@ -126,8 +124,8 @@ impl Loop {
                 for id in self.reactor.answer_door() {
                     self.mark_ready(id, Ready::READ | Ready::WRITE);
                 }
-            } else if let Some((id, _)) = self.registry.at(token.0) {
-                self.mark_ready(id, ready);
+            } else if let Some((id, entry)) = self.registry.at(token.0) {
+                self.reactor.port(id, &mut entry.source).mark_ready(ready);
             }
         }
         self.reactor.reuse(events);
@@ -148,7 +146,10 @@ impl Loop {
                 sys::release_free_memory();
             }
         }
-        if self.registry.is_sparse() | self.queues.is_sparse() {
+        if self.registry.entries().is_sparse()
+            | self.registry.scopes.is_sparse()
+            | self.queues.is_sparse()
+        {
             shrink_if_due(self, until);
         } else {
             self.progress.sparse_since = None;
@@ -172,7 +173,7 @@ impl Loop {
     pub(super) fn has_queued_work(&self) -> bool {
         self.queues.pending_len() + self.queues.closing_len() + self.registry.exits_queued() > 0
             || self.queues.has_postponed()
-            || self.queues.immediates.hold_loop()
+            || self.queues.immediates.any_holds()
             || self.needs_follow_up()
     }
 

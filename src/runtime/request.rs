@@ -3,12 +3,7 @@
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use super::event_loop::{Kind, Loop};
-use super::guard::Part;
-use super::id::Id;
-use super::job::Job;
-use super::outcome::{CallResult, Outcome};
-use super::registry::Object;
+use super::{CallResult, Id, Job, Kind, Loop, Object, Outcome, Part};
 use crate::data::contained::Contained;
 use crate::data::inline::InlineOnce;
 

@@ -2,11 +2,8 @@
 
 use std::panic::Location;
 
-use super::event_loop::Loop;
-use super::id::{Id, Scope, ScopeKey, Serial};
-use super::job::Job;
-use super::outcome::{Outcome, Sealed};
 use super::queues::{Lane, Waiting};
+use super::{Id, Job, Loop, Outcome, Scope, ScopeKey, Sealed, Serial};
 use crate::failure::Site;
 
 /// A callback queued by [`Loop::set_immediate`].
@@ -206,7 +203,7 @@ impl Immediate {
     /// The scope that it is going to run in.
     pub fn scope(self, lp: &Loop) -> Option<Scope> {
         let (key, scopes) = (lp.queues.immediates.job(self.0)?.scope, &lp.registry.scopes);
-        (!scopes[key].status().is_cancelled()).then(|| scopes.handle(key))
+        (!scopes[key].status.is_cancelled()).then(|| scopes.handle(key))
     }
 
     /// Makes it run in `scope`. If that scope has exited, nothing changes.

@@ -6,57 +6,16 @@ use std::panic::Location;
 use std::time::Duration;
 
 use super::dispatch::Frame;
-use super::event_loop::{Kind, Loop};
-use super::id::{Exit, Id, Scope, ScopeKey};
-use super::job::Job;
-use super::outcome::Outcome;
-use super::registry::{Activity, Bond, Object, Role, Status};
+use super::{
+    Activity, Bond, Entry, Exit, Id, Job, Kind, Loop, Object, Outcome, Role, Scope, ScopeKey,
+    Status,
+};
 use crate::error::{Error, ErrorKind};
-use crate::failure::{Failure, Site};
+use crate::failure::Site;
 use crate::time::Instant;
 
-static DEADLINE: Kind = Kind { alarm: time_out, ..Kind::new("deadline", Role::Internal) };
-static GRACE: Kind = Kind { alarm: cut_short, ..Kind::new("grace", Role::Internal) };
-
-fn time_out(lp: &mut Loop, id: Id) {
-    let Some((key, site)) = lp.registry.get(id).map(|it| (it.owner(), it.site)) else { return };
-    let (scopes, node) = (&lp.registry.scopes, &lp.registry.scopes[key]);
-    if node.status().is_cancelled() {
-        return;
-    }
-    if lp.registry.has_only_cleanup_left(key) {
-        // It finished in time. Look again next turn, since clean-up can start more work.
-        return lp.set_alarm(id, lp.now());
-    }
-    // An attempt that has given its result is cut in silence, and only for the requests that it
-    // left in flight. Its timeouts and futures are no part of the call.
-    if node.bond() == Bond::Request
-        && node.status() != Status::Open
-        && node.extras().is_some_and(|it| it.catcher.is_none())
-    {
-        let below = || scopes.subtree(key, |it| it.bond() != Bond::Future).map(|key| &scopes[key]);
-        if !below().any(|it| it.has_timeouts() || it.bond() == Bond::Future) {
-            return lp.stop_scope(key, Status::Cancelled(Exit::TimedOut));
-        } else if !below().any(|it| it.bond() != Bond::Future && it.requests() > 0) {
-            return lp.set_deadline_of(key, site, None);
-        }
-    }
-    if key == ScopeKey::ROOT {
-        // The root goes on after a failure.
-        lp.set_deadline_of(key, site, None);
-    }
-    let error = Error::new(ErrorKind::TimedOut, "run", "scope");
-    lp.raise(key, Failure::at(site, error.clone()), error);
-}
-
-fn cut_short(lp: &mut Loop, id: Id) {
-    let Some(key) = lp.registry.get(id).map(|entry| entry.owner()) else { return };
-    if lp.registry.has_only_cleanup_left(key) {
-        return lp.set_alarm(id, lp.now());
-    }
-    lp.set_activity(id, Activity::Idle);
-    lp.stop_scope(key, Status::Cancelled(Exit::Cancelled));
-}
+static DEADLINE: Kind = Kind { alarm: Loop::time_out, ..Kind::new("deadline", Role::Internal) };
+static GRACE: Kind = Kind { alarm: Loop::end_grace, ..Kind::new("grace", Role::Internal) };
 
 /// Puts the outer scope back, even on unwinding.
 pub(crate) struct Entered<'a> {
@@ -152,7 +111,7 @@ impl Loop {
         value.expect("it is stored under its own type")
     }
 
-    pub(super) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> ScopeKey {
+    pub(crate) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> ScopeKey {
         let key = self.registry.add_scope(parent, site, bond);
         if self.scope_count() > self.config.queue_limit {
             self.overflow(self.current(), site, "scope tree");
@@ -173,10 +132,47 @@ impl Loop {
         Entered { lp: self, outer }
     }
 
-    pub(super) fn set_deadline_of(&mut self, key: ScopeKey, site: Site, at: Option<Instant>) {
-        let own = at.map(|at| (at, self.insert_object(&DEADLINE, site, key, Object::Empty)));
-        own.into_iter().for_each(|(at, alarm)| self.set_alarm(alarm, at));
+    /// The deadline is enforced by an entry of the given kind, which is listed at the given line.
+    pub(crate) fn set_deadline_of(
+        &mut self,
+        key: ScopeKey,
+        to: Option<(Instant, &'static Kind, Site)>,
+    ) {
+        let own =
+            to.map(|(at, kind, site)| (at, self.insert_object(kind, site, key, Object::Empty)));
+        own.into_iter().for_each(|(at, alarm)| self.time.set_alarm(alarm.slot, at));
         self.registry.scopes.set_deadline(key, own).into_iter().for_each(|alarm| self.free(alarm));
+    }
+
+    /// The scope that a deadline or a grace has run out for, unless it is over anyway.
+    fn overdue(&mut self, alarm: Id) -> Option<(ScopeKey, Site)> {
+        let (key, site) = self.registry.get(alarm).map(|entry| (entry.owner(), entry.site))?;
+        if !self.registry.has_only_cleanup_left(key) {
+            return Some((key, site));
+        }
+        // It finished in time. Look again next turn, since clean-up can start more work.
+        self.set_alarm(alarm, self.now());
+        None
+    }
+
+    pub(crate) fn time_out(&mut self, deadline: Id) {
+        let is_over = |it: &Entry<Self>| self.registry.scopes[it.owner()].status.is_cancelled();
+        if !self.registry.get(deadline).is_some_and(is_over)
+            && let Some((key, site)) = self.overdue(deadline)
+        {
+            if key == ScopeKey::ROOT {
+                // The root goes on after a failure.
+                self.set_deadline_of(key, None);
+            }
+            self.raise(key, site, Error::new(ErrorKind::TimedOut, "run", "scope"), None);
+        }
+    }
+
+    fn end_grace(&mut self, grace: Id) {
+        if let Some((key, _)) = self.overdue(grace) {
+            self.set_activity(grace, Activity::Idle);
+            self.stop_scope(key, Status::Cancelled(Exit::Cancelled));
+        }
     }
 }
 
@@ -243,8 +239,8 @@ impl Scope {
         let future = lp.registry.members(key).find(|(_, entry)| entry.kind.role == Role::Future);
         let Some((future, _)) = future else { return };
         lp.set_referenced(future, referenced);
-        let parent = lp.registry.scopes.parent(key).unwrap_or(key);
-        if !referenced && lp.registry.scopes[parent].status() == Status::Finished {
+        let parent = lp.registry.scopes.parent(key);
+        if !referenced && lp.registry.scopes[parent].status == Status::Finished {
             self.end(lp);
         }
     }
@@ -254,7 +250,8 @@ impl Scope {
     #[track_caller]
     pub fn set_deadline(self, lp: &mut Loop, deadline: impl Into<Option<Instant>>) {
         if let Some(key) = self.stoppable(lp) {
-            lp.set_deadline_of(key, Location::caller(), deadline.into());
+            let site = Location::caller();
+            lp.set_deadline_of(key, deadline.into().map(|at| (at, &DEADLINE, site)));
         }
     }
 
@@ -262,7 +259,7 @@ impl Scope {
     /// into [`detached`](Loop::detached) or [`shared`](Loop::shared) scopes.
     #[inline]
     pub fn deadline(self, lp: &Loop) -> Option<Instant> {
-        let deadline = lp.registry.scopes[lp.registry.scopes.find(self)?].deadline();
+        let deadline = lp.registry.scopes[lp.registry.scopes.find(self)?].deadline;
         (deadline != Instant::NEVER).then_some(deadline)
     }
 
@@ -276,23 +273,23 @@ impl Scope {
     #[track_caller]
     pub fn drain(self, lp: &mut Loop, grace: Duration) {
         let Some(top) = self.stoppable(lp) else { return };
-        let alarm = match lp.registry.scopes[top].edit().grace {
+        let alarm = match lp.registry.scopes.edit(top).grace {
             Some(alarm) => alarm,
             None => lp.insert_object(&GRACE, Location::caller(), top, Object::Empty),
         };
-        lp.registry.scopes[top].edit().grace = Some(alarm);
+        lp.registry.scopes.edit(top).grace = Some(alarm);
         let earlier = lp.time.alarm(alarm.slot).unwrap_or(Instant::NEVER);
         lp.set_alarm(alarm, earlier.min(lp.read_clock() + grace));
         lp.set_activity(alarm, Activity::Active);
         for key in lp.registry.scopes.drain(top) {
-            let node = &mut lp.registry.scopes[key];
-            if node.has_jobs() {
+            let node = &lp.registry.scopes[key];
+            if node.jobs > 0 {
                 lp.queues.immediates.owe_a_pass();
             }
-            let is_heard = matches!(node.status(), Status::Open | Status::Finished);
-            let hooks =
-                node.edited().filter(|_| is_heard).map(|it| std::mem::take(&mut it.on_shutdown));
-            hooks.into_iter().flatten().for_each(|hook| lp.queue_pending_job(hook));
+            if node.hears_shutdown() && node.extras().is_some() {
+                let hooks = std::mem::take(&mut lp.registry.scopes.edit(key).on_shutdown);
+                hooks.into_iter().for_each(|hook| lp.queue_pending_job(hook));
+            }
             let members = lp.registry.members(key).map(|(id, entry)| (id, entry.kind.drain));
             members.collect::<Vec<_>>().into_iter().for_each(|(id, drain)| drain(lp, id));
         }
@@ -307,12 +304,11 @@ impl Scope {
         hook: impl FnOnce(&mut Loop) -> R + 'static,
     ) {
         let Some(key) = lp.registry.scopes.find(self) else { return };
-        let (hook, node) =
-            (Job::new(key, None, Location::caller(), hook), &mut lp.registry.scopes[key]);
-        if node.is_draining() && matches!(node.status(), Status::Open | Status::Finished) {
+        let hook = Job::new(key, None, Location::caller(), hook);
+        if lp.registry.scopes[key].hears_shutdown() {
             lp.queue_pending_job(hook);
         } else {
-            node.edit().on_shutdown.push(hook);
+            lp.registry.scopes.edit(key).on_shutdown.push(hook);
         }
     }
 
@@ -325,9 +321,10 @@ impl Scope {
         hook: impl FnOnce(&mut Loop, Exit) -> R + 'static,
     ) {
         let Some(hook) = self.hook(lp, hook) else { return };
-        match &mut lp.registry.scopes[hook.scope] {
-            node if node.status() == Status::Open => node.edit().on_stop.push(hook),
-            _ => lp.queue_close_job(hook),
+        if self.is_open(lp) {
+            lp.registry.scopes.edit(self.key).on_stop.push(hook)
+        } else {
+            lp.queue_close_job(hook)
         }
     }
 
@@ -341,7 +338,7 @@ impl Scope {
         hook: impl FnOnce(&mut Loop, Exit) -> R + 'static,
     ) {
         if let Some(hook) = self.hook(lp, hook) {
-            lp.registry.scopes[hook.scope].edit().on_exit.push_back(hook);
+            lp.registry.scopes.edit(hook.scope).on_exit.push_back(hook);
         }
     }
 
@@ -360,23 +357,23 @@ impl Scope {
         lp.registry
             .scopes
             .find(self)
-            .is_some_and(|key| lp.registry.scopes[key].status() == Status::Open)
+            .is_some_and(|key| lp.registry.scopes[key].status == Status::Open)
     }
 
     /// Why it stopped, from then until it has exited. Close callbacks read this to learn of a
     /// cancellation.
     pub fn stop_reason(self, lp: &Loop) -> Option<Exit> {
-        lp.registry.scopes[lp.registry.scopes.find(self)?].status().exit()
+        lp.registry.scopes[lp.registry.scopes.find(self)?].status.exit()
     }
 
     /// The scope that it was made in.
     pub fn parent(self, lp: &Loop) -> Option<Scope> {
-        let scopes = &lp.registry.scopes;
-        scopes.parent(scopes.find(self)?).map(|key| scopes.handle(key))
+        let key = lp.registry.scopes.find(self).filter(|&key| key != ScopeKey::ROOT)?;
+        Some(lp.registry.scopes.handle(lp.registry.scopes.parent(key)))
     }
 
     /// The line that made it.
     pub fn location(self, lp: &Loop) -> Option<&'static Location<'static>> {
-        lp.registry.scopes.find(self).map(|key| lp.registry.scopes[key].site())
+        lp.registry.scopes.find(self).map(|key| lp.registry.scopes[key].site)
     }
 }

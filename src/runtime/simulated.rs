@@ -5,11 +5,8 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use super::builder::LoopBuilder;
 use super::dispatch::Leave;
-use super::event_loop::Loop;
-use super::phase::{Phase, RunMode};
-use super::queues::Watch;
+use super::{Loop, LoopBuilder, Phase, RunMode, Watch};
 use crate::error::{Error, ErrorKind};
 use crate::failure::panic_message;
 use crate::sys::{Clock, Driver, Wait};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::id::Id;
+use super::Id;
 use crate::data::wheel::{Tag, Wheel};
 use crate::sys::Clock;
 use crate::time::Instant;
@@ -128,7 +128,7 @@ impl Time {
         }
     }
 
-    pub(super) fn alarm(&self, slot: u32) -> Option<Instant> {
+    pub(crate) fn alarm(&self, slot: u32) -> Option<Instant> {
         self.deadlines.deadline(slot)
     }
 

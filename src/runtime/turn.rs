@@ -4,11 +4,7 @@ use std::panic::{self, Location};
 use std::time::Duration;
 
 use super::dispatch::{Frame, Leave};
-use super::event_loop::{Kind, Loop};
-use super::id::ScopeKey;
-use super::phase::{Phase, RunMode};
-use super::queues::Watch;
-use super::registry::{Activity, Object, Role};
+use super::{Activity, Kind, Loop, Object, Phase, Role, RunMode, ScopeKey, Watch};
 use crate::error::{Error, ErrorKind};
 use crate::sys::Wait;
 use crate::time::Instant;

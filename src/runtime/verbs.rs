@@ -1,8 +1,6 @@
 //! The verbs that all handles share, as inherent methods so that no trait needs importing.
 
-use super::event_loop::Loop;
-use super::id::Scope;
-use super::scheduling::Immediate;
+use super::{Immediate, Loop, Scope};
 
 /// Any of this crate's handles, as [`Done::keep`](crate::resilience::Done::keep) takes them.
 ///

@@ -1,13 +1,16 @@
 //! The handle, and what the loop keeps for it: the machine, the transport and the callbacks.
 
 use std::collections::VecDeque;
-use std::io;
 
 use super::machine::{Machine, Sending};
 use crate::data::sparse::{Blank, Sparse};
+use crate::dial::Dial;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{CallResult, Handler, Id, Loop, Request, Scope, handle_verbs};
-use crate::sys::{Endpoint, Shape, Transport};
+use crate::runtime::{
+    Activity, CallResult, Handler, Host, Id, Loop, Object, Port, Request, Scope, ScopeKey,
+    handle_verbs,
+};
+use crate::sys::{Clock, Endpoint, Shape, Transport};
 
 /// A byte stream: a TCP, TLS or Unix connection, a pipe, a terminal or a file.
 ///
@@ -48,7 +51,7 @@ pub(crate) type Layer = Box<dyn FnOnce(Box<dyn Transport>, Vec<u8>) -> Box<dyn T
 /// `None` is the end of input.
 pub(crate) type Pulled = Result<Option<Vec<u8>>, Error>;
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     pub(super) machine: Machine,
     pub(super) transport: Option<Box<dyn Transport>>,
     pub(super) peer: Endpoint,
@@ -60,6 +63,16 @@ pub(super) struct Connection {
 }
 
 const _: () = assert!(size_of::<Connection>() <= 152, "every idle connection pays for this");
+
+impl Host for Loop {
+    type Stream = Connection;
+}
+
+pub(super) struct Context<'a> {
+    pub(super) owner: ScopeKey,
+    pub(super) activity: Activity,
+    pub(super) clock: &'a Clock,
+}
 
 /// Where an accepted connection came from.
 #[derive(Clone, Copy)]
@@ -115,10 +128,7 @@ pub(super) struct Opening {
     pub(super) layer: Option<Layer>,
     /// The scope that looks the name up.
     pub(super) lookup: Option<Scope>,
-    pub(super) untried: VecDeque<Endpoint>,
-    /// All report under the stream's own token.
-    pub(super) attempts: Vec<(Box<dyn Transport>, Endpoint)>,
-    pub(super) failures: Vec<(Endpoint, io::Error)>,
+    pub(super) dial: Dial,
 }
 
 impl Connection {
@@ -160,12 +170,22 @@ impl Drop for Connection {
 impl Stream {
     #[inline]
     pub(super) fn get(self, lp: &Loop) -> Option<&Connection> {
-        lp.object(self.id)
+        if let Object::Stream(it) = &lp.registry.get(self.id)?.object { Some(it) } else { None }
     }
 
     #[inline]
     pub(super) fn get_mut(self, lp: &mut Loop) -> Option<&mut Connection> {
-        lp.object_mut(self.id)
+        self.parts(lp).map(|(connection, ..)| connection)
+    }
+
+    /// All that the driver needs between two callbacks, from one lookup.
+    #[inline(always)]
+    pub(super) fn parts(self, lp: &mut Loop) -> Option<(&mut Connection, Port<'_>, Context<'_>)> {
+        let entry = lp.registry.get_mut(self.id)?;
+        let context =
+            Context { owner: entry.owner(), activity: entry.activity(), clock: lp.time.clock() };
+        let Object::Stream(connection) = &mut entry.object else { return None };
+        Some((connection, lp.reactor.port(self.id, &mut entry.source), context))
     }
 
     pub(super) fn live(self, lp: &mut Loop) -> Option<&mut Connection> {

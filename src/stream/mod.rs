@@ -18,6 +18,5 @@ mod writing;
 pub(crate) use connection::Layer;
 pub use connection::Stream;
 pub(crate) use connection::{Origin, Pulled};
-pub(crate) use driver::interleave;
 pub use machine::StreamTimeout;
 pub(crate) use pulling::Piece;

@@ -4,9 +4,9 @@ use std::panic::Location;
 
 use super::connection::{Connection, Layer, Opening, Stream};
 use super::driver::STREAM;
-use super::machine::{Machine, Stage, Then};
+use super::machine::{Machine, Stage};
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Kind, Loop, Outcome, Request, Role};
+use crate::runtime::{Kind, Loop, Object, Outcome, Request, Role};
 use crate::sys::{Endpoint, Shape};
 
 static CONNECT: Kind = Kind::new("connect", Role::Request);
@@ -21,10 +21,12 @@ impl Stream {
         callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
     ) -> Self {
         let request = Some(Request::new(lp, &CONNECT, callback));
-        let machine = Machine::new(Stage::Dialing(Then::Open), Shape::Socket);
+        let machine = Machine::new(Stage::Dialing, Shape::Socket);
         let mut connection = Connection::new(machine, None, peer);
         connection.hooks.edit().opening = Some(Box::new(Opening { request, ..Opening::default() }));
-        let stream = Self { id: lp.insert(&STREAM, Location::caller(), connection) };
+        let object = Object::Stream(Box::new(connection));
+        let stream =
+            Self { id: lp.insert_object(&STREAM, Location::caller(), lp.current(), object) };
         stream.sync(lp);
         lp.admit(stream.id);
         stream

@@ -66,8 +66,14 @@ impl OsDriver {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 outcome => outcome?,
             }
-            events.extend(self.batch.iter().map(translate).filter(|event| event.token != TIMER));
-            if self.batch.iter().count() < EVENTS_PER_CALL {
+            let mut count = 0;
+            for event in &self.batch {
+                count += 1;
+                if event.token() != mio_token(TIMER) {
+                    events.push(translate(event));
+                }
+            }
+            if count < EVENTS_PER_CALL {
                 break;
             }
         }

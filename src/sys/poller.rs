@@ -118,6 +118,7 @@ fn mio_interest(interest: Ready) -> mio::Interest {
 }
 
 /// An error or hang-up means "try both directions": the system call says what happened.
+#[inline]
 pub(super) fn translate(event: &mio::event::Event) -> Event {
     let broken = event.is_error() || event.is_write_closed();
     let irregular = broken || event.is_read_closed() || event.is_priority();

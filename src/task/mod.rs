@@ -72,7 +72,7 @@ impl Shared {
         failure.downcast_ref().is_some_and(|returned| error.is_clone_of(returned))
             && (error.kind().is_hang_up() || error.kind() == ErrorKind::Closed)
             && stream.is_client(lp)
-            && lp.is_left_over()
+            && lp.current_node().is_left_over
     }
 }
 

@@ -64,7 +64,7 @@ impl Wake for Signal {
             return;
         }
         if thread::current().id() == self.loop_thread {
-            self.notices.post(self.id, Notice::Woken);
+            self.notices.post((self.id, Notice::Woken));
         } else {
             self.bell.ring();
         }

@@ -125,7 +125,7 @@ fn head_of<B>(response: &Response<B>) -> Head<'_> {
 impl Drop for Responder {
     fn drop(&mut self) {
         if let Some(exchange) = self.exchange {
-            self.notices.post(exchange, Notice::Dropped);
+            self.notices.post((exchange, Notice::Dropped));
         }
     }
 }

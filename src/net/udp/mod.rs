@@ -53,7 +53,7 @@ impl UdpSocket {
         options: UdpBindOptions,
     ) -> Result<Self, Error> {
         let address = socket_addr("bind", &address)?;
-        let os = lp.reactor.driver().bind_datagram(address, options.bind);
+        let os = lp.reactor.driver.bind_datagram(address, options.bind);
         Self::start(lp, os.map_err(|error| Error::io("bind", address, error))?, options)
     }
 
@@ -63,7 +63,7 @@ impl UdpSocket {
     /// If the loop watches its descriptor already.
     #[track_caller]
     pub fn from_std(lp: &mut Loop, socket: std::net::UdpSocket) -> Result<Self, Error> {
-        let os = lp.reactor.driver().adopt_datagram(socket.into());
+        let os = lp.reactor.driver.adopt_datagram(socket.into());
         Self::start(
             lp,
             os.map_err(|error| Error::io("adopt", "udp socket", error))?,
@@ -166,9 +166,9 @@ impl UdpSocket {
             self.send_queued(lp);
         }
         if ready.intersects(Ready::READ) {
-            let mut buffer = lp.reactor.buffers().lend_read_buffer();
-            self.receive(lp, &mut buffer);
-            lp.reactor.buffers().return_read_buffer(buffer);
+            let mut buffer = lp.reactor.buffers.lend_read_buffer();
+            self.receive(lp, &mut *buffer);
+            lp.reactor.buffers.return_read_buffer(buffer);
         }
     }
 }

@@ -6,9 +6,7 @@ use super::kind::{Kind, Role};
 use crate::data::inline::{InlineMut, InlineOnce};
 use crate::data::list::{Linked, Links};
 use crate::failure::Site;
-use crate::runtime::id::{Id, ScopeKey, Serial};
-use crate::runtime::outcome::CallResult;
-use crate::runtime::reactor::Source;
+use crate::runtime::{CallResult, Id, ScopeKey, Serial, Source};
 use crate::time::{Instant, Span};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +37,21 @@ pub(super) enum Tally {
     Waiters,
 }
 
+impl Tally {
+    #[inline]
+    pub(super) fn of(role: Role, referenced: bool) -> Option<Self> {
+        match role {
+            Role::Timeout if referenced => Some(Self::Timeouts),
+            Role::Future if referenced => Some(Self::Requests),
+            Role::Plain | Role::Timeout | Role::Future => Some(Self::Others),
+            Role::Connection => Some(Self::Connections),
+            Role::Request => Some(Self::Requests),
+            Role::Waiter => Some(Self::Waiters),
+            Role::Service | Role::State | Role::Internal => None,
+        }
+    }
+}
+
 /// When a timer fires again.
 #[derive(Clone, Copy)]
 pub(crate) enum Rhythm {
@@ -48,7 +61,13 @@ pub(crate) enum Rhythm {
     FixedRate,
 }
 
-pub(crate) enum Object<L: 'static> {
+/// Streams are looked up several times for each message, so the table keeps them under their own
+/// type. The floor above says which that is.
+pub(crate) trait Host: 'static {
+    type Stream;
+}
+
+pub(crate) enum Object<L: Host> {
     /// There is nothing to store, or the value is on loan.
     Empty,
     // Timers come by the million, so they are spared an allocation.
@@ -62,10 +81,11 @@ pub(crate) enum Object<L: 'static> {
         period: Span,
         call: Option<InlineMut<L, Id, CallResult>>,
     },
+    Stream(Box<L::Stream>),
     Boxed(Box<dyn Any>),
 }
 
-impl<L> Object<L> {
+impl<L: Host> Object<L> {
     #[inline]
     pub(crate) fn downcast<T: Any>(&mut self) -> Option<&mut T> {
         if let Self::Boxed(object) = self { object.downcast_mut() } else { None }
@@ -73,26 +93,29 @@ impl<L> Object<L> {
 }
 
 /// What scopes count is private. The rest belongs to its kind, the reactor and the queues.
-pub(crate) struct Entry<L: 'static> {
+pub(crate) struct Entry<L: Host> {
     pub(super) serial: Serial,
     pub(super) owner: ScopeKey,
     pub(super) links: Links,
     /// A timer's stays idle, since its alarm tells instead.
     pub(super) activity: Activity,
     pub(super) referenced: bool,
+    pub(super) tally: Option<Tally>,
     pub(crate) kind: &'static Kind<L>,
     pub(crate) site: Site,
     pub(crate) object: Object<L>,
-    pub(in crate::runtime) made: Instant,
-    pub(in crate::runtime) life: Life,
-    pub(in crate::runtime) source: Source,
-    pub(in crate::runtime) is_pending: bool,
-    pub(in crate::runtime) has_close_callbacks: bool,
+    pub(crate) made: Instant,
+    pub(crate) life: Life,
+    pub(crate) source: Source,
+    pub(crate) is_pending: bool,
+    pub(crate) has_close_callbacks: bool,
 }
 
-const _: () = assert!(size_of::<Entry<()>>() <= 104, "every timer and connection pays for this");
+impl<L: Host> Entry<L> {
+    pub(crate) fn id(&self, slot: u32) -> Id {
+        Id { serial: self.serial, slot }
+    }
 
-impl<L> Entry<L> {
     #[inline]
     pub(crate) fn owner(&self) -> ScopeKey {
         self.owner
@@ -119,30 +142,17 @@ impl<L> Entry<L> {
     }
 
     #[inline]
-    pub(in crate::runtime) fn holds_loop(&self) -> bool {
+    pub(crate) fn holds_loop(&self) -> bool {
         self.activity == Activity::Busy || (self.activity == Activity::Active && self.referenced)
     }
 
     /// Whether it goes on when its scope finishes.
-    pub(in crate::runtime) fn is_work(&self) -> bool {
-        matches!(self.tally(), Some(Tally::Timeouts | Tally::Requests))
-    }
-
-    #[inline]
-    pub(super) fn tally(&self) -> Option<Tally> {
-        match self.kind.role {
-            Role::Timeout if self.referenced => Some(Tally::Timeouts),
-            Role::Future if self.referenced => Some(Tally::Requests),
-            Role::Plain | Role::Timeout | Role::Future => Some(Tally::Others),
-            Role::Connection => Some(Tally::Connections),
-            Role::Request => Some(Tally::Requests),
-            Role::Waiter => Some(Tally::Waiters),
-            Role::Service | Role::State | Role::Internal => None,
-        }
+    pub(crate) fn is_work(&self) -> bool {
+        matches!(self.tally, Some(Tally::Timeouts | Tally::Requests))
     }
 }
 
-impl<L> Linked for Entry<L> {
+impl<L: Host> Linked for Entry<L> {
     fn links(&self) -> Links {
         self.links
     }

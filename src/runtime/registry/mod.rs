@@ -4,13 +4,12 @@ mod entry;
 mod kind;
 mod node;
 mod rules;
-mod serials;
+mod scopes;
 mod table;
-mod tree;
 
-pub(crate) use entry::{Activity, Entry, Life, Object, Rhythm};
+pub(crate) use entry::{Activity, Entry, Host, Life, Object, Rhythm};
 pub use kind::Details;
 pub(crate) use kind::{Hook, Kind, Manner, Role};
-pub(crate) use node::{Bond, Catch, Status, Wait};
+pub(crate) use node::{Bond, Catch, Node, Status, Wait};
 pub(super) use rules::{Due, Stopping};
-pub(crate) use table::Registry;
+pub(super) use table::Registry;

@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 
 use super::entry::Tally;
-use crate::data::list::{Linked, Links, List};
+use crate::data::list::List;
 use crate::failure::{Failure, Site};
-use crate::runtime::id::{Exit, Id, ScopeKey, Serial};
-use crate::runtime::job::Job;
+use crate::runtime::{Exit, Id, Job, ScopeKey, Serial};
 use crate::time::Instant;
 
 /// A scope only moves down this list.
@@ -65,10 +64,6 @@ impl Bond {
             _ => parent,
         }
     }
-
-    pub(super) fn inherits_deadline(self) -> bool {
-        !matches!(self, Self::Detached | Self::Shared)
-    }
 }
 
 /// Who cares when a scope's counts change.
@@ -96,7 +91,7 @@ pub(crate) enum Wait {
 pub(crate) type Catch<L> = fn(&mut L, Id, Failure) -> Option<Failure>;
 
 /// What most scopes never have.
-pub(in crate::runtime) struct Extras<L: 'static> {
+pub(crate) struct Extras<L: 'static> {
     pub(crate) on_stop: Vec<Job<L>>,
     pub(crate) on_exit: VecDeque<Job<L>>,
     pub(crate) on_shutdown: Vec<Job<L>>,
@@ -111,29 +106,39 @@ pub(in crate::runtime) struct Extras<L: 'static> {
     pub(super) busy_children: [u32; 2],
 }
 
-pub(in crate::runtime) struct Node<L: 'static> {
+impl<L> Extras<L> {
+    pub(super) const NONE: Self = Self {
+        on_stop: Vec::new(),
+        on_exit: VecDeque::new(),
+        on_shutdown: Vec::new(),
+        catcher: None,
+        grace: None,
+        reply_wait: None,
+        deadline: None,
+        busy_children: [0; 2],
+    };
+}
+
+pub(crate) struct Node<L: 'static> {
     pub(super) serial: Serial,
-    pub(super) site: Site,
-    pub(super) parent: ScopeKey,
-    pub(super) siblings: Links,
-    pub(super) children: List,
+    pub(crate) site: Site,
     pub(super) members: List,
     pub(super) tally: [u32; Tally::Waiters as usize + 1],
     /// Its callbacks that wait in queues.
-    pub(super) jobs: u32,
+    pub(crate) jobs: u32,
     /// The earliest of its own and its ancestors'.
-    pub(super) deadline: Instant,
+    pub(crate) deadline: Instant,
     /// The scope of the accepted connection that it works for, or else the root.
-    pub(super) client: ScopeKey,
+    pub(crate) client: ScopeKey,
     /// The accepted connection that it was made for.
-    pub(super) connection: Option<Id>,
+    pub(crate) connection: Option<Id>,
     /// The place in its chain of the timeout that fired last, while it is left over.
-    pub(super) link: u32,
-    pub(super) bond: Bond,
-    pub(super) status: Status,
+    pub(crate) link: u32,
+    pub(crate) bond: Bond,
+    pub(crate) status: Status,
     /// It has finished, or is the future of a scope that has.
-    pub(super) is_left_over: bool,
-    pub(super) is_draining: bool,
+    pub(crate) is_left_over: bool,
+    pub(crate) is_draining: bool,
     pub(super) attention: Attention,
     /// A bit for each [`Wait`]: whether its parent counts it as busy.
     pub(super) counted: u8,
@@ -142,17 +147,14 @@ pub(in crate::runtime) struct Node<L: 'static> {
     pub(super) extras: Option<Box<Extras<L>>>,
 }
 
-const _: () = assert!(size_of::<Node<()>>() <= 104, "every connection pays for this");
+const _: () = assert!(size_of::<Node<()>>() <= 88, "every connection pays for this");
 
 impl<L> Node<L> {
     #[inline]
-    pub(super) fn new(serial: Serial, site: Site, parent: ScopeKey, bond: Bond) -> Self {
+    pub(super) fn new(serial: Serial, site: Site, bond: Bond) -> Self {
         Self {
             serial,
             site,
-            parent,
-            siblings: Links::UNLINKED,
-            children: List::EMPTY,
             members: List::EMPTY,
             tally: [0; _],
             jobs: 0,
@@ -173,30 +175,10 @@ impl<L> Node<L> {
     }
 
     #[inline]
-    pub(crate) fn status(&self) -> Status {
-        self.status
-    }
-
-    pub(crate) fn site(&self) -> Site {
-        self.site
-    }
-
-    pub(crate) fn bond(&self) -> Bond {
-        self.bond
-    }
-
-    #[inline]
-    pub(crate) fn deadline(&self) -> Instant {
-        self.deadline
-    }
-
-    pub(crate) fn is_left_over(&self) -> bool {
-        self.is_left_over
-    }
-
-    #[inline]
-    pub(crate) fn is_draining(&self) -> bool {
-        self.is_draining
+    pub(super) fn count(&mut self, tally: Option<Tally>, change: i32) {
+        if let Some(count) = tally.map(|tally| &mut self.tally[tally as usize]) {
+            *count = count.wrapping_add_signed(change);
+        }
     }
 
     /// Whether its exit or a drain waits for its requests.
@@ -205,8 +187,8 @@ impl<L> Node<L> {
         self.status != Status::Open || self.is_draining
     }
 
-    pub(crate) fn has_jobs(&self) -> bool {
-        self.jobs > 0
+    pub(crate) fn hears_shutdown(&self) -> bool {
+        self.is_draining && matches!(self.status, Status::Open | Status::Finished)
     }
 
     pub(crate) fn has_timeouts(&self) -> bool {
@@ -226,14 +208,12 @@ impl<L> Node<L> {
     }
 
     /// Whether it, or a descendant as last counted, holds `wait` up.
-    pub(super) fn is_busy(&self, wait: Wait) -> bool {
+    pub(super) fn is_busy(&self, wait: Wait, is_leaf: bool) -> bool {
         let has = |tally| self.tally[tally as usize] > 0;
         // Close callbacks and exit hooks may still start work.
         let is_leaving = match self.status {
             Status::Open => false,
-            Status::Finished => {
-                has(Tally::Others) || !(self.has_timeouts() || self.children.first().is_some())
-            }
+            Status::Finished => has(Tally::Others) || (is_leaf && !self.has_timeouts()),
             Status::Ended | Status::Cancelled(_) => true,
         };
         self.requests() > 0
@@ -244,35 +224,5 @@ impl<L> Node<L> {
     #[inline]
     pub(crate) fn extras(&self) -> Option<&Extras<L>> {
         self.extras.as_deref()
-    }
-
-    /// For changes that would do nothing to a scope without extras.
-    pub(crate) fn edited(&mut self) -> Option<&mut Extras<L>> {
-        self.extras.as_deref_mut()
-    }
-
-    pub(crate) fn edit(&mut self) -> &mut Extras<L> {
-        self.extras.get_or_insert_with(|| {
-            Box::new(Extras {
-                on_stop: Vec::new(),
-                on_exit: VecDeque::new(),
-                on_shutdown: Vec::new(),
-                catcher: None,
-                grace: None,
-                reply_wait: None,
-                deadline: None,
-                busy_children: [0; 2],
-            })
-        })
-    }
-}
-
-impl<L> Linked for Node<L> {
-    fn links(&self) -> Links {
-        self.siblings
-    }
-
-    fn links_mut(&mut self) -> &mut Links {
-        &mut self.siblings
     }
 }

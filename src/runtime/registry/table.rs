@@ -1,38 +1,39 @@
 //! The handle table, and which scope each entry is a member of.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use super::entry::{Activity, Entry, Life, Object};
+use super::entry::{Activity, Entry, Host, Life, Object, Tally};
 use super::kind::{Kind, Role};
 use super::node::{Attention, Bond};
-use super::serials::Serials;
-use super::tree::Tree;
+use super::scopes::Scopes;
 use crate::data::list::Links;
+use crate::data::serials::Serials;
 use crate::data::slots::Slots;
 use crate::failure::Site;
-use crate::runtime::id::{Id, ScopeKey, Serial};
-use crate::runtime::reactor::Source;
+use crate::runtime::{Id, ScopeKey, Serial, Source};
 use crate::time::Instant;
 
-pub(crate) struct Registry<L: 'static> {
+pub(crate) struct Registry<L: Host> {
     serials: Serials,
-    entries: Slots<Entry<L>>,
+    pub(super) entries: Slots<Entry<L>>,
     /// How many entries keep the loop alive.
     holding: usize,
-    pub(in crate::runtime) scopes: Tree<L>,
+    pub(crate) scopes: Scopes<L>,
     /// Scopes that have stopped and are spent, for the close phase.
     pub(super) exits: VecDeque<ScopeKey>,
+    /// The lines whose services have gone with a scope that nobody ended by hand, and whether
+    /// anyone has asked since.
+    pub(super) outlived: BTreeMap<Site, bool>,
 }
 
-impl<L> Registry<L> {
-    pub(in crate::runtime) fn new(site: Site) -> Self {
-        let mut serials = Serials::default();
-        let scopes = Tree::new([serials.next(), serials.next()], site);
-        Self { serials, entries: Slots::default(), holding: 0, scopes, exits: VecDeque::new() }
+impl<L: Host> Registry<L> {
+    pub(crate) fn new(site: Site) -> Self {
+        let (mut serials, entries) = (Serials::default(), Slots::default());
+        let scopes = Scopes::new([serials.next(), serials.next()], site);
+        Self { serials, entries, holding: 0, scopes, exits: [].into(), outlived: [].into() }
     }
 
-    #[inline]
     pub(crate) fn next_serial(&mut self) -> Serial {
         self.serials.next()
     }
@@ -42,13 +43,13 @@ impl<L> Registry<L> {
         self.serials.site_of(id.serial)
     }
 
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+    /// If that line's services have gone with their scope: whether this is the first to ask.
+    pub(crate) fn was_outlived(&mut self, site: Site) -> Option<bool> {
+        self.outlived.get_mut(&site).map(|was_asked| !mem::replace(was_asked, true))
     }
 
-    pub(crate) fn next_slot(&self) -> u32 {
-        self.entries.vacant_key()
+    pub(crate) fn entries(&self) -> &Slots<Entry<L>> {
+        &self.entries
     }
 
     #[inline]
@@ -63,34 +64,23 @@ impl<L> Registry<L> {
 
     /// Whatever is in a slot now.
     #[inline]
-    pub(crate) fn at(&self, slot: u32) -> Option<(Id, &Entry<L>)> {
-        self.entries.get(slot).map(|entry| (Id { serial: entry.serial, slot }, entry))
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Id, &Entry<L>)> {
-        self.entries.iter().map(|(slot, entry)| (Id { serial: entry.serial, slot }, entry))
+    pub(crate) fn at(&mut self, slot: u32) -> Option<(Id, &mut Entry<L>)> {
+        self.entries.get_mut(slot).map(|entry| (entry.id(slot), entry))
     }
 
     /// Newest first.
     pub(crate) fn members(&self, key: ScopeKey) -> impl Iterator<Item = (Id, &Entry<L>)> {
-        self.scopes[key].members.iter(&self.entries).filter_map(|slot| self.at(slot))
+        self.scopes[key].members.iter(&self.entries).map(|(slot, entry)| (entry.id(slot), entry))
     }
 
-    pub(in crate::runtime) fn add_scope(
-        &mut self,
-        to: ScopeKey,
-        site: Site,
-        bond: Bond,
-    ) -> ScopeKey {
-        self.scopes.add(self.serials.next(), site, to, bond)
+    pub(crate) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> ScopeKey {
+        self.scopes.add(self.serials.next(), site, parent, bond)
     }
 
-    #[inline]
-    pub(in crate::runtime) fn insert(
+    #[inline(always)]
+    pub(crate) fn insert(
         &mut self,
-        kind: &'static Kind<L>,
-        site: Site,
-        made: Instant,
+        (kind, site, made): (&'static Kind<L>, Site, Instant),
         owner: ScopeKey,
         object: Object<L>,
     ) -> Id {
@@ -98,12 +88,13 @@ impl<L> Registry<L> {
             Role::State | Role::Service => self.serials.next_at(site),
             _ => self.serials.next(),
         };
-        let slot = self.entries.insert(Entry {
+        let entry = Entry {
             serial,
             owner,
             links: Links::UNLINKED,
             activity: Activity::Idle,
             referenced: true,
+            tally: Tally::of(kind.role, true),
             kind,
             site,
             object,
@@ -112,55 +103,52 @@ impl<L> Registry<L> {
             source: Source::IDLE,
             is_pending: false,
             has_close_callbacks: false,
-        });
-        self.join(slot);
-        Id { serial, slot }
-    }
-
-    #[inline]
-    pub(in crate::runtime) fn remove(&mut self, id: Id) -> Option<Entry<L>> {
-        self.holding -= usize::from(self.get(id)?.holds_loop());
-        self.leave(id.slot);
-        Some(self.entries.remove(id.slot))
-    }
-
-    pub(in crate::runtime) fn move_to(&mut self, id: Id, target: ScopeKey) {
-        if self.get(id).is_some() {
-            self.leave(id.slot);
-            self.entries[id.slot].owner = target;
-            self.join(id.slot);
-        }
-    }
-
-    #[inline]
-    fn join(&mut self, slot: u32) {
-        let (owner, tally) = (self.entries[slot].owner, self.entries[slot].tally());
-        let node = &mut self.scopes[owner];
-        node.members.push(&mut self.entries, slot);
-        tally.into_iter().for_each(|tally| node.tally[tally as usize] += 1);
+        };
+        let (node, tally) = (&mut self.scopes.tree[owner], entry.tally);
+        node.count(tally, 1);
+        let slot = node.members.insert(&mut self.entries, entry);
         if node.attention == Attention::Surveyed {
             self.scopes.note_change(owner);
         }
+        Id { serial, slot }
     }
 
-    #[inline]
-    fn leave(&mut self, slot: u32) {
-        let (owner, tally) = (self.entries[slot].owner, self.entries[slot].tally());
-        let node = &mut self.scopes[owner];
-        node.members.remove(&mut self.entries, slot);
-        tally.into_iter().for_each(|tally| node.tally[tally as usize] -= 1);
+    #[inline(always)]
+    pub(crate) fn remove(&mut self, id: Id) -> Option<Entry<L>> {
+        let entry = self.get(id)?;
+        let (owner, tally, links, held) =
+            (entry.owner, entry.tally, entry.links, entry.holds_loop());
+        self.holding -= usize::from(held);
+        self.leave(owner, tally, links);
+        Some(self.entries.remove(id.slot))
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, owner: ScopeKey, tally: Option<Tally>, links: Links) {
+        let node = &mut self.scopes.tree[owner];
+        node.members = links.unlink(&mut self.entries).unwrap_or(node.members);
+        node.count(tally, -1);
         if node.attention != Attention::None {
             self.scopes.note_change(owner);
         }
     }
 
-    #[inline]
-    pub(in crate::runtime) fn holds_loop(&self) -> bool {
+    pub(crate) fn move_to(&mut self, id: Id, target: ScopeKey) {
+        let Some(entry) = self.get_mut(id) else { return };
+        let (source, tally, links) =
+            (mem::replace(&mut entry.owner, target), entry.tally, entry.links);
+        self.leave(source, tally, links);
+        self.scopes.tree[target].members.push(&mut self.entries, id.slot);
+        self.scopes.tree[target].count(tally, 1);
+        self.scopes.touch(target);
+    }
+
+    pub(crate) fn holds_loop(&self) -> bool {
         self.holding > 0
     }
 
     #[inline]
-    pub(in crate::runtime) fn set_activity(&mut self, id: Id, activity: Activity) {
+    pub(crate) fn set_activity(&mut self, id: Id, activity: Activity) {
         let Some(entry) = self.get_mut(id) else { return };
         let held = entry.holds_loop();
         entry.activity = activity;
@@ -168,44 +156,37 @@ impl<L> Registry<L> {
         self.holding = self.holding + usize::from(holds) - usize::from(held);
     }
 
-    pub(in crate::runtime) fn set_referenced(&mut self, id: Id, referenced: bool) {
-        let Some(entry) = self.get_mut(id) else { return };
-        let (owner, held, before) = (entry.owner, entry.holds_loop(), entry.tally());
-        entry.referenced = referenced;
-        let (holds, after, role) = (entry.holds_loop(), entry.tally(), entry.kind.role);
-        self.holding = self.holding + usize::from(holds) - usize::from(held);
-        let node = &mut self.scopes[owner];
-        if let Some((before, after)) = before.zip(after) {
-            node.tally[before as usize] -= 1;
-            node.tally[after as usize] += 1;
-        }
-        if role == Role::Future {
+    pub(crate) fn set_referenced(&mut self, id: Id, referenced: bool) {
+        let Some(entry) = self.entries.get_mut(id.slot).filter(|it| it.id(id.slot) == id) else {
+            return;
+        };
+        let (owner, held, node) =
+            (entry.owner, entry.holds_loop(), &mut self.scopes.tree[entry.owner]);
+        node.count(entry.tally, -1);
+        (entry.referenced, entry.tally) = (referenced, Tally::of(entry.kind.role, referenced));
+        node.count(entry.tally, 1);
+        if entry.kind.role == Role::Future {
             node.bond = if referenced { Bond::Future } else { Bond::Child };
         }
+        self.holding = self.holding + usize::from(entry.holds_loop()) - usize::from(held);
         self.scopes.touch(owner);
     }
 
     /// Lists the root scope and every entry so far at `site`.
     pub(crate) fn attribute_to(&mut self, site: Site) {
-        [ScopeKey::ROOT, ScopeKey::SHARED].into_iter().for_each(|key| self.scopes[key].site = site);
-        for slot in self.entries.iter().map(|(slot, _)| slot).collect::<Vec<_>>() {
-            self.entries[slot].site = site;
-        }
+        self.scopes.tree[ScopeKey::ROOT].site = site;
+        self.entries.values_mut().for_each(|entry| entry.site = site);
     }
 
-    #[inline]
-    pub(in crate::runtime) fn is_sparse(&self) -> bool {
-        self.entries.is_sparse() | self.scopes.is_sparse()
-    }
-
-    pub(in crate::runtime) fn shrink(&mut self) {
+    pub(crate) fn shrink(&mut self) {
         self.entries.shrink();
-        self.scopes.shrink();
+        self.scopes.tree.shrink();
+        self.scopes.touched.shrink_to_fit();
         self.exits.shrink_to_fit();
     }
 
-    /// For the loop's own drop: the entries, and whatever else of the user's is held.
-    pub(in crate::runtime) fn take_all(&mut self) -> (Slots<Entry<L>>, impl Sized + use<L>) {
-        (mem::take(&mut self.entries), self.scopes.take_all())
+    /// For the loop's own drop.
+    pub(crate) fn take_entries(&mut self) -> Slots<Entry<L>> {
+        mem::take(&mut self.entries)
     }
 }

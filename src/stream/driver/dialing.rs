@@ -1,30 +1,22 @@
-//! Making a connection, to an address or by Happy Eyeballs (RFC 8305) to a host name, and then
-//! the handshake of a layer such as TLS.
+//! Making the connection, and then the handshake of a layer such as TLS.
 
 use std::collections::VecDeque;
-use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
 use std::{io, mem};
 
+use crate::dial::{Dial, Progress};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Loop, Scope};
 use crate::stream::connection::{Opening, Stream};
-use crate::stream::machine::Stage;
-use crate::sys::{Endpoint, Ready, Transport};
-
-/// The head start that each address has over the next, as the RFC recommends.
-const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+use crate::stream::machine::{Machine, Stage};
+use crate::sys::{Endpoint, Ready};
 
 impl Stream {
     /// Tries the addresses in turn. The first to connect wins.
     pub(crate) fn dial(self, lp: &mut Loop, addresses: Result<VecDeque<Endpoint>, Error>) {
-        let Some(dial) = self.dialing(lp) else { return };
-        dial.lookup = None;
-        match addresses {
-            Ok(addresses) => {
-                dial.untried = addresses;
-                self.try_next_address(lp);
-            }
+        let Some(opening) = self.dialing(lp) else { return };
+        opening.lookup = None;
+        match addresses.map(|addresses| opening.dial = Dial::new(addresses)) {
+            Ok(()) => self.try_next_address(lp),
             Err(error) => self.fail(lp, error),
         }
     }
@@ -42,75 +34,42 @@ impl Stream {
     }
 
     fn dialing(self, lp: &mut Loop) -> Option<&mut Opening> {
-        self.get_mut(lp).filter(|it| matches!(it.machine.stage(), Stage::Dialing(_)))?.opening()
+        self.get_mut(lp).filter(|it| it.machine.stage() == Stage::Dialing)?.opening()
     }
 
     pub(super) fn try_next_address(self, lp: &mut Loop) {
-        while let Some(address) = self.dialing(lp).and_then(|dial| dial.untried.pop_front()) {
-            let attempt = lp.reactor.driver().connect(&address);
-            let attempt = attempt.and_then(|mut it| it.watch(Loop::token(self.id)).map(|()| it));
-            let Some(dial) = self.dialing(lp) else { return };
-            match attempt {
-                Ok(transport) => {
-                    dial.attempts.push((transport, address));
-                    if !dial.untried.is_empty() {
-                        self.wake_after(lp, ATTEMPT_DELAY);
-                    }
-                    return self.sync(lp);
-                }
-                Err(error) => dial.failures.push((address, error)),
-            }
+        let Some(peer) = self.get(lp).map(|it| it.peer.clone()) else { return };
+        let Some(mut dial) = self.dialing(lp).map(|it| mem::take(&mut it.dial)) else { return };
+        let outcome = dial.try_next(&mut *lp.reactor.driver, Loop::token(self.id), &peer);
+        if let Some(opening) = self.dialing(lp) {
+            opening.dial = dial;
         }
-        let Some(dial) = self.dialing(lp).filter(|dial| dial.attempts.is_empty()) else { return };
-        let mut failures = mem::take(&mut dial.failures).into_iter();
-        let Some(((address, first), connection)) = failures.next().zip(self.get(lp)) else {
-            return;
-        };
-        let mut error = Error::io("connect", &connection.peer, first);
-        if let Endpoint::Named(_) = connection.peer {
-            error = error.detail(format_args!("at {address}"));
+        match outcome {
+            Ok(next) => next.into_iter().for_each(|delay| self.wake_after(lp, delay)),
+            Err(error) => self.fail(lp, error),
         }
-        let explain =
-            |error: Error, (address, why)| error.detail(format_args!("at {address}: {why}"));
-        self.fail(lp, failures.fold(error, explain));
+        self.sync(lp);
     }
 
     pub(super) fn check_attempts(self, lp: &mut Loop) {
-        let Some(dial) = self.dialing(lp) else { return };
-        let failed_before = dial.failures.len();
-        for (mut transport, address) in mem::take(&mut dial.attempts) {
-            match transport.finish_connect() {
-                Ok(()) => return self.connected(lp, transport, address),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    dial.attempts.push((transport, address))
-                }
-                Err(error) => dial.failures.push((address, error)),
-            }
-        }
-        let has_failed = dial.failures.len() > failed_before;
-        lp.clear_ready(self.id, Ready::READ | Ready::WRITE | Ready::IRREGULAR);
-        if has_failed {
-            self.try_next_address(lp);
-        }
-    }
-
-    fn connected(self, lp: &mut Loop, transport: Box<dyn Transport>, address: Endpoint) {
+        let Some(opening) = self.dialing(lp) else { return };
+        let (progress, has_layer) = (opening.dial.check(), opening.layer.is_some());
+        let Progress::Connected((transport, peer)) = progress else {
+            lp.clear_ready(self.id, Ready::READ | Ready::WRITE | Ready::IRREGULAR);
+            return if matches!(progress, Progress::TryNext) {
+                self.try_next_address(lp)
+            };
+        };
         let Some(it) = self.get_mut(lp) else { return };
-        (it.transport, it.peer) = (Some(transport), address);
+        (it.transport, it.peer) = (Some(transport), peer);
         // The next address's turn would keep the loop alive.
         it.machine.cancel_wake();
-        match it.opening() {
-            Some(Opening { layer: Some(_), attempts, .. }) => {
-                attempts.clear();
-                self.begin_handshake(lp);
-            }
-            _ => self.announce_open(lp),
-        }
+        if has_layer { self.begin_handshake(lp) } else { self.announce_open(lp) }
     }
 
     pub(in crate::stream) fn begin_handshake(self, lp: &mut Loop) {
         lp.mark_ready(self.id, Ready::WRITE);
-        self.change(lp, |machine| machine.begin_handshake());
+        self.change(lp, Machine::begin_handshake);
     }
 
     pub(super) fn continue_handshake(self, lp: &mut Loop) {
@@ -136,23 +95,7 @@ impl Stream {
     fn announce_open(self, lp: &mut Loop) {
         let request = self.get_mut(lp).and_then(|it| it.hooks.take(|it| &mut it.opening)?.request);
         lp.queue_flush(self.id);
-        self.change(lp, |machine| machine.on_connected());
+        self.change(lp, Machine::on_connected);
         request.into_iter().for_each(|request| request.answer(lp, Ok(self)));
     }
-}
-
-/// Keeps the resolver's order within each family, and takes turns between the families.
-pub(crate) fn interleave(addresses: Vec<IpAddr>, port: u16) -> VecDeque<Endpoint> {
-    let prefers_v6 = addresses.first().is_some_and(IpAddr::is_ipv6);
-    let mut seen = [0usize; 2];
-    let mut ranked: Vec<_> = addresses
-        .into_iter()
-        .map(|address| {
-            let family = usize::from(address.is_ipv6() != prefers_v6);
-            seen[family] += 1;
-            (seen[family], family, address)
-        })
-        .collect();
-    ranked.sort_unstable();
-    ranked.into_iter().map(|(.., address)| Endpoint::Tcp(SocketAddr::new(address, port))).collect()
 }

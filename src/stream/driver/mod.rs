@@ -1,13 +1,10 @@
-//! Makes the system calls and the callbacks that the machine asks for. Each file uses those before it.
-
-mod syncing;
-
-mod sending;
+//! Makes the system calls and the callbacks that the machine asks for.
+//! `syncing` is at the bottom, and `serving` at the top.
 
 mod dialing;
 mod receiving;
-
+mod sending;
 mod serving;
+mod syncing;
 
-pub(crate) use dialing::interleave;
 pub(super) use serving::STREAM;

@@ -1,8 +1,10 @@
 //! Reading, and handing the input over one message at a time.
 
-use crate::runtime::{Callee, Loop, Part, Parts};
-use crate::stream::connection::{Connection, Stream};
-use crate::stream::machine::{Consumer, End, Malformed, Next, StreamTimeout};
+use std::borrow::Cow;
+
+use crate::runtime::{Callee, Loop, Part};
+use crate::stream::connection::{Connection, Context, Stream};
+use crate::stream::machine::{Consumer, End, Next, StreamTimeout};
 use crate::sys::Ready;
 
 /// A stream's share of one turn, so that a fast sender cannot starve the others.
@@ -33,19 +35,47 @@ impl Connection {
 
 impl Stream {
     /// Readiness is cleared only when the transport is drained and nothing read can be delivered.
-    ///
-    /// Input is delivered from `buffer`, unless some was left over in `unread`. The stream is looked
-    /// up once for each callback, since any of them may have changed it.
     #[inline]
-    pub(super) fn receive(self, lp: &mut Loop, mut unread: Vec<u8>, buffer: &mut [u8]) {
-        let (mut callbacks, mut reads, mut is_drained) =
-            (CALLBACKS_PER_TURN, READS_PER_TURN, false);
-        let (mut fresh, mut used, mut lent) = (0, 0, None);
-        loop {
-            let may_go_on = callbacks > 0 && !lp.is_leaving();
-            let Some(Parts::<Connection> { object: it, mut port, owner, .. }) = lp.parts(self.id)
-            else {
+    pub(super) fn receive(self, lp: &mut Loop, buffer: &mut [u8]) {
+        let mut callbacks = CALLBACKS_PER_TURN;
+        for reads in 0..READS_PER_TURN {
+            let Some((it, port, _)) = self.parts(lp) else {
                 return;
+            };
+            // What was left over may hold whole messages, and they come first.
+            let (mut fresh, mut is_drained) = (0, false);
+            if (reads > 0 || !it.machine.has_unread()) && it.machine.is_hungry() {
+                (fresh, is_drained) =
+                    it.fill(buffer, port.readiness().intersects(Ready::IRREGULAR));
+            }
+            let may_have_more = if it.machine.has_unread() {
+                let mut unread = it.machine.take_unread();
+                unread.extend_from_slice(&buffer[..fresh]);
+                self.deliver(lp, unread, is_drained, &mut callbacks)
+            } else {
+                self.deliver(lp, &buffer[..fresh], is_drained, &mut callbacks)
+            };
+            if !may_have_more || callbacks == 0 || lp.is_leaving() {
+                return;
+            }
+        }
+    }
+
+    /// Calls the reader with each whole message, keeps the rest, and tells whether to read again.
+    /// The stream is looked up once on each side of a callback, which may change anything.
+    #[inline]
+    fn deliver<'a>(
+        self,
+        lp: &mut Loop,
+        input: impl AsRef<[u8]> + Into<Cow<'a, [u8]>>,
+        is_drained: bool,
+        callbacks: &mut usize,
+    ) -> bool {
+        let (mut rest, mut lent) = (input.as_ref(), None);
+        loop {
+            let may_deliver = *callbacks > 0 && !lp.is_leaving();
+            let Some((it, mut port, Context { owner, .. })) = self.parts(lp) else {
+                return false;
             };
             if let Some(reader) = lent.take() {
                 if it.reader.is_some() {
@@ -54,64 +84,45 @@ impl Stream {
                 }
                 it.reader = Some(reader);
             }
-            let next = loop {
-                let rest = if unread.is_empty() { &buffer[used..fresh] } else { &unread[used..] };
-                let next = it.machine.next(rest, may_go_on);
-                match next {
-                    Next::Deliver(_) | Next::Reject(_) => break next,
-                    _ if rest.is_empty() || matches!(next, Next::Discard) => unread.clear(),
-                    _ if unread.is_empty() => unread = rest.to_vec(),
-                    _ => drop(unread.drain(..used)),
-                }
-                (fresh, used) = (0, 0);
-                // A write that has just failed calls for one more read: the peer may have sent more.
-                if matches!(next, Next::Hold | Next::End) {
-                    break next;
-                } else if is_drained && !it.machine.is_cut() {
-                    port.clear_ready(Ready::READ);
-                    break next;
-                } else if !may_go_on || reads == 0 {
-                    break next;
-                }
-                reads -= 1;
-                (fresh, is_drained) =
-                    it.fill(buffer, port.readiness().intersects(Ready::IRREGULAR));
-                if !unread.is_empty() {
-                    unread.extend_from_slice(&buffer[..fresh]);
-                }
-            };
-            let piece = match next {
+            let piece = match it.machine.next(rest, may_deliver) {
                 Next::Deliver(piece) => piece,
-                Next::Reject(Malformed { kind, detail }) => {
-                    self.fail_as(lp, kind, "read", detail);
-                    continue;
+                Next::Reject(malformed) => {
+                    self.fail_as(lp, malformed.kind, "read", malformed.detail);
+                    return false;
                 }
-                _ => {
-                    if !unread.is_empty() {
-                        it.machine.keep_unread(unread);
+                Next::End => {
+                    self.reach_end(lp);
+                    return false;
+                }
+                next => {
+                    if !rest.is_empty() && !matches!(next, Next::Discard) {
+                        it.machine.keep_unread(rest.len(), input.into());
                     }
-                    if matches!(next, Next::End) {
-                        self.reach_end(lp);
+                    // A write that has just failed calls for one more read: the peer may have sent more.
+                    let is_held = matches!(next, Next::Hold);
+                    if is_drained && !is_held && !it.machine.is_cut() {
+                        port.clear_ready(Ready::READ);
+                        return false;
                     }
-                    return;
+                    return !is_held && it.machine.is_hungry();
                 }
             };
-            let rest = if unread.is_empty() { &buffer[used..fresh] } else { &unread[used..] };
             let (consumer, paces_replies) = (it.machine.consumer(), it.machine.auto_pauses());
-            let Some(mut reader) = it.reader.take() else { return };
-            lp.reactor.gather(piece.length < rest.len());
-            (used, callbacks) = (used + piece.length, callbacks - 1);
+            let Some(mut reader) = it.reader.take() else { return false };
+            let message = &rest[piece.body];
+            (rest, *callbacks) = (&rest[piece.length..], *callbacks - 1);
+            lp.reactor.gather(!rest.is_empty());
             if consumer == Consumer::Protocol {
-                let _cannot_fail = (reader.call)(lp, &rest[piece.body]);
+                let _cannot_fail = (reader.call)(lp, message);
             } else {
                 let callee =
                     Callee { scope: owner, site: reader.site, role: Part::Handle(self.id) };
-                lp.guard(callee, |lp| (reader.call)(lp, &rest[piece.body]));
+                lp.guard(callee, |lp| (reader.call)(lp, message));
             }
             lp.follow_up();
             lent = Some(reader);
-            if paces_replies && lp.requests_in(owner) >= DEFERRED_REPLIES {
-                callbacks = 0;
+            if paces_replies && lp.registry.scopes[owner].requests() >= DEFERRED_REPLIES {
+                *callbacks = 0;
             }
         }
     }

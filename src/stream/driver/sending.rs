@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{io, iter};
 
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Loop, Parts, Request};
+use crate::runtime::{Loop, Request};
 use crate::stream::connection::{Completion, Connection, Stream};
 use crate::stream::machine::{Refusal, Sending, Stage};
 use crate::sys::{self, Ready};
@@ -15,7 +15,7 @@ const WRITE_RETRY: Duration = Duration::from_millis(10);
 impl Stream {
     /// Returns whether the bytes were taken.
     pub(in crate::stream) fn enqueue(self, lp: &mut Loop, bytes: &[u8]) -> bool {
-        let Some(Parts::<Connection> { object, mut port, .. }) = lp.parts(self.id) else {
+        let Some((object, mut port, _)) = self.parts(lp) else {
             return false;
         };
         match object.machine.write(bytes, port.buffers()) {
@@ -57,7 +57,7 @@ impl Stream {
     /// If `may_wait`, a socket's bytes stay while the source that is being served has more
     /// messages. A terminal's or a file's do not, since the next callback may end the process.
     pub(in crate::stream) fn flush(self, lp: &mut Loop, may_wait: bool) {
-        let Some(Parts::<Connection> { object: it, mut port, .. }) = lp.parts(self.id) else {
+        let Some((it, mut port, _)) = self.parts(lp) else {
             return;
         };
         let (is_writable, queued) =
@@ -121,7 +121,7 @@ impl Stream {
 
     #[inline(never)]
     fn tell_producers(self, lp: &mut Loop) {
-        let Some(Parts::<Connection> { object: it, mut port, .. }) = lp.parts(self.id) else {
+        let Some((it, mut port, _)) = self.parts(lp) else {
             return;
         };
         let is_empty = it.machine.queued() == 0;

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
-use crate::runtime::{Details, Exit, Kind, Loop, Manner, Parts, Role};
+use crate::runtime::{Details, Exit, Kind, Loop, Manner, Object, Role};
 use crate::stream::connection::{Connection, Origin, Stream};
 use crate::stream::machine::{Machine, Stage, StreamTimeout};
 use crate::sys::{Endpoint, Ready, Shape, Transport};
@@ -39,10 +39,10 @@ impl Stream {
         connection.machine.set_auto_pause(origin.is_some());
         let kind = if shape == Shape::Socket { &STREAM } else { &LOCAL_STREAM };
         let scope = origin.map_or(lp.scope(), |origin| origin.scope);
-        let id = scope.enter(lp, |lp| lp.insert(kind, site, connection));
-        let id = id.ok_or_else(|| Self::closed("open"))?;
+        let owner = lp.registry.scopes.find(scope).ok_or_else(|| Self::closed("open"))?;
+        let id = lp.insert_object(kind, site, owner, Object::Stream(Box::new(connection)));
         if origin.is_some() {
-            lp.dedicate_scope(scope, id);
+            lp.registry.scopes.dedicate(owner, id);
         }
         // A transport on a thread gives no event until it has been tried.
         lp.mark_ready(id, Ready::WRITE | Ready::READ.when(shape != Shape::Socket));
@@ -51,22 +51,20 @@ impl Stream {
     }
 
     fn use_readiness(self, lp: &mut Loop) {
-        let Some(Parts::<Connection> { object: it, port, .. }) = lp.parts(self.id) else { return };
+        let Some((it, port, _)) = self.parts(lp) else { return };
         match it.machine.stage() {
-            Stage::Dialing(_) => return self.check_attempts(lp),
-            Stage::Handshaking(_) => return self.continue_handshake(lp),
+            Stage::Dialing => return self.check_attempts(lp),
+            Stage::Handshaking => return self.continue_handshake(lp),
             _ => it.is_served = true,
         }
         let (ready, has_unsent) = (port.readiness(), it.machine.has_unsent());
-        let unread =
-            if ready.intersects(Ready::READ) { Some(it.machine.take_unread()) } else { None };
         if has_unsent {
             self.flush(lp, false);
         }
-        if let Some(unread) = unread {
-            let mut buffer = lp.reactor.buffers().lend_read_buffer();
-            self.receive(lp, unread, &mut buffer);
-            lp.reactor.buffers().return_read_buffer(buffer);
+        if ready.intersects(Ready::READ) {
+            let mut buffer = lp.reactor.buffers.lend_read_buffer();
+            self.receive(lp, &mut *buffer);
+            lp.reactor.buffers.return_read_buffer(buffer);
         }
         if ready.intersects(Ready::ERROR) {
             self.notice_reset(lp);

@@ -3,8 +3,8 @@
 use std::io;
 
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Loop, Parts};
-use crate::stream::connection::{Connection, Pulled, Stream};
+use crate::runtime::Loop;
+use crate::stream::connection::{Connection, Context, Pulled, Stream};
 use crate::stream::machine::Machine;
 
 /// A stream's share of one turn, so that a fast reader cannot starve the others.
@@ -31,7 +31,7 @@ impl Connection {
 impl Stream {
     /// Sets interest, activity and the alarm. Call it after any change.
     pub(in crate::stream) fn sync(self, lp: &mut Loop) {
-        let Some(Parts { object, mut port, activity, clock, .. }) = lp.parts(self.id) else {
+        let Some((object, mut port, Context { activity, clock, .. })) = self.parts(lp) else {
             return;
         };
         let Connection { machine, is_served, .. } = object;
@@ -91,7 +91,7 @@ impl Stream {
         }
         // Its request is answered in the close phase.
         let lookup = connection.opening().and_then(|opening| {
-            opening.attempts.clear();
+            opening.dial = Default::default();
             opening.lookup.take()
         });
         lp.retire(self.id);

@@ -31,6 +31,9 @@ pub(crate) struct Malformed {
     pub(crate) detail: String,
 }
 
+/// `None` means that more input is needed.
+type Split = Result<Option<Piece>, Box<Malformed>>;
+
 impl Framing {
     pub(crate) fn lines(limit: usize) -> Self {
         Self::Lines { limit: limit.try_into().unwrap_or(u32::MAX), searched: 0 }
@@ -40,13 +43,9 @@ impl Framing {
         Self::Frames { limit: limit.try_into().unwrap_or(u32::MAX) }
     }
 
-    /// `None` means that more input is needed. `input` is not empty.
+    /// `input` is not empty.
     #[inline]
-    pub(super) fn split(
-        &mut self,
-        input: &[u8],
-        is_last: bool,
-    ) -> Result<Option<Piece>, Malformed> {
+    pub(super) fn split(&mut self, input: &[u8], is_last: bool) -> Split {
         match self {
             Self::Bytes => Ok(Some(Piece { body: 0..input.len(), length: input.len() })),
             Self::Lines { limit, searched } => {
@@ -57,12 +56,8 @@ impl Framing {
     }
 }
 
-fn split_line(
-    input: &[u8],
-    is_last: bool,
-    limit: usize,
-    searched: &mut u32,
-) -> Result<Option<Piece>, Malformed> {
+#[inline(never)]
+fn split_line(input: &[u8], is_last: bool, limit: usize, searched: &mut u32) -> Split {
     let start = *searched as usize;
     let feed = memchr::memchr(b'\n', &input[start..]).map(|offset| start + offset);
     let line = &input[..feed.unwrap_or(input.len())];
@@ -70,19 +65,20 @@ fn split_line(
     let line = line.strip_suffix(b"\r").filter(|_| may_be_crlf).unwrap_or(line);
     if line.len() > limit {
         let detail = format!("the limit is {limit} bytes");
-        return Err(Malformed { kind: ErrorKind::LineTooLong, detail });
+        return Err(Box::new(Malformed { kind: ErrorKind::LineTooLong, detail }));
     }
     let length = feed.map(|feed| feed + 1).or(is_last.then_some(input.len()));
     *searched = if length.is_some() { 0 } else { input.len().try_into().unwrap_or(u32::MAX) };
     Ok(length.map(|length| Piece { body: 0..line.len(), length }))
 }
 
-fn split_frame(input: &[u8], is_last: bool, limit: usize) -> Result<Option<Piece>, Malformed> {
+#[inline(never)]
+fn split_frame(input: &[u8], is_last: bool, limit: usize) -> Split {
     if let Some((prefix, rest)) = input.split_first_chunk() {
         let size = u32::from_be_bytes(*prefix) as usize;
         if size > limit {
             let detail = format!("it has {size} bytes, and the limit is {limit}");
-            return Err(Malformed { kind: ErrorKind::FrameTooLong, detail });
+            return Err(Box::new(Malformed { kind: ErrorKind::FrameTooLong, detail }));
         }
         if size <= rest.len() {
             let length = LENGTH_BYTES + size;
@@ -91,7 +87,7 @@ fn split_frame(input: &[u8], is_last: bool, limit: usize) -> Result<Option<Piece
     }
     if is_last {
         let detail = format!("{} bytes into a frame", input.len());
-        return Err(Malformed { kind: ErrorKind::UnexpectedEof, detail });
+        return Err(Box::new(Malformed { kind: ErrorKind::UnexpectedEof, detail }));
     }
     Ok(None)
 }

@@ -1,5 +1,6 @@
 //! What a stream makes of its input.
 
+use std::borrow::Cow;
 use std::io;
 
 use super::framing::{Framing, Malformed, Piece};
@@ -11,7 +12,7 @@ use crate::sys::Endpoint;
 /// What to do with the input that is at hand.
 pub(crate) enum Next {
     Deliver(Piece),
-    Reject(Malformed),
+    Reject(Box<Malformed>),
     /// Keep it: the consumer takes nothing now.
     Hold,
     /// Keep it, and read more.
@@ -31,7 +32,7 @@ impl Machine {
     /// Returns whether there is input, or its end, to deliver without a new event.
     pub(crate) fn start_reading(&mut self, consumer: Consumer, framing: Framing) -> bool {
         (self.consumer, self.framing, self.end) = (consumer, framing, End::Unreported);
-        self.receiving != Receiving::Open || !self.rare.unread.is_empty()
+        self.receiving != Receiving::Open || self.has_unread()
     }
 
     pub(crate) fn stop_reading(&mut self) {
@@ -80,8 +81,20 @@ impl Machine {
         self.rare.take(|it| &mut it.unread)
     }
 
-    pub(crate) fn keep_unread(&mut self, unread: Vec<u8>) {
-        self.rare.edit().unread = unread;
+    /// Keeps the last `count` bytes of `input`.
+    pub(crate) fn keep_unread(&mut self, count: usize, input: Cow<'_, [u8]>) {
+        let used = input.len() - count;
+        self.rare.edit().unread = match input {
+            Cow::Borrowed(input) => input[used..].to_vec(),
+            Cow::Owned(mut input) => {
+                input.drain(..used);
+                input
+            }
+        };
+    }
+
+    pub(crate) fn has_unread(&self) -> bool {
+        !self.rare.unread.is_empty()
     }
 
     /// Gives what was left over to a layer that now stands between the stream and its transport.
@@ -92,20 +105,25 @@ impl Machine {
         self.take_unread()
     }
 
+    /// Whether it would take more from the transport.
+    #[inline]
+    pub(crate) fn is_hungry(&self) -> bool {
+        self.receiving == Receiving::Open && (self.wants_input() || self.stage == Stage::Closing)
+    }
+
     /// `input` begins with whatever was kept. If `may_deliver` is false, a piece would be held.
     #[inline(always)]
     pub(crate) fn next(&mut self, input: &[u8], may_deliver: bool) -> Next {
-        let more = if self.receiving == Receiving::Open { Next::Read } else { Next::End };
-        if !self.wants_input() {
-            return match (self.stage, more) {
-                (Stage::Closing, Next::Read) => Next::Discard,
-                (Stage::Closing, end) => end,
-                _ => Next::Hold,
-            };
-        } else if input.is_empty() {
-            return more;
-        } else if !may_deliver {
+        let is_open = self.receiving == Receiving::Open;
+        let more = || if is_open { Next::Read } else { Next::End };
+        if input.is_empty() && is_open {
+            return Next::Read;
+        } else if self.stage == Stage::Closing {
+            return if is_open { Next::Discard } else { Next::End };
+        } else if !self.wants_input() || !(may_deliver || input.is_empty()) {
             return Next::Hold;
+        } else if input.is_empty() {
+            return Next::End;
         }
         match self.framing.split(input, self.receiving == Receiving::Ended) {
             Ok(Some(piece)) => {
@@ -113,7 +131,7 @@ impl Machine {
                 self.meet(MET_BY_READING);
                 Next::Deliver(piece)
             }
-            Ok(None) => more,
+            Ok(None) => more(),
             Err(malformed) => Next::Reject(malformed),
         }
     }

@@ -8,8 +8,8 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub(super) use framing::{Framing, Malformed};
+pub(super) use framing::Framing;
 pub(super) use input::Next;
 pub use limits::StreamTimeout;
 pub(super) use output::Refusal;
-pub(super) use state::{Consumer, End, Machine, Sending, Stage, Then};
+pub(super) use state::{Consumer, End, Machine, Sending, Stage};

@@ -53,7 +53,7 @@ impl Machine {
             Refusal::OverLimit(self.rare.write_limit)
         } else {
             self.was_full |= queued >= self.rare.high_water;
-            self.queue.get_or_insert_with(|| buffers.lend_queue()).extend(bytes);
+            self.queue.get_or_insert_with(|| buffers.lend_queue()).push(bytes);
             return Ok(());
         };
         self.rare.edit().lost += bytes.len() as u64;
@@ -85,15 +85,12 @@ impl Machine {
     /// The next of the bytes to send.
     #[inline]
     pub(crate) fn unsent(&self) -> &[u8] {
-        self.queue.as_ref().map_or(&[], |queue| queue.as_slices().0)
+        self.queue.as_ref().map_or(&[], |queue| queue.as_slice())
     }
 
     #[inline]
     pub(crate) fn on_written(&mut self, count: usize) {
-        match &mut self.queue {
-            Some(queue) if count < queue.len() => drop(queue.drain(..count)),
-            queue => queue.iter_mut().for_each(|queue| queue.clear()),
-        }
+        self.queue.iter_mut().for_each(|queue| queue.consume(count));
         if let Some(rare) = self.rare.edited() {
             rare.sent += count as u64;
             self.meet(MET_BY_WRITING);

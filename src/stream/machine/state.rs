@@ -11,8 +11,8 @@ use crate::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
-    Dialing(Then),
-    Handshaking(Then),
+    Dialing,
+    Handshaking,
     Open,
     /// It sends what is queued, and discards input until the peer has closed too.
     Closing,
@@ -20,13 +20,6 @@ pub(crate) enum Stage {
     Closed,
     /// Its last callbacks are running.
     Finalizing,
-}
-
-/// A stream can be closed, with writes to deliver, before it is connected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Then {
-    Open,
-    Close,
 }
 
 /// Who takes the input.
@@ -71,6 +64,8 @@ pub(crate) enum Sending {
 
 pub(crate) struct Machine {
     pub(super) stage: Stage,
+    /// A stream can be closed, with writes to deliver, before it is connected.
+    after_connecting: Stage,
     pub(super) consumer: Consumer,
     pub(super) framing: Framing,
     pub(super) receiving: Receiving,
@@ -78,7 +73,7 @@ pub(crate) struct Machine {
     pub(super) paused: bool,
     pub(super) auto_pause: bool,
     /// On loan from the loop while it holds anything.
-    pub(super) queue: Option<Queue>,
+    pub(super) queue: Option<Box<Queue>>,
     /// The queue's first bytes, whose callbacks have ended, and which wait only to leave with more.
     pub(super) gathered: u16,
     pub(super) sending: Sending,
@@ -121,6 +116,7 @@ impl Machine {
         let reads = shape != Shape::WriteOnly;
         Self {
             stage,
+            after_connecting: Stage::Open,
             consumer: Consumer::None,
             framing: Framing::Bytes,
             receiving: if reads { Receiving::Open } else { Receiving::Ended },
@@ -153,10 +149,7 @@ impl Machine {
     /// Whether the user may still give it something to do.
     #[inline]
     pub(crate) fn is_usable(&self) -> bool {
-        matches!(
-            self.stage,
-            Stage::Open | Stage::Dialing(Then::Open) | Stage::Handshaking(Then::Open)
-        )
+        self.is_live() && self.after_connecting == Stage::Open
     }
 
     /// Whether both directions have finished, so that the transport can go.
@@ -168,21 +161,20 @@ impl Machine {
     }
 
     pub(crate) fn begin_handshake(&mut self) {
-        self.stage = Stage::Handshaking(if self.is_usable() { Then::Open } else { Then::Close });
+        self.stage = Stage::Handshaking;
         (self.receiving, self.end) = (Receiving::Open, End::Unreported);
     }
 
     pub(crate) fn on_connected(&mut self) {
-        self.stage = if self.is_usable() { Stage::Open } else { Stage::Closing };
+        self.stage = self.after_connecting;
     }
 
     /// Only a socket has a peer whose end is worth waiting for.
     pub(crate) fn begin_close(&mut self, is_socket: bool) {
-        self.stage = match self.stage {
-            Stage::Dialing(_) => Stage::Dialing(Then::Close),
-            Stage::Handshaking(_) => Stage::Handshaking(Then::Close),
-            _ => Stage::Closing,
-        };
+        self.after_connecting = Stage::Closing;
+        if self.stage == Stage::Open {
+            self.stage = Stage::Closing;
+        }
         if !is_socket {
             self.receiving = Receiving::Ended;
         }
@@ -206,8 +198,8 @@ impl Machine {
         let (reads, writes) = match self.stage {
             Stage::Open => (self.wants_input(), self.has_unsent()),
             Stage::Closing => (self.receiving == Receiving::Open, self.has_unsent()),
-            Stage::Dialing(_) => return Ready::WRITE,
-            Stage::Handshaking(_) => return Ready::READ | Ready::WRITE,
+            Stage::Dialing => return Ready::WRITE,
+            Stage::Handshaking => return Ready::READ | Ready::WRITE,
             Stage::Closed | Stage::Finalizing => return Ready::NONE,
         };
         // One that is held back, or past the end of its input, makes no call that would fail.
@@ -273,8 +265,8 @@ impl Machine {
             }
             Stage::Closing if self.sending == Sending::Finished => Linger.bit(),
             Stage::Closing => when(Write, is_queued) | flush,
-            Stage::Dialing(_) => Connect.bit() | flush,
-            Stage::Handshaking(_) => Connect.bit() | Handshake.bit() | flush,
+            Stage::Dialing => Connect.bit() | flush,
+            Stage::Handshaking => Connect.bit() | Handshake.bit() | flush,
             Stage::Closed | Stage::Finalizing => 0,
         }
     }
@@ -331,7 +323,7 @@ impl Machine {
 
     pub(super) fn discard_queue(&mut self) {
         self.gathered = 0;
-        if let Some(queue) = self.queue.take().filter(|queue| !queue.is_empty()) {
+        if let Some(queue) = self.queue.take().filter(|queue| queue.len() > 0) {
             self.rare.edit().lost += queue.len() as u64;
         }
     }

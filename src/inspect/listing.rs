@@ -4,10 +4,8 @@ use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
 
-use super::event_loop::Loop;
-use super::id::{Id, Scope, ScopeKey};
-use super::registry::{Details, Entry, Life, Role};
 use crate::failure::Site;
+use crate::runtime::{Details, Entry, Id, Life, Loop, Role, Scope, ScopeKey};
 
 /// One line of [`Loop::handles`].
 ///
@@ -51,8 +49,12 @@ impl Loop {
     /// # Ok::<(), phaseloop::Error>(())
     /// ```
     pub fn handles(&self) -> impl Iterator<Item = HandleInfo> {
-        let listed = self.registry.iter().filter(|(_, entry)| entry.kind.role != Role::Internal);
+        let listed = self.entries().filter(|(_, entry)| entry.kind.role != Role::Internal);
         listed.map(|(id, entry)| self.entry_info(id, entry))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (Id, &Entry<Self>)> {
+        self.registry.entries().iter().map(|(slot, entry)| (entry.id(slot), entry))
     }
 
     fn entry_info(&self, id: Id, entry: &Entry<Self>) -> HandleInfo {
@@ -70,17 +72,17 @@ impl Loop {
         keeps_alive: bool,
     ) -> HandleInfo {
         let (scope, node) = (self.registry.scopes.handle(key), &self.registry.scopes[key]);
-        HandleInfo { kind, location, scope, keeps_alive, is_left_over: node.is_left_over() }
+        HandleInfo { kind, location, scope, keeps_alive, is_left_over: node.is_left_over }
     }
 
     /// Like [`Self::handles`], with ages and details, and with the loop's own entries if they
     /// keep it alive.
-    pub(crate) fn described_handles(
+    pub(super) fn described_handles(
         &self,
     ) -> impl Iterator<Item = (HandleInfo, Duration, Details)> {
         let now = self.read_clock();
         let is_listed = |it: &Entry<Self>| it.kind.role != Role::Internal || it.holds_loop();
-        self.registry.iter().filter(move |(_, entry)| is_listed(entry)).map(move |(id, entry)| {
+        self.entries().filter(move |(_, entry)| is_listed(entry)).map(move |(id, entry)| {
             let due = self.time.timer_deadline(id).or_else(|| self.time.alarm(id.slot));
             let mut details = Details { time_left: due.map(|due| due - now), ..Details::default() };
             (entry.kind.describe)(self, id, &mut details);
@@ -92,14 +94,20 @@ impl Loop {
     }
 
     /// The callbacks that wait in queues, and have no entry in the table.
-    pub(crate) fn queued_callbacks(&self) -> impl Iterator<Item = HandleInfo> {
+    pub(super) fn queued_callbacks(&self) -> impl Iterator<Item = HandleInfo> {
         let newest_first: Vec<_> = self.queues.jobs(usize::MAX).collect();
         let jobs = newest_first.into_iter().rev();
         jobs.map(|(kind, job, holds)| self.info(kind, job.site, job.scope, holds))
     }
 
+    /// Every accepted connection that is still in the table, with its own scope.
+    pub(super) fn accepted_connections(&self) -> impl Iterator<Item = (Id, Scope)> {
+        let own = |scope| self.client_of(scope).filter(|&(_, own)| own == scope);
+        self.scopes().filter_map(own).filter(|&(id, _)| self.registry.get(id).is_some())
+    }
+
     /// The scopes that [`Self::scope_count`] counts.
-    pub(crate) fn scopes(&self) -> impl Iterator<Item = Scope> {
+    pub(super) fn scopes(&self) -> impl Iterator<Item = Scope> {
         let all = self.registry.scopes.subtree(ScopeKey::ROOT, |_| true).skip(1);
         all.filter(|&key| key != ScopeKey::SHARED).map(|key| self.registry.scopes.handle(key))
     }

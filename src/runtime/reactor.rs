@@ -1,17 +1,38 @@
 //! The owner of the driver, the buffers, and the lists of what is ready and what is to be flushed.
 
-mod notices;
-
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
 use std::{io, mem};
 
-use notices::Doorbell;
-pub(crate) use notices::{Bell, Notice, Notices};
-
-use super::id::Id;
+use super::Id;
 use crate::data::buffers::Buffers;
+use crate::data::mailbox::Mailbox;
 use crate::sys::{Driver, Event, Ready, Wait};
+
+/// Where a `Drop` or a waker, with no loop at hand, leaves word for a handle. The loop reads it
+/// when the current callback has ended. It does not interrupt a poll, as a [`Bell`] does.
+pub(crate) type Notices = Arc<Mailbox<(Id, Notice)>>;
+
+pub(crate) enum Notice {
+    /// What would have completed it was dropped, so it is aborted.
+    Dropped,
+    /// It is flushed.
+    Woken,
+}
+
+/// Lets another thread make one handle ready in both directions. Ring it once for each time that
+/// the handle has run dry. It is weak, so that it does not keep a dropped loop's descriptor open.
+#[derive(Clone)]
+pub(crate) struct Bell(Weak<(Mailbox<Id>, Waker)>, Id);
+
+impl Bell {
+    pub(crate) fn ring(&self) {
+        if let Some(door) = self.0.upgrade().filter(|door| door.0.post(self.1)) {
+            door.1.wake_by_ref();
+        }
+    }
+}
 
 /// What the reactor knows of one handle. It is kept in the handle's entry, to save a lookup.
 pub(crate) struct Source {
@@ -116,10 +137,10 @@ pub(crate) struct Reactor {
     unflushed: VecDeque<Id>,
     is_gathering: bool,
     gathered: Vec<Id>,
-    doorbell: Arc<Doorbell>,
+    door: Arc<(Mailbox<Id>, Waker)>,
     notices: Notices,
-    buffers: Buffers,
-    driver: Box<dyn Driver>,
+    pub(crate) buffers: Buffers,
+    pub(crate) driver: Box<dyn Driver>,
 }
 
 impl Reactor {
@@ -130,24 +151,11 @@ impl Reactor {
             unflushed: VecDeque::new(),
             is_gathering: false,
             gathered: Vec::new(),
-            doorbell: Doorbell::new(driver.waker()),
+            door: Arc::new((Mailbox::default(), driver.waker())),
             notices: Notices::default(),
             buffers: Buffers::default(),
             driver,
         }
-    }
-
-    pub(crate) fn driver(&mut self) -> &mut dyn Driver {
-        &mut *self.driver
-    }
-
-    pub(super) fn raw_fd(&self) -> Option<std::os::fd::RawFd> {
-        self.driver.raw_fd()
-    }
-
-    #[inline]
-    pub(crate) fn buffers(&mut self) -> &mut Buffers {
-        &mut self.buffers
     }
 
     #[inline]
@@ -155,13 +163,12 @@ impl Reactor {
         &self.notices
     }
 
-    /// Lets another thread make the handle ready.
     pub(crate) fn bell(&self, id: Id) -> Bell {
-        self.doorbell.bell(id)
+        Bell(Arc::downgrade(&self.door), id)
     }
 
     #[inline]
-    pub(super) fn port<'a>(&'a mut self, id: Id, source: &'a mut Source) -> Port<'a> {
+    pub(crate) fn port<'a>(&'a mut self, id: Id, source: &'a mut Source) -> Port<'a> {
         Port { id, source, reactor: self }
     }
 
@@ -178,7 +185,7 @@ impl Reactor {
     }
 
     pub(super) fn answer_door(&self) -> Vec<Id> {
-        self.doorbell.answer()
+        self.door.0.take()
     }
 
     #[inline]
@@ -193,7 +200,7 @@ impl Reactor {
 
     #[inline]
     pub(super) fn has_flushes(&self) -> bool {
-        !self.unflushed.is_empty() | self.notices.any()
+        !self.unflushed.is_empty() | self.notices.has_mail()
     }
 
     #[inline]
@@ -205,7 +212,9 @@ impl Reactor {
     /// the replies to all of them leave together.
     #[inline]
     pub(crate) fn gather(&mut self, more: bool) {
-        if mem::replace(&mut self.is_gathering, more) && !more {
+        self.is_gathering = more;
+        if !more && !self.gathered.is_empty() {
+            std::hint::cold_path();
             self.unflushed.extend(self.gathered.drain(..));
         }
     }

@@ -1,40 +1,39 @@
-//! The queue of the check phase.
+//! A queue that is taken in batches, whose items can be found and withdrawn by their serials.
 
 use std::mem;
 
-use crate::runtime::id::Serial;
-use crate::runtime::job::Job;
+use super::serials::Serial;
 
-struct Queued<L: 'static> {
+struct Queued<J> {
     serial: Serial,
-    holds_loop: bool,
-    job: Option<Job<L>>,
+    holds: bool,
+    job: Option<J>,
 }
 
-/// Immediates are too short-lived for the handle table. Serials rise, so a search finds one.
-pub(in crate::runtime) struct Immediates<L: 'static> {
-    /// Those of the current check phase, or of one that a failure cut short.
-    batch: Vec<Queued<L>>,
-    queue: Vec<Queued<L>>,
+/// Serials rise, so a search finds one. An item that *holds* calls for a batch by itself.
+pub(crate) struct Batches<J> {
+    /// Those of the current batch, or of one that was cut short.
+    batch: Vec<Queued<J>>,
+    queue: Vec<Queued<J>>,
     /// How many in `queue` have lost their job.
     withdrawn: usize,
-    /// How many in `queue` do not hold the loop, so that the usual case counts nothing.
+    /// How many in `queue` do not hold, so that the usual case counts nothing.
     loose: usize,
-    /// A scope's exit or drain may be waiting for an unreferenced immediate, up to this one.
+    /// Up to this one, even those that do not hold are waited for.
     owed_through: Option<Serial>,
 }
 
-impl<L> Default for Immediates<L> {
+impl<J> Default for Batches<J> {
     fn default() -> Self {
         Self { batch: Vec::new(), queue: Vec::new(), withdrawn: 0, loose: 0, owed_through: None }
     }
 }
 
-impl<L> Immediates<L> {
+impl<J> Batches<J> {
     #[inline]
-    pub(crate) fn hold_loop(&self) -> bool {
-        let is_owed = |queued: &Queued<L>| Some(queued.serial) <= self.owed_through;
-        let holds = |it: &Queued<L>| it.job.is_some() && (it.holds_loop || is_owed(it));
+    pub(crate) fn any_holds(&self) -> bool {
+        let is_owed = |queued: &Queued<J>| Some(queued.serial) <= self.owed_through;
+        let holds = |it: &Queued<J>| it.job.is_some() && (it.holds || is_owed(it));
         self.queue.len() > self.loose
             || self.queue.first().is_some_and(is_owed)
             || self.batch.iter().rev().any(holds)
@@ -55,21 +54,21 @@ impl<L> Immediates<L> {
     }
 
     #[inline(always)]
-    pub(crate) fn push(&mut self, serial: Serial, job: Job<L>) {
-        self.queue.push(Queued { serial, holds_loop: true, job: Some(job) });
+    pub(crate) fn push(&mut self, serial: Serial, job: J) {
+        self.queue.push(Queued { serial, holds: true, job: Some(job) });
     }
 
-    /// Newest first, each with whether it holds the loop.
-    pub(super) fn iter(&self) -> impl Iterator<Item = Option<(&Job<L>, bool)>> {
+    /// Newest first, each with whether it holds.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Option<(&J, bool)>> {
         let all = self.batch.iter().chain(&self.queue).rev();
-        all.map(|queued| Some((queued.job.as_ref()?, queued.holds_loop)))
+        all.map(|queued| Some((queued.job.as_ref()?, queued.holds)))
     }
 
     pub(crate) fn owe_a_pass(&mut self) {
         self.owed_through = self.queue.last().or(self.batch.last()).map(|queued| queued.serial);
     }
 
-    /// Those queued from now on wait for the next check phase.
+    /// Those queued from now on wait for the next batch.
     #[inline]
     pub(crate) fn begin_batch(&mut self) {
         if self.batch.is_empty() {
@@ -82,45 +81,43 @@ impl<L> Immediates<L> {
 
     /// `None` is the end of the batch, and `Some(None)` one that was withdrawn.
     #[inline]
-    pub(crate) fn take(&mut self, position: usize) -> Option<Option<Job<L>>> {
+    pub(crate) fn take(&mut self, position: usize) -> Option<Option<J>> {
         self.batch.get_mut(position).map(|queued| queued.job.take())
     }
 
     #[inline]
     pub(crate) fn end_batch(&mut self, taken: usize) {
-        if taken > 0 {
-            self.batch.drain(..taken);
-        }
+        self.batch.drain(..taken);
     }
 
     fn is_in_batch(&self, serial: Serial) -> bool {
         self.batch.last().is_some_and(|last| serial <= last.serial)
     }
 
-    fn get_mut(&mut self, serial: Serial) -> Option<&mut Queued<L>> {
+    fn get_mut(&mut self, serial: Serial) -> Option<&mut Queued<J>> {
         let list = if self.is_in_batch(serial) { &mut self.batch } else { &mut self.queue };
         let position = list.binary_search_by_key(&serial, |queued| queued.serial).ok()?;
         Some(&mut list[position]).filter(|queued| queued.job.is_some())
     }
 
-    pub(crate) fn job(&self, serial: Serial) -> Option<&Job<L>> {
+    pub(crate) fn job(&self, serial: Serial) -> Option<&J> {
         let list = if self.is_in_batch(serial) { &self.batch } else { &self.queue };
         list[list.binary_search_by_key(&serial, |queued| queued.serial).ok()?].job.as_ref()
     }
 
-    pub(crate) fn job_mut(&mut self, serial: Serial) -> Option<&mut Job<L>> {
+    pub(crate) fn job_mut(&mut self, serial: Serial) -> Option<&mut J> {
         self.get_mut(serial)?.job.as_mut()
     }
 
     pub(crate) fn set_holding(&mut self, serial: Serial, holds: bool) {
         let Some(queued) = self.get_mut(serial) else { return };
-        let held = mem::replace(&mut queued.holds_loop, holds);
+        let held = mem::replace(&mut queued.holds, holds);
         if !self.is_in_batch(serial) {
             self.loose = self.loose + usize::from(held) - usize::from(holds);
         }
     }
 
-    pub(crate) fn withdraw(&mut self, serial: Serial) -> Option<Job<L>> {
+    pub(crate) fn withdraw(&mut self, serial: Serial) -> Option<J> {
         self.set_holding(serial, false);
         let job = self.get_mut(serial)?.job.take();
         self.withdrawn += usize::from(!self.is_in_batch(serial));
@@ -132,11 +129,11 @@ impl<L> Immediates<L> {
     }
 
     #[inline]
-    pub(super) fn spare_room(&self) -> usize {
+    pub(crate) fn spare_room(&self) -> usize {
         self.batch.capacity() + self.queue.capacity() - self.batch.len() - self.queue.len()
     }
 
-    pub(super) fn shrink(&mut self) {
+    pub(crate) fn shrink(&mut self) {
         self.batch.shrink_to_fit();
         self.queue.shrink_to_fit();
     }

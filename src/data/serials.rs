@@ -1,11 +1,14 @@
 //! Giving out serials, and telling from one where its handle was made.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::panic::Location;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::failure::Site;
-use crate::runtime::id::Serial;
+/// A number that the process gives out once, so that no stale or foreign id can match.
+pub(crate) type Serial = NonZeroU64;
+type Site = &'static Location<'static>;
 
 /// Serials are drawn in blocks, so that loops on other threads seldom meet at the counter.
 const BLOCK: u64 = 1 << 24;
@@ -17,9 +20,10 @@ struct Block {
 
 impl Block {
     #[inline]
-    fn next(&mut self, mut drawn: impl FnMut(u64)) -> Serial {
+    fn next(&mut self, drawn: impl FnOnce(u64)) -> Serial {
         static BLOCKS: AtomicU64 = AtomicU64::new(0);
         if self.last.is_multiple_of(BLOCK) {
+            std::hint::cold_path();
             let block = BLOCKS.fetch_add(1, Ordering::Relaxed);
             drawn(block);
             self.last = block * BLOCK;
@@ -32,7 +36,7 @@ impl Block {
 /// A handle has no room for its line, and its entry may be gone. So each line that makes things
 /// to share draws blocks of its own, and a stale handle's serial still tells where it came from.
 #[derive(Default)]
-pub(super) struct Serials {
+pub(crate) struct Serials {
     rising: Block,
     by_site: BTreeMap<usize, Block>,
     sites: BTreeMap<u64, Site>,
@@ -41,16 +45,16 @@ pub(super) struct Serials {
 impl Serials {
     /// Each is greater than the one before.
     #[inline]
-    pub(super) fn next(&mut self) -> Serial {
+    pub(crate) fn next(&mut self) -> Serial {
         self.rising.next(|_| {})
     }
 
-    pub(super) fn next_at(&mut self, site: Site) -> Serial {
+    pub(crate) fn next_at(&mut self, site: Site) -> Serial {
         let block = self.by_site.entry(ptr::from_ref(site).addr()).or_default();
         block.next(|block| _ = self.sites.insert(block, site))
     }
 
-    pub(super) fn site_of(&self, serial: Serial) -> Option<Site> {
+    pub(crate) fn site_of(&self, serial: Serial) -> Option<Site> {
         self.sites.get(&((serial.get() - 1) / BLOCK)).copied()
     }
 }

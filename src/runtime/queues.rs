@@ -1,15 +1,11 @@
 //! The owner of what waits for a phase: ticks, microtasks, pending jobs, immediates, watchers and
 //! closing handles.
 
-mod immediates;
-
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use immediates::Immediates;
-
-use super::id::{Id, Serial};
-use super::job::Job;
+use super::{Id, Job, Serial};
+use crate::data::batches::Batches;
 use crate::data::slots::KEPT_ROOM;
 
 /// The two queues that drain after every callback.
@@ -38,14 +34,15 @@ pub(super) enum Waiting<L: 'static> {
     Handle(Id),
 }
 
-pub(super) struct Queues<L: 'static> {
+pub(crate) struct Queues<L: 'static> {
     lanes: [VecDeque<Job<L>>; 2],
     /// What went past the budget, and waits for the next turn.
     postponed: [VecDeque<Job<L>>; 2],
     /// A chain that goes past the budget turn after turn is reported once.
     overrun_reported: bool,
     pending: VecDeque<Waiting<L>>,
-    pub(super) immediates: Immediates<L>,
+    /// They are too short-lived for the handle table.
+    pub(super) immediates: Batches<Job<L>>,
     /// The active watchers of each phase, by when they were started.
     watchers: [BTreeMap<Serial, Id>; 3],
     closing: Vec<Waiting<L>>,
@@ -61,7 +58,7 @@ impl<L> Queues<L> {
             postponed: Default::default(),
             overrun_reported: false,
             pending: VecDeque::new(),
-            immediates: Immediates::default(),
+            immediates: Batches::default(),
             watchers: Default::default(),
             closing: Vec::new(),
             close_batch: Vec::new(),
@@ -183,7 +180,7 @@ impl<L> Queues<L> {
     }
 
     /// Up to `most` of the newest jobs in each queue, with its name and whether it holds the loop.
-    pub(super) fn jobs(&self, most: usize) -> impl Iterator<Item = (&'static str, &Job<L>, bool)> {
+    pub(crate) fn jobs(&self, most: usize) -> impl Iterator<Item = (&'static str, &Job<L>, bool)> {
         let names = [Lane::Ticks.name(), Lane::Microtasks.name()].into_iter().cycle();
         let lanes =
             self.lanes.iter().chain(&self.postponed).zip(names).flat_map(move |(lane, name)| {

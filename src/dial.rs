@@ -1,0 +1,100 @@
+//! Connecting to the first of several addresses that answers, as in Happy Eyeballs (RFC 8305).
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+use std::{io, mem};
+
+use crate::error::Error;
+use crate::sys::{Driver, Endpoint, Token, Transport};
+
+/// The head start that each address has over the next, as the RFC recommends.
+const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+
+type Attempt = (Box<dyn Transport>, Endpoint);
+
+#[derive(Default)]
+pub(crate) struct Dial {
+    untried: VecDeque<Endpoint>,
+    attempts: Vec<Attempt>,
+    failures: Vec<(Endpoint, io::Error)>,
+}
+
+pub(crate) enum Progress {
+    Connected(Attempt),
+    /// One has failed, so the next need not wait.
+    TryNext,
+    Waiting,
+}
+
+impl Dial {
+    pub(crate) fn new(untried: VecDeque<Endpoint>) -> Self {
+        Self { untried, ..Self::default() }
+    }
+
+    /// Starts the next attempt, whose events carry `token`. Gives the time until the one after.
+    ///
+    /// # Errors
+    /// If every address of `peer` has failed.
+    pub(crate) fn try_next(
+        &mut self,
+        driver: &mut dyn Driver,
+        token: Token,
+        peer: &Endpoint,
+    ) -> Result<Option<Duration>, Error> {
+        while let Some(address) = self.untried.pop_front() {
+            match driver.connect(&address).and_then(|mut it| it.watch(token).map(|()| it)) {
+                Ok(transport) => {
+                    self.attempts.push((transport, address));
+                    return Ok((!self.untried.is_empty()).then_some(ATTEMPT_DELAY));
+                }
+                Err(error) => self.failures.push((address, error)),
+            }
+        }
+        if !self.attempts.is_empty() {
+            return Ok(None);
+        }
+        let mut failures = self.failures.drain(..);
+        let Some((address, first)) = failures.next() else { return Ok(None) };
+        let mut error = Error::io("connect", peer, first);
+        if let Endpoint::Named(_) = peer {
+            error = error.detail(format_args!("at {address}"));
+        }
+        Err(failures
+            .fold(error, |error, (address, why)| error.detail(format_args!("at {address}: {why}"))))
+    }
+
+    /// After an event. When one attempt has connected, the others are given up.
+    pub(crate) fn check(&mut self) -> Progress {
+        let failed_before = self.failures.len();
+        for (mut transport, address) in mem::take(&mut self.attempts) {
+            match transport.finish_connect() {
+                Ok(()) => {
+                    *self = Self::default();
+                    return Progress::Connected((transport, address));
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.attempts.push((transport, address))
+                }
+                Err(error) => self.failures.push((address, error)),
+            }
+        }
+        if self.failures.len() > failed_before { Progress::TryNext } else { Progress::Waiting }
+    }
+}
+
+/// Keeps the resolver's order within each family, and takes turns between the families.
+pub(crate) fn interleave(addresses: Vec<IpAddr>, port: u16) -> VecDeque<Endpoint> {
+    let prefers_v6 = addresses.first().is_some_and(IpAddr::is_ipv6);
+    let mut seen = [0usize; 2];
+    let mut ranked: Vec<_> = addresses
+        .into_iter()
+        .map(|address| {
+            let family = usize::from(address.is_ipv6() != prefers_v6);
+            seen[family] += 1;
+            (seen[family], family, address)
+        })
+        .collect();
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(.., address)| Endpoint::Tcp(SocketAddr::new(address, port))).collect()
+}

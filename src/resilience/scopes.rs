@@ -1,0 +1,77 @@
+//! An attempt's scope, whose failure goes to the caller.
+
+use std::any::Any;
+
+use crate::failure::Site;
+use crate::runtime::{
+    Bond, Catch, Exit, Id, Kind, Life, Loop, Manner, Role, Scope, ScopeKey, Status,
+};
+use crate::time::Instant;
+
+/// Makes a request's scope under `caller`, with one entry, which hears of its failure.
+pub(super) fn open<T: Any>(
+    lp: &mut Loop,
+    caller: Scope,
+    kind: &'static Kind,
+    site: Site,
+    catch: Catch<Loop>,
+    object: impl FnOnce(Scope) -> T,
+) -> Option<Id> {
+    let key = lp.add_scope(lp.registry.scopes.find(caller)?, site, Bond::Request);
+    let id = lp.insert_boxed(kind, site, key, Box::new(object(lp.registry.scopes.handle(key))));
+    lp.set_catcher(key, Some((id, catch)));
+    Some(id)
+}
+
+/// Finishes a scope whose result has been given. Its failures now go to the error hook.
+pub(super) fn finish(lp: &mut Loop, scope: Scope) {
+    let Some(key) = lp.registry.scopes.find(scope) else { return };
+    lp.set_catcher(key, None);
+    lp.stop_scope(key, Status::Finished);
+}
+
+/// Cancels a scope, and tells whether work that cannot be stopped still goes on in it: a
+/// [`Role::Request`] entry that did not retire when it was aborted.
+pub(super) fn cut_short(lp: &mut Loop, scope: Scope, exit: Exit) -> bool {
+    let Some(top) = lp.registry.scopes.find(scope) else { return false };
+    lp.stop_scope(top, Status::Cancelled(exit));
+    // An ancestor's cancellation may be under way, and not have reached these yet.
+    for id in requests_under(lp, top, Life::Open).collect::<Vec<_>>() {
+        if lp.is_open(id) {
+            lp.close_handle(id, Manner::Abort);
+        }
+    }
+    requests_under(lp, top, Life::Closing).next().is_some()
+}
+
+fn requests_under(lp: &Loop, top: ScopeKey, life: Life) -> impl Iterator<Item = Id> {
+    let members =
+        lp.registry.scopes.subtree(top, |_| true).flat_map(|key| lp.registry.members(key));
+    members.filter(move |(_, it)| it.kind.role == Role::Request && it.life == life).map(|it| it.0)
+}
+
+/// The timeout of an attempt that has finished cuts, in silence, the requests that it left in
+/// flight. Its timeouts and futures are no part of the call, so alone they go on.
+fn time_out(lp: &mut Loop, deadline: Id) {
+    let Some(key) = lp.registry.get(deadline).map(|entry| entry.owner()) else { return };
+    let (scopes, node) = (&lp.registry.scopes, &lp.registry.scopes[key]);
+    let below = || scopes.subtree(key, |it| it.bond != Bond::Future).map(|key| &scopes[key]);
+    if node.extras().is_some_and(|it| it.catcher.is_some())
+        || lp.registry.has_only_cleanup_left(key)
+    {
+        lp.time_out(deadline);
+    } else if !below().any(|it| it.has_timeouts() || it.bond == Bond::Future) {
+        lp.stop_scope(key, Status::Cancelled(Exit::TimedOut));
+    } else if below().any(|it| it.bond != Bond::Future && it.requests() > 0) {
+        lp.time_out(deadline);
+    } else {
+        lp.set_deadline_of(key, None);
+    }
+}
+
+pub(super) fn set_timeout(lp: &mut Loop, scope: Scope, site: Site, at: Instant) {
+    static TIMEOUT: Kind = Kind { alarm: time_out, ..Kind::new("deadline", Role::Internal) };
+    if let Some(key) = lp.registry.scopes.find(scope) {
+        lp.set_deadline_of(key, Some((at, &TIMEOUT, site)));
+    }
+}

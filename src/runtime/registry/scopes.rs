@@ -1,0 +1,236 @@
+//! The scopes together: what is passed down their tree, and what is counted up it.
+//!
+//! Nothing here walks to the root, or over the same subtree again and again.
+
+use std::mem;
+use std::ops::Deref;
+
+use super::node::{Attention, Bond, Extras, Node, Status, Wait};
+use crate::data::tree::Tree;
+use crate::failure::Site;
+use crate::runtime::{Id, Job, Scope, ScopeKey, Serial};
+use crate::time::Instant;
+
+/// About as many scopes as a busy loop sees exit in one turn.
+const SPARE_EXTRAS: usize = 1024;
+
+pub(crate) struct Scopes<L: 'static> {
+    pub(super) tree: Tree<Node<L>>,
+    /// Scopes that get attention, and whose counts have changed since the last callback ended.
+    pub(super) touched: Vec<ScopeKey>,
+    /// Those of them whose parents have yet to [recount](Self::recount) them.
+    uncounted: Vec<ScopeKey>,
+    #[expect(clippy::vec_box, reason = "it is the boxes that are reused")]
+    spare_extras: Vec<Box<Extras<L>>>,
+}
+
+/// Anyone may read the tree. It changes only through the methods here.
+impl<L> Deref for Scopes<L> {
+    type Target = Tree<Node<L>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.tree
+    }
+}
+
+impl<L> Scopes<L> {
+    pub(super) fn new([root, shared]: [Serial; 2], site: Site) -> Self {
+        let mut tree = Tree::new(Node::new(root, site, Bond::Child));
+        assert_eq!(
+            tree.add(ScopeKey::ROOT, Node::new(shared, site, Bond::Shared)),
+            ScopeKey::SHARED
+        );
+        Self { tree, touched: Vec::new(), uncounted: Vec::new(), spare_extras: Vec::new() }
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, Scope { key, serial }: Scope) -> Option<ScopeKey> {
+        self.get(key).filter(|node| node.serial == serial).map(|_| key)
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self, key: ScopeKey) -> Scope {
+        Scope { key, serial: self[key].serial }
+    }
+
+    #[inline]
+    pub(in crate::runtime) fn edit(&mut self, key: ScopeKey) -> &mut Extras<L> {
+        let new = || self.spare_extras.pop().unwrap_or_else(|| Box::new(Extras::NONE));
+        self.tree[key].extras.get_or_insert_with(new)
+    }
+
+    /// Clears the extras of a scope that exits, and gives the hooks that were never called.
+    pub(super) fn clear_extras(&mut self, key: ScopeKey) -> Vec<Job<L>> {
+        let Some(mut extras) = self.tree[key].extras.take() else { return Vec::new() };
+        let hooks = mem::take(&mut extras.on_shutdown);
+        if self.spare_extras.len() < SPARE_EXTRAS
+            && extras.on_exit.capacity() + extras.on_stop.capacity() <= 8
+        {
+            (extras.catcher, extras.grace, extras.reply_wait, extras.deadline) =
+                (None, None, None, None);
+            self.spare_extras.push(extras);
+        }
+        hooks
+    }
+
+    /// A child of a scope that has stopped is born stopped.
+    pub(super) fn add(&mut self, serial: Serial, site: Site, to: ScopeKey, bond: Bond) -> ScopeKey {
+        let (parent, mut node) = (&self[to], Node::new(serial, site, bond));
+        (node.status, node.is_draining) = (bond.inherit(parent.status), parent.is_draining);
+        node.client = parent.client;
+        if parent.is_left_over && bond != Bond::Request {
+            (node.is_left_over, node.link) = (true, parent.link);
+        }
+        if bond != Bond::Detached {
+            node.deadline = parent.deadline;
+        }
+        if parent.attention == Attention::Surveyed {
+            node.attention = Attention::Surveyed;
+        } else if node.status != Status::Open || bond == Bond::Detached {
+            node.attention = Attention::Own;
+        }
+        let key = self.tree.add(to, node);
+        self.touch(key);
+        key
+    }
+
+    pub(super) fn remove(&mut self, key: ScopeKey) {
+        self.count_as(key, 0);
+        let parent = self.tree.remove(key);
+        self.touch(parent);
+    }
+
+    /// Replaces the scope's own deadline, and gives the entry that enforced the earlier one.
+    pub(crate) fn set_deadline(&mut self, top: ScopeKey, own: Option<(Instant, Id)>) -> Option<Id> {
+        let earlier = mem::replace(&mut self.edit(top).deadline, own);
+        self.tree.descend(top, |tree, key| {
+            let (inherited, node) = (tree[tree.parent(key)].deadline, &mut tree[key]);
+            let mut deadline =
+                node.extras().and_then(|it| it.deadline).map_or(Instant::NEVER, |it| it.0);
+            if key != ScopeKey::ROOT && !matches!(node.bond, Bond::Detached | Bond::Shared) {
+                deadline = deadline.min(inherited);
+            }
+            mem::replace(&mut node.deadline, deadline) != deadline
+        });
+        earlier.map(|(_, alarm)| alarm)
+    }
+
+    /// Notes that a timeout is due, and tells whether its chain is short enough for it to fire.
+    pub(crate) fn follow_link(&mut self, key: ScopeKey, link: u32, limit: u32) -> bool {
+        let node = &mut self.tree[key];
+        if node.is_left_over {
+            node.link = link;
+        }
+        node.link <= limit
+    }
+
+    /// Says that the scope, and the children that it will have, work for `connection`.
+    pub(crate) fn dedicate(&mut self, key: ScopeKey, connection: Id) {
+        (self.tree[key].client, self.tree[key].connection) = (key, Some(connection));
+    }
+
+    /// Gives the scopes that were not draining yet.
+    pub(crate) fn drain(&mut self, top: ScopeKey) -> Vec<ScopeKey> {
+        self.survey(top);
+        let new = self.subtree(top, |it| !it.is_draining).filter(|&key| !self[key].is_draining);
+        let new: Vec<_> = new.collect();
+        new.iter().for_each(|&key| self.tree[key].is_draining = true);
+        new
+    }
+
+    /// From now on, the scope is touched when what it waits for may have changed.
+    pub(crate) fn survey(&mut self, top: ScopeKey) {
+        self.tree.descend(top, |tree, key| {
+            self.uncounted.push(key);
+            mem::replace(&mut tree[key].attention, Attention::Surveyed) != Attention::Surveyed
+        });
+        self.touch(top);
+        self.recount();
+    }
+
+    pub(crate) fn is_busy(&self, key: ScopeKey, wait: Wait) -> bool {
+        self[key].is_busy(wait, self.is_leaf(key))
+    }
+
+    /// Passes changes up for as far as they make a difference.
+    fn recount(&mut self) {
+        while let Some(key) = self.uncounted.pop() {
+            if key != ScopeKey::ROOT
+                && self.get(key).is_some()
+                && self[self.parent(key)].attention == Attention::Surveyed
+            {
+                let bit = |wait| u8::from(self.is_busy(key, wait)) << wait as u8;
+                self.count_as(key, bit(Wait::Reply) | bit(Wait::Drain));
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn count_as(&mut self, key: ScopeKey, busy: u8) {
+        let before = mem::replace(&mut self.tree[key].counted, busy);
+        if busy != before {
+            let parent = self.parent(key);
+            for (wait, count) in self.edit(parent).busy_children.iter_mut().enumerate() {
+                *count = *count + u32::from(busy >> wait & 1) - u32::from(before >> wait & 1);
+            }
+            self.touch(parent);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn add_job(&mut self, key: ScopeKey) {
+        let node = &mut self.tree[key];
+        node.jobs += 1;
+        if node.attention == Attention::Surveyed {
+            self.note_change(key);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn release_job(&mut self, key: ScopeKey) {
+        if !self.release_job_quietly(key) {
+            self.tree[key].jobs -= 1;
+            self.note_change(key);
+        }
+    }
+
+    /// Releases the job only if its scope is open and nothing waits for that.
+    #[inline]
+    pub(crate) fn release_job_quietly(&mut self, key: ScopeKey) -> bool {
+        let node = &mut self.tree[key];
+        (node.attention == Attention::None).then(|| node.jobs -= 1).is_some()
+    }
+
+    #[inline]
+    pub(super) fn touch(&mut self, key: ScopeKey) {
+        if self[key].attention != Attention::None {
+            self.note_change(key);
+        }
+    }
+
+    pub(super) fn note_change(&mut self, key: ScopeKey) {
+        let node = &mut self.tree[key];
+        if node.attention == Attention::Surveyed && self.uncounted.last() != Some(&key) {
+            self.uncounted.push(key);
+        }
+        if !mem::replace(&mut node.is_touched, true) {
+            self.touched.push(key);
+        }
+    }
+
+    pub(crate) fn has_touched(&self) -> bool {
+        !self.touched.is_empty()
+    }
+
+    /// Every count is up to date when it returns. If a slot has changed hands, a look does no harm.
+    #[inline]
+    pub(super) fn next_touched(&mut self) -> Option<ScopeKey> {
+        if !self.uncounted.is_empty() {
+            self.recount();
+        }
+        let key =
+            std::iter::from_fn(|| self.touched.pop()).find(|&key| self.tree.get(key).is_some())?;
+        self.tree[key].is_touched = false;
+        Some(key)
+    }
+}
