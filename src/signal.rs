@@ -108,9 +108,9 @@ fn deliver(lp: &mut Loop, id: Id) {
     if !pipe.take_arrivals() {
         return lp.clear_ready(id, Ready::READ);
     }
-    lp.invoke_handler(
+    lp.invoke_field(
         id,
-        |lp| lp.object_mut(id).map(|watched: &mut Watched| &mut watched.handler),
+        |it: &mut Watched| &mut it.handler,
         |lp, on_signal| on_signal(lp, SignalWatcher { id }),
     );
 }

@@ -74,20 +74,23 @@ impl<J> Batches<J> {
         if self.batch.is_empty() {
             mem::swap(&mut self.batch, &mut self.queue);
         } else {
+            self.batch.retain(|queued| queued.job.is_some());
             self.batch.append(&mut self.queue);
         }
         (self.withdrawn, self.loose) = (0, 0);
     }
 
-    /// `None` is the end of the batch, and `Some(None)` one that was withdrawn.
+    /// A place in the batch, which is empty if its job was withdrawn or taken.
     #[inline]
-    pub(crate) fn take(&mut self, position: usize) -> Option<Option<J>> {
-        self.batch.get_mut(position).map(|queued| queued.job.take())
+    pub(crate) fn at(&mut self, position: usize) -> Option<&mut Option<J>> {
+        self.batch.get_mut(position).map(|queued| &mut queued.job)
     }
 
+    /// Every job must have been taken, so that no pass is spent on looking for one to drop.
     #[inline]
-    pub(crate) fn end_batch(&mut self, taken: usize) {
-        self.batch.drain(..taken);
+    pub(crate) fn end_batch(&mut self) {
+        debug_assert!(self.batch.iter().all(|queued| queued.job.is_none()));
+        self.batch.drain(..).for_each(mem::forget);
     }
 
     fn is_in_batch(&self, serial: Serial) -> bool {

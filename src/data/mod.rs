@@ -1,6 +1,7 @@
 //! Data structures that do no I/O and know nothing of the loop.
 
 pub(crate) mod batches;
+pub(crate) mod bounded;
 pub(crate) mod buffers;
 pub(crate) mod contained;
 #[allow(unsafe_code)]

@@ -87,6 +87,14 @@ struct Due {
     key: u32,
 }
 
+impl Due {
+    /// One wide number compares without a branch, where a pair would not.
+    #[inline]
+    fn rank(&self) -> u128 {
+        u128::from(self.deadline.as_nanos()) << 64 | u128::from(self.order)
+    }
+}
+
 /// Each key's alarm. A few keys far past the rest do not make room for all between.
 #[derive(Default)]
 struct Alarms<T> {
@@ -187,7 +195,12 @@ impl<T: Tag> Wheel<T> {
 
     #[inline]
     pub(crate) fn disarm(&mut self, key: u32) {
-        if let Some(alarm) = self.alarms.get_mut(key)
+        self.disarm_if(key, |_| true);
+    }
+
+    #[inline(always)]
+    pub(crate) fn disarm_if(&mut self, key: u32, is_meant: impl FnOnce(T) -> bool) {
+        if let Some(alarm) = self.alarms.get_mut(key).filter(|alarm| is_meant(alarm.tag))
             && mem::take(&mut alarm.order) != 0
         {
             self.armed -= 1;
@@ -208,6 +221,12 @@ impl<T: Tag> Wheel<T> {
     #[inline]
     pub(crate) fn tag(&self, key: u32) -> Option<T> {
         self.alarms.get(key).map(|alarm| alarm.tag)
+    }
+
+    /// The [tag](Self::tag), if that takes no search.
+    #[inline]
+    pub(crate) fn tag_at_hand(&self, key: u32) -> Option<T> {
+        self.alarms.dense.get(key as usize).map(|alarm| alarm.tag)
     }
 
     #[inline]
@@ -259,10 +278,16 @@ impl<T: Tag> Wheel<T> {
     /// Switches off the batch's next alarm that is due by `now`, and gives its key and deadline.
     #[inline]
     pub(crate) fn pop(&mut self, now: Instant) -> Option<(u32, Instant)> {
-        let due = self.skip_void().filter(|due| due.deadline <= now)?;
-        self.fired += 1;
-        self.disarm(due.key);
-        Some((due.key, due.deadline))
+        loop {
+            let due = *self.due.get(self.fired).filter(|due| due.deadline <= now)?;
+            self.fired += 1;
+            if let Some(alarm) = self.alarms.get_mut(due.key).filter(|it| it.order == due.order) {
+                alarm.order = 0;
+                self.armed -= 1;
+                self.holding -= usize::from(alarm.tag.holds());
+                return Some((due.key, due.deadline));
+            }
+        }
     }
 
     /// Up to `count` of the keys that [`Self::pop`] will give next, unless they change.
@@ -304,6 +329,7 @@ impl<T: Tag> Wheel<T> {
             self.markers -= markers.len();
             let is_again =
                 index < SLOTS && mem::replace(&mut self.refiled_tick, self.cursor) == self.cursor;
+            let first_new = self.due.len();
             for marker in markers.drain(..) {
                 match marker.at <= now {
                     true => self.visit(marker, now),
@@ -311,6 +337,8 @@ impl<T: Tag> Wheel<T> {
                     false => self.file(marker),
                 }
             }
+            // A bucket at a time costs less, and as a rule leaves the last sort nothing to do.
+            self.due[first_new..].sort_unstable_by_key(Due::rank);
             if markers.capacity() <= SPARE_CAPACITY && self.spares.len() < SPARE_LISTS {
                 self.spares.push(markers);
             }
@@ -319,15 +347,18 @@ impl<T: Tag> Wheel<T> {
             self.near.pop();
             self.visit(marker, now);
         }
+        self.find_earliest();
+        self.sort_due_from(already_due);
+    }
+
+    fn find_earliest(&mut self) {
         let filed = self.first_bucket().map(|bucket| self.buckets[bucket].earliest);
         self.earliest = filed.into_iter().chain(self.near.peek().map(|first| first.0.at)).min();
-        self.sort_due_from(already_due);
     }
 
     /// Newcomers nearly always belong behind what is left of the last batch, which then stays put.
     fn sort_due_from(&mut self, first_new: usize) {
-        // One wide number compares without a branch, where a pair would not.
-        let rank = |due: &Due| u128::from(due.deadline.as_nanos()) << 64 | u128::from(due.order);
+        let rank = Due::rank;
         let (old, new) = self.due[self.fired..].split_at(first_new - self.fired);
         let is_behind = old.last().is_none_or(|last| new.iter().all(|due| rank(due) > rank(last)));
         self.due[if is_behind { first_new } else { self.fired }..].sort_unstable_by_key(rank);
@@ -357,6 +388,7 @@ impl<T: Tag> Wheel<T> {
             self.buckets.resize_with(LEVELS * SLOTS, Bucket::default);
         }
         self.file(Marker { at, key });
+        self.earliest = Some(self.earliest.map_or(at, |other| other.min(at)));
         if self.markers + self.near.len() > 2 * self.alarms.len() + SWEEP_FLOOR {
             self.sweep();
         }
@@ -374,7 +406,6 @@ impl<T: Tag> Wheel<T> {
         bucket.markers.push(marker);
         bucket.earliest = bucket.earliest.min(marker.at);
         self.occupied[level as usize] |= 1 << slot;
-        self.earliest = Some(self.earliest.map_or(marker.at, |other| other.min(marker.at)));
         self.markers += 1;
     }
 
@@ -383,12 +414,13 @@ impl<T: Tag> Wheel<T> {
     fn sweep(&mut self) {
         self.buckets.fill_with(Bucket::default);
         self.occupied = [0; LEVELS];
-        (self.markers, self.near, self.earliest) = (0, BinaryHeap::new(), None);
+        (self.markers, self.near) = (0, BinaryHeap::new());
         let alarms = mem::take(&mut self.alarms);
         for (key, alarm) in alarms.iter().filter(|(_, alarm)| alarm.marked_at != Instant::NEVER) {
             self.file(Marker { at: alarm.marked_at, key });
         }
         self.alarms = alarms;
+        self.find_earliest();
     }
 
     /// Gives back the room of the keys that are not in use.

@@ -6,9 +6,10 @@ use std::panic::Location;
 use std::rc::Rc;
 
 use crate::data::contained::Contained;
-use crate::runtime::{Id, Kind, Loop, Manner, Notice, Notices, Outcome, Request, Role};
+use crate::runtime::{Id, Kind, Loop, Notice, Notices, Outcome, Request, Role, ScopeKey};
 
 static CALLBACK: Kind = Kind::new("callback", Role::Waiter);
+static LOAN: Kind = Kind::new("loan", Role::Internal);
 
 /// A stored one-shot callback that runs in the scope where it was made, whoever calls it.
 ///
@@ -35,32 +36,28 @@ pub struct Callback<T> {
 }
 
 /// A value on its way to a callback.
-struct Parcel<T> {
-    value: Option<Contained<T>>,
-    /// Takes the value if the parcel is dropped unopened, and otherwise nothing.
-    undelivered: Option<Box<dyn FnOnce(Option<Contained<T>>)>>,
+enum Parcel<T> {
+    Given(Contained<T>),
+    /// Its sender looks for it there when the receipt has gone.
+    Lent(Rc<Cell<Option<Contained<T>>>>, #[expect(dead_code)] Receipt),
 }
 
 impl<T> Parcel<T> {
-    fn open(mut self) -> T {
-        self.value.take().expect("only this empties it").into_inner()
+    fn open(self) -> T {
+        match self {
+            Self::Given(value) => value.into_inner(),
+            Self::Lent(value, _receipt) => value.take().expect("the receipt is here").into_inner(),
+        }
     }
 }
 
-impl<T> Drop for Parcel<T> {
+/// Closes an entry when it is dropped.
+struct Receipt(Id, Notices);
+
+impl Drop for Receipt {
     fn drop(&mut self) {
-        self.undelivered.take().into_iter().for_each(|give_back| give_back(self.value.take()));
+        self.1.post((self.0, Notice::Dropped));
     }
-}
-
-/// It closes when its parcel has gone, and then queues what it holds.
-static RETURN: Kind = Kind { close: give_back, ..Kind::new("returned value", Role::Internal) };
-
-type Return = Option<Box<dyn FnOnce(&mut Loop, Id)>>;
-
-fn give_back(lp: &mut Loop, id: Id, _: Manner) {
-    lp.object_mut::<Return>(id).and_then(Option::take).into_iter().for_each(|queue| queue(lp, id));
-    lp.retire(id);
 }
 
 /// The callbacks of one join or race, which all stop waiting when its outcome is known.
@@ -97,7 +94,7 @@ impl<T: 'static> Callback<T> {
 
     /// Queues it for the pending phase, with `value`.
     pub fn call(self, lp: &mut Loop, value: T) {
-        self.send(lp, Parcel { value: Some(Contained::new(value)), undelivered: None });
+        self.send(lp, Parcel::Given(Contained::new(value)));
     }
 
     /// Like [`call`](Self::call), but if the callback never gets `value`, `otherwise` does, in the
@@ -110,22 +107,16 @@ impl<T: 'static> Callback<T> {
         value: T,
         otherwise: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) {
-        let (site, returned) = (Location::caller(), Rc::new(Cell::new(None)));
-        let (slot, notices) = (Rc::clone(&returned), self.notices.clone());
-        let queue: Return = Some(Box::new(move |lp, id| {
-            if let Some(value) = returned.take() {
-                lp.queue_for_owner(id, site, |lp| otherwise(lp, Contained::into_inner(value)));
-            }
-        }));
-        let id = lp.shared(|lp| lp.insert(&RETURN, site, queue));
-        let undelivered = move |value| {
-            slot.set(value);
-            notices.post((id, Notice::Dropped));
-        };
-        self.send(
-            lp,
-            Parcel { value: Some(Contained::new(value)), undelivered: Some(Box::new(undelivered)) },
-        );
+        let value = Rc::new(Cell::new(Some(Contained::new(value))));
+        let (left, mut shared) = (Rc::clone(&value), lp.enter(ScopeKey::SHARED));
+        let loan = shared.insert(&LOAN, Location::caller(), ());
+        shared.add_close_callback(loan, move |lp| match left.take() {
+            Some(value) => otherwise(lp, value.into_inner()).into_result(),
+            None => Ok(()),
+        });
+        drop(shared);
+        let receipt = Receipt(loan, self.notices.clone());
+        self.send(lp, Parcel::Lent(value, receipt));
     }
 
     fn send(mut self, lp: &mut Loop, parcel: Parcel<T>) {
@@ -172,12 +163,9 @@ impl<T: 'static> Callback<T> {
             parts.push(Self::of_parcel(lp, move |lp, value| {
                 let (values, callback) = &mut *gathered.borrow_mut();
                 values.push((position, value));
-                let Some(callback) = callback.take_if(|_| values.len() == count) else {
-                    return Ok(());
-                };
+                let Some(call) = callback.take_if(|_| values.len() == count) else { return Ok(()) };
                 values.sort_unstable_by_key(|(position, _)| *position);
-                callback(lp, values.drain(..).map(|(_, value)| value.open()).collect())
-                    .into_result()
+                call(lp, values.drain(..).map(|(_, value)| value.open()).collect()).into_result()
             }));
         }
         Self::grouped(parts, Decision::FirstDrop)
@@ -204,12 +192,9 @@ impl<T: 'static> Callback<T> {
     }
 
     fn grouped(mut callbacks: Vec<Self>, decided_by: Decision) -> Vec<Self> {
-        let members =
-            callbacks.iter().filter_map(|each| Some(each.request.as_ref()?.id())).collect();
+        let members = callbacks.iter().flat_map(|it| &it.request).map(Request::id).collect();
         let group = Rc::new(Group { decided_by, is_decided: Cell::new(false), members });
-        for callback in &mut callbacks {
-            callback.group = Some(Rc::clone(&group));
-        }
+        callbacks.iter_mut().for_each(|callback| callback.group = Some(Rc::clone(&group)));
         callbacks
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 use std::panic::Location;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::thread::{self, ThreadId};
+use std::sync::Arc;
 use std::{fmt, mem};
 
+use crate::data::bounded::{Bounded, Refused};
 use crate::data::contained::Contained;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
@@ -59,7 +59,7 @@ handle_verbs!(Channel);
 /// assert_eq!(lp[sum], 3);
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
-pub struct Sender<T>(Arc<Shared<T>>);
+pub struct Sender<T>(Arc<Bounded<T>>, Bell);
 
 /// A message that was not sent, and why.
 ///
@@ -82,50 +82,15 @@ pub enum SendError<T> {
     Closed(T),
 }
 
-struct Shared<T> {
-    mailbox: Mutex<Mailbox<T>>,
-    room: Condvar,
-    capacity: usize,
-    loop_thread: ThreadId,
-    bell: OnceLock<Bell>,
-}
-
-struct Mailbox<T> {
-    messages: VecDeque<T>,
-    senders: usize,
-    blocked_senders: usize,
-    closed: bool,
-}
-
 type Deliver<T> = Box<dyn FnMut(&mut Loop, T) -> CallResult>;
 
 struct Receiver<T> {
-    shared: Arc<Shared<T>>,
+    shared: Arc<Bounded<T>>,
     /// Taken out in one go, so that the lock is not taken for each message.
     batch: VecDeque<T>,
     handler: Option<Handler<Deliver<T>>>,
     /// The line to blame for a message, if it is not the handler's.
     site_of: fn(&T) -> Option<Site>,
-}
-
-impl<T> Shared<T> {
-    fn lock(&self) -> MutexGuard<'_, Mailbox<T>> {
-        self.mailbox.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn ring(&self) {
-        if let Some(bell) = self.bell.get() {
-            bell.ring();
-        }
-    }
-
-    /// Gives back the undelivered messages, to be dropped without the lock.
-    fn close(&self) -> VecDeque<T> {
-        let mut mailbox = self.lock();
-        mailbox.closed = true;
-        self.room.notify_all();
-        mem::take(&mut mailbox.messages)
-    }
 }
 
 impl Channel {
@@ -155,25 +120,14 @@ impl Channel {
         site_of: fn(&T) -> Option<Site>,
         mut callback: impl FnMut(&mut Loop, T) -> R + 'static,
     ) -> (Self, Sender<T>) {
-        let mailbox =
-            Mailbox { messages: VecDeque::new(), senders: 1, blocked_senders: 0, closed: false };
-        let shared = Arc::new(Shared {
-            mailbox: Mutex::new(mailbox),
-            room: Condvar::new(),
-            capacity,
-            loop_thread: thread::current().id(),
-            bell: OnceLock::new(),
-        });
+        let shared = Arc::new(Bounded::new(capacity));
         let deliver: Deliver<T> = Box::new(move |lp, message| callback(lp, message).into_result());
         let handler = Some(Handler::new(deliver));
-        let receiver =
-            Receiver { shared: Arc::clone(&shared), batch: VecDeque::new(), handler, site_of };
+        let receiver = Receiver { shared: shared.clone(), batch: [].into(), handler, site_of };
         let id = lp.insert(&Receiver::<T>::KIND, Location::caller(), receiver);
-        shared.bell.get_or_init(|| lp.reactor.bell(id));
-        lp.set_activity(id, Activity::Active);
-        lp.set_interest(id, Ready::READ);
+        Self { id }.resume(lp);
         lp.admit(id);
-        (Self { id }, Sender(shared))
+        (Self { id }, Sender(shared, lp.reactor.bell(id)))
     }
 
     /// Holds messages back until [`resume`](Self::resume), so that senders wait when it is full.
@@ -213,22 +167,16 @@ impl<T: 'static> Receiver<T> {
     fn deliver(lp: &mut Loop, id: Id) {
         let Some(receiver) = lp.object_mut::<Self>(id) else { return };
         if receiver.batch.is_empty() {
-            let mut mailbox = receiver.shared.lock();
-            mem::swap(&mut mailbox.messages, &mut receiver.batch);
-            if mailbox.blocked_senders > 0 {
-                receiver.shared.room.notify_all();
-            }
+            receiver.shared.take_into(&mut receiver.batch);
         }
-        let (Some(mut handler), site_of) = (receiver.handler.take(), receiver.site_of) else {
-            return;
-        };
+        let site_of = receiver.site_of;
+        let Some(mut handler) = receiver.handler.take() else { return };
         lp.reactor.gather(true);
         for _ in 0..MESSAGES_PER_TURN {
             let Some((scope, message)) = Self::next_message(lp, id) else { break };
             let site = site_of(&message).unwrap_or(handler.site);
-            lp.guard(Callee { scope, site, role: Part::Handle(id) }, |lp| {
-                (handler.call)(lp, message)
-            });
+            let callee = Callee { scope, site, role: Part::Handle(id) };
+            lp.guard(callee, |lp| (handler.call)(lp, message));
             if !lp.is_open(id) {
                 return lp.dispose(scope, handler.site, handler);
             }
@@ -239,16 +187,11 @@ impl<T: 'static> Receiver<T> {
             return lp.dispose(ScopeKey::SHARED, handler.site, handler);
         };
         receiver.handler = Some(handler);
-        if !is_active || !receiver.batch.is_empty() {
-            return;
-        }
-        let mailbox = receiver.shared.lock();
-        let (is_empty, senders) = (mailbox.messages.is_empty(), mailbox.senders);
-        drop(mailbox);
-        match (is_empty, senders) {
-            (true, 0) => lp.close_handle(id, Manner::Graceful),
-            (true, _) => lp.clear_ready(id, Ready::READ),
-            (false, _) => {}
+        match receiver.shared.writers_if_empty().filter(|_| is_active && receiver.batch.is_empty())
+        {
+            Some(0) => lp.close_handle(id, Manner::Graceful),
+            Some(_) => lp.clear_ready(id, Ready::READ),
+            None => {}
         }
     }
 
@@ -289,15 +232,7 @@ impl<T> Sender<T> {
     /// If the channel is closed; or if it is full and this is the loop's own thread, which could
     /// only wait for ever.
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
-        let mut mailbox = self.0.lock();
-        while mailbox.messages.len() >= self.0.capacity
-            && thread::current().id() != self.0.loop_thread
-        {
-            mailbox.blocked_senders += 1;
-            mailbox = self.0.room.wait(mailbox).unwrap_or_else(PoisonError::into_inner);
-            mailbox.blocked_senders -= 1;
-        }
-        self.put(mailbox, message)
+        self.put(message, true)
     }
 
     /// Sends `message` if there is room now.
@@ -305,21 +240,15 @@ impl<T> Sender<T> {
     /// # Errors
     /// If the channel is closed or full.
     pub fn try_send(&self, message: T) -> Result<(), SendError<T>> {
-        self.put(self.0.lock(), message)
+        self.put(message, false)
     }
 
-    fn put(&self, mut mailbox: MutexGuard<'_, Mailbox<T>>, message: T) -> Result<(), SendError<T>> {
-        let waiting = mailbox.messages.len();
-        if mailbox.closed {
-            return Err(SendError::Closed(message));
-        }
-        if waiting >= self.0.capacity {
-            return Err(SendError::Full(message));
-        }
-        mailbox.messages.push_back(message);
-        drop(mailbox);
-        if waiting == 0 {
-            self.0.ring();
+    fn put(&self, message: T, may_wait: bool) -> Result<(), SendError<T>> {
+        match self.0.push(message, may_wait) {
+            Ok(true) => self.1.ring(),
+            Ok(false) => {}
+            Err((Refused::Full, message)) => return Err(SendError::Full(message)),
+            Err((Refused::Closed, message)) => return Err(SendError::Closed(message)),
         }
         Ok(())
     }
@@ -327,26 +256,22 @@ impl<T> Sender<T> {
 
 impl<T> Clone for Sender<T> {
     fn clone(&self) -> Self {
-        self.0.lock().senders += 1;
-        Self(Arc::clone(&self.0))
+        self.0.add_writer();
+        Self(Arc::clone(&self.0), self.1.clone())
     }
 }
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        let mut mailbox = self.0.lock();
-        mailbox.senders -= 1;
-        let was_last = mailbox.senders == 0 && !mailbox.closed;
-        drop(mailbox);
-        if was_last {
-            self.0.ring();
+        if self.0.drop_writer() {
+            self.1.ring();
         }
     }
 }
 
 impl<T> fmt::Debug for Sender<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sender").field("capacity", &self.0.capacity).finish_non_exhaustive()
+        f.debug_struct("Sender").field("capacity", &self.0.capacity()).finish_non_exhaustive()
     }
 }
 

@@ -152,22 +152,16 @@ impl<T: AsFd + 'static> FdWatcher<T> {
             Direction::Both if !ready.intersects(Ready::READ) => Direction::Write,
             interest => interest,
         };
-        lp.invoke_handler(
-            id,
-            |lp| lp.object_mut(id).map(|watched: &mut Watched<T>| &mut watched.handler),
-            |lp, report| report(lp, id, direction),
-        );
+        let report = |lp: &mut Loop, report: &mut Report| report(lp, id, direction);
+        lp.invoke_field(id, |it: &mut Watched<T>| &mut it.handler, report);
         Self::of(id).rearm(lp);
     }
 
     /// The loop cannot see what the user read or wrote, so it asks the poller afresh.
     fn rearm(self, lp: &mut Loop) {
-        let is_active = self.is_active(lp);
-        let Some(Watched::<T> { watch: Some(watch), source, interest, .. }) =
-            lp.object_mut(self.id).filter(|_| is_active)
-        else {
-            return;
-        };
+        let (is_active, watched) = (self.is_active(lp), lp.object_mut::<Watched<T>>(self.id));
+        let Some(Watched { watch, source, interest, .. }) = watched else { return };
+        let Some(watch) = watch.as_mut().filter(|_| is_active) else { return };
         let interest = interest.ready();
         let outcome = watch.rearm(interest).map_err(|error| Self::error(source, error));
         lp.clear_ready(self.id, Ready::READ | Ready::WRITE);

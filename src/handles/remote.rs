@@ -51,11 +51,8 @@ impl Remote {
         let call = Box::new(move |lp: &mut Loop| callback(lp).into_result());
         self.sender.try_send(Handler::new(call)).map_err(|error| {
             let full = matches!(error, SendError::Full(_));
-            Error::new(
-                if full { ErrorKind::QueueFull } else { ErrorKind::Closed },
-                "post to",
-                "remote",
-            )
+            let kind = if full { ErrorKind::QueueFull } else { ErrorKind::Closed };
+            Error::new(kind, "post to", "remote")
         })
     }
 

@@ -10,8 +10,8 @@ use crate::runtime::{
 };
 use crate::time::{Instant, Span};
 
-static TIMEOUT: Kind = Kind { alarm: fire_once, ..Kind::new("timeout", Role::Timeout) };
-static TIMER: Kind = Kind { alarm: fire, ..Kind::new("timer", Role::Plain) };
+const TIMEOUT: Kind = Kind { alarm: fire_once, ..Kind::new("timeout", Role::Timeout) };
+const TIMER: Kind = Kind { alarm: fire, ..Kind::new("timer", Role::Plain) };
 
 /// A one-shot timer from [`Loop::set_timeout`]. It frees itself when it fires.
 ///
@@ -115,11 +115,8 @@ impl Loop {
         callback: impl FnOnce(&mut Loop) -> R + 'static,
     ) -> Timeout {
         let call = InlineOnce::new(move |lp, ()| callback(lp).into_result());
-        let object = Object::Timeout {
-            delay: delay.into(),
-            link: self.current_node().link.saturating_add(1),
-            call,
-        };
+        let link = self.current_node().link.saturating_add(1);
+        let object = Object::Timeout { delay: delay.into(), link, call };
         let id = self.insert_object(&TIMEOUT, site, self.current(), object);
         self.time.claim(id, true);
         self.time.start_timer(id.slot, self.read_clock() + delay);
@@ -155,18 +152,18 @@ fn fire_once(lp: &mut Loop, id: Id) {
 }
 
 fn fire(lp: &mut Loop, id: Id) {
-    let (now, deadline) = (lp.now(), lp.time.fired_for());
     let Some(entry) = lp.registry.get_mut(id) else { return };
     let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Handle(id) };
     let Object::Timer { rhythm, period, call } = &mut entry.object else { return };
     let Some(mut call) = call.take() else { return };
-    let period = Duration::from(*period);
-    match *rhythm {
+    let (rhythm, period, now) = (*rhythm, Duration::from(*period), lp.now());
+    match rhythm {
         Rhythm::Never => {}
         Rhythm::Every => lp.time.start_timer(id.slot, now + period),
         Rhythm::EveryByClock => lp.time.start_timer(id.slot, lp.read_clock() + period),
         Rhythm::FixedRate => {
-            let late = (now - deadline).as_nanos().checked_rem(period.as_nanos()).unwrap_or(0);
+            let late = (now - lp.time.fired_for()).as_nanos();
+            let late = late.checked_rem(period.as_nanos()).unwrap_or(0);
             lp.time.start_timer(id.slot, now - Duration::from_nanos_u128(late) + period);
         }
     }
@@ -181,10 +178,9 @@ fn fire(lp: &mut Loop, id: Id) {
 #[inline(never)]
 fn start_first_time(lp: &mut Loop, serial: Serial, slot: u32, deadline: Instant) {
     let id = Id { serial, slot };
-    if let Some(entry) = lp.registry.get(id).filter(|entry| entry.is_open()) {
-        lp.time.claim(id, entry.is_referenced());
-        lp.time.start_timer(slot, deadline);
-    }
+    let Some(entry) = lp.registry.get(id).filter(|entry| entry.is_open()) else { return };
+    lp.time.claim(id, entry.is_referenced());
+    lp.time.start_timer(slot, deadline);
 }
 
 impl Timeout {
@@ -211,11 +207,8 @@ impl Timer {
         mut callback: impl FnMut(&mut Loop, Timer) -> R + 'static,
     ) -> Self {
         let call = InlineMut::new(move |lp, id| callback(lp, Self { id }).into_result());
-        let timer = Object::Timer {
-            rhythm: Rhythm::Never,
-            period: Duration::ZERO.into(),
-            call: Some(call),
-        };
+        let (rhythm, period) = (Rhythm::Never, Duration::ZERO.into());
+        let timer = Object::Timer { rhythm, period, call: Some(call) };
         let id = lp.insert_object(&TIMER, Location::caller(), lp.current(), timer);
         lp.admit(id);
         Self { id }
@@ -230,7 +223,7 @@ impl Timer {
     /// Starts it, or moves its deadline, to fire at `deadline`.
     #[inline(always)]
     pub fn start_at(self, lp: &mut Loop, deadline: Instant) {
-        if lp.time.has_claim(self.id) {
+        if lp.time.has_claim_at_hand(self.id) {
             lp.time.start_timer(self.id.slot, deadline);
         } else {
             start_first_time(lp, self.id.serial, self.id.slot, deadline);
@@ -238,11 +231,9 @@ impl Timer {
     }
 
     /// Stops it. It can be started again.
-    #[inline]
+    #[inline(always)]
     pub fn stop(self, lp: &mut Loop) {
-        if lp.time.has_claim(self.id) {
-            lp.time.stop_timer(self.id.slot);
-        }
+        lp.time.stop_timer(self.id);
     }
 
     /// Restarts it with its repeat period. Does nothing if it has none or was never started.

@@ -19,11 +19,7 @@ const fn kind(name: &'static str) -> Kind {
         lp.retire(id);
     };
     let ready = |lp: &mut Loop, id| {
-        lp.invoke_handler(
-            id,
-            |lp| lp.object_mut(id).map(|watcher: &mut Watcher| &mut watcher.handler),
-            |lp, handler| handler.call(lp, id),
-        );
+        lp.invoke_field(id, |it: &mut Watcher| &mut it.handler, |lp, call| call.call(lp, id));
     };
     Kind { close, ready, ..Kind::new(name, Role::Plain) }
 }
@@ -46,7 +42,7 @@ fn resume(lp: &mut Loop, id: Id) {
     {
         *started = Some(serial);
         let watch = *watch;
-        lp.set_watcher(watch, serial, Some(id));
+        lp.queues.watchers_mut(watch).insert(serial, id);
         lp.set_activity(id, Activity::Active);
     }
 }
@@ -56,7 +52,7 @@ fn stop(lp: &mut Loop, id: Id) {
         && let Some(serial) = started.take()
     {
         let watch = *watch;
-        lp.set_watcher(watch, serial, None);
+        lp.queues.watchers_mut(watch).remove(&serial);
         lp.set_activity(id, Activity::Idle);
     }
 }

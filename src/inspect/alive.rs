@@ -10,7 +10,7 @@ use super::listing::HandleInfo;
 use super::site::users_site;
 use crate::error::Error;
 use crate::report::{self, Severity};
-use crate::runtime::{Details, Loop, Scope};
+use crate::runtime::{Details, Loop, Scope, ScopeKey};
 use crate::signal::SignalWatcher;
 use crate::sys::Signal;
 
@@ -159,7 +159,7 @@ pub fn why_running_on_signal(lp: &mut Loop, signal: Signal) -> Result<SignalWatc
 /// If something is left, with a list of it.
 #[track_caller]
 pub fn assert_nothing_left(lp: &Loop) {
-    let lasting = [lp.root_scope(), lp.shared_scope()];
+    let lasting = [lp.root_scope(), lp.registry.scopes.handle(ScopeKey::SHARED)];
     let may_stay =
         |handle: &HandleReport| handle.kind == "state" && lasting.contains(&handle.scope);
     let groups = group(handles(lp).into_iter().filter(|handle| !may_stay(handle)));

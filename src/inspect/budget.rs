@@ -1,5 +1,6 @@
 //! Closing connections that take more than their share of the loop's time.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
@@ -9,9 +10,10 @@ use super::client::PerClient;
 use super::nesting::{Ended, Nesting};
 use super::refusal::refuse;
 use super::site::users_site;
+use crate::chain::Chain;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
-use crate::runtime::{Admission, Loop, Scope};
+use crate::runtime::{Admission, Loop, Manner, Scope};
 use crate::time::Instant;
 
 /// A limit on the time that the callbacks of each accepted connection may take.
@@ -81,13 +83,13 @@ impl Budget {
             overruns: 0,
             turned_away: 0,
         };
-        lp.set_admission(Some(Box::new(enforcer)));
+        lp.dispatch.swap_admission(Some(Box::new(enforcer)));
         Ok(())
     }
 
     /// Lifts the loop's budget and its bans.
     pub fn stop(lp: &mut Loop) {
-        lp.set_admission(None);
+        lp.dispatch.swap_admission(None);
     }
 }
 
@@ -144,7 +146,24 @@ impl Admission<Loop> for Enforcer {
     }
 }
 
+/// Fails the connection that `scope` works for, once the current callback has ended.
+fn fail_connection(lp: &mut Loop, scope: Scope, site: Site, error: Error, chain: Option<Chain>) {
+    let Some((id, Scope { key: own, .. })) = lp.client_of(scope) else { return };
+    // If it was moved, the failure of its scope would not reach it.
+    let was_moved = lp.owner_of(id).is_some_and(|it| lp.registry.scopes[it.key].client != own);
+    if !lp.registry.scopes[own].status.is_cancelled() {
+        lp.raise(own, site, error, chain);
+    }
+    if was_moved {
+        lp.close_handle(id, Manner::Abort);
+    }
+}
+
 impl Enforcer {
+    pub(super) fn of(lp: &Loop) -> Option<&Self> {
+        (lp.dispatch.admission()? as &dyn Any).downcast_ref()
+    }
+
     pub(super) fn overruns(&self) -> u64 {
         self.overruns
     }
@@ -178,12 +197,12 @@ impl Enforcer {
                     error.detail(format_args!("the list is full, so {pardoned} is let back in"));
             }
         }
-        lp.fail_connection(work.scope, site, error, chain.clone());
+        fail_connection(lp, work.scope, site, error, chain.clone());
         // Or a client could open its connections first, and spoil them one by one.
         let siblings = banned.map(|banned| self.clients_at(lp, banned)).unwrap_or_default();
         for (scope, peer) in siblings.into_iter().filter(|&(scope, _)| scope != work.client) {
             let error = over_budget(Some(peer)).detail("its address is turned away");
-            lp.fail_connection(scope, site, error, chain.clone());
+            fail_connection(lp, scope, site, error, chain.clone());
         }
     }
 

@@ -67,7 +67,7 @@ impl Health {
         let mut health = Inspector::of(lp)?.vitals.clone()?.into_health(lp.read_clock(), lp.turn());
         lp.handles().for_each(|handle| *health.handles.entry(handle.kind).or_default() += 1);
         health.scopes = lp.scope_count();
-        if let Some(enforcer) = lp.admission::<Enforcer>() {
+        if let Some(enforcer) = Enforcer::of(lp) {
             (health.budget_overruns, health.turned_away) =
                 (enforcer.overruns(), enforcer.turned_away());
         }

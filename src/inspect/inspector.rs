@@ -1,5 +1,6 @@
 //! The loop's observer, which passes what it hears to the instruments that are on.
 
+use std::any::Any;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -39,12 +40,14 @@ pub(super) struct Inspector {
 
 impl Inspector {
     pub(super) fn of(lp: &Loop) -> Option<&Self> {
-        lp.observer()
+        (lp.dispatch.observer()? as &dyn Any).downcast_ref()
     }
 
     /// Switches instruments on or off. With none left on, the loop goes unobserved again.
     pub(super) fn change<T>(lp: &mut Loop, change: impl FnOnce(&mut Self, &Loop) -> T) -> T {
-        let mut inspector = lp.take_observer::<Self>().unwrap_or_default();
+        let taken =
+            lp.dispatch.swap_observer(None).and_then(|it| (it as Box<dyn Any>).downcast().ok());
+        let mut inspector: Box<Self> = taken.unwrap_or_default();
         // So that nothing from before a start is counted, and nothing before a stop is lost.
         inspector.cut_stretch(lp, lp.phase());
         let result = change(&mut inspector, lp);
@@ -52,7 +55,7 @@ impl Inspector {
             inspector.causes = Causes::default();
         }
         if inspector.needs_causes() || inspector.needs_times() {
-            lp.set_observer(inspector);
+            lp.dispatch.swap_observer(Some(inspector));
         }
         result
     }
@@ -121,7 +124,7 @@ impl Inspector {
     fn present_cause(&self, lp: &Loop) -> Option<Cause> {
         match self.running() {
             Some(running) => Some(Cause::from(running)),
-            None => self.causes.of_entry(lp.served()?.slot),
+            None => self.causes.of_entry(lp.dispatch.served()?.slot),
         }
     }
 
@@ -174,7 +177,7 @@ impl Inspector {
 
 impl Observer<Loop> for Inspector {
     fn callback_begins(&mut self, lp: &Loop, scope: Scope, site: Site, trigger: Trigger) {
-        let (kind, served, cause) = match (trigger, self.running(), lp.served()) {
+        let (kind, served, cause) = match (trigger, self.running(), lp.dispatch.served()) {
             (Trigger::Drop, ..) => return self.drop_begins(lp, scope, site),
             (Trigger::Queue(name, ticket), ..) => (name, None, self.causes.redeem(ticket)),
             (Trigger::Served, None, Some(it)) => {

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use crate::failure::Site;
 use crate::runtime::{
-    Bond, Catch, Exit, Id, Kind, Life, Loop, Manner, Role, Scope, ScopeKey, Status,
+    Bond, Catch, Exit, Id, Kind, Life, Loop, Manner, Object, Role, Scope, ScopeKey, Status,
 };
 use crate::time::Instant;
 
@@ -18,15 +18,16 @@ pub(super) fn open<T: Any>(
     object: impl FnOnce(Scope) -> T,
 ) -> Option<Id> {
     let key = lp.add_scope(lp.registry.scopes.find(caller)?, site, Bond::Request);
-    let id = lp.insert_boxed(kind, site, key, Box::new(object(lp.registry.scopes.handle(key))));
-    lp.set_catcher(key, Some((id, catch)));
+    let object = Object::Boxed(Box::new(object(lp.registry.scopes.handle(key))));
+    let id = lp.insert_object(kind, site, key, object);
+    lp.registry.scopes.edit(key).catcher = Some((id, catch));
     Some(id)
 }
 
 /// Finishes a scope whose result has been given. Its failures now go to the error hook.
 pub(super) fn finish(lp: &mut Loop, scope: Scope) {
     let Some(key) = lp.registry.scopes.find(scope) else { return };
-    lp.set_catcher(key, None);
+    lp.registry.scopes.edit(key).catcher = None;
     lp.stop_scope(key, Status::Finished);
 }
 

@@ -7,9 +7,7 @@ use std::net::SocketAddr;
 use super::queues::Waiting;
 use super::reactor::Port;
 use super::registry::Hook;
-use super::{
-    Activity, Entry, Id, Kind, Life, Loop, Manner, Object, Role, Scope, ScopeKey, Serial, Watch,
-};
+use super::{Activity, Entry, Id, Kind, Life, Loop, Manner, Object, Role, Scope, ScopeKey};
 use crate::failure::Site;
 use crate::sys::{Ready, Token};
 use crate::time::Instant;
@@ -42,17 +40,7 @@ impl Loop {
 
     /// Puts an idle handle in the current scope. Set it up, then call [`Self::admit`].
     pub(crate) fn insert(&mut self, kind: &'static Kind, site: Site, object: impl Any) -> Id {
-        self.insert_boxed(kind, site, self.current(), Box::new(object))
-    }
-
-    pub(crate) fn insert_boxed(
-        &mut self,
-        kind: &'static Kind,
-        site: Site,
-        to: ScopeKey,
-        object: Box<dyn Any>,
-    ) -> Id {
-        self.insert_object(kind, site, to, Object::Boxed(object))
+        self.insert_object(kind, site, self.current(), Object::Boxed(Box::new(object)))
     }
 
     /// Like [`Self::insert`], for an object that knows its own id.
@@ -183,12 +171,6 @@ impl Loop {
         self.registry.get_mut(id)?.object.downcast()
     }
 
-    /// The objects of one type, of every handle that is open.
-    pub(crate) fn objects<T: Any>(&self) -> impl Iterator<Item = &T> {
-        let open = self.registry.entries().iter().filter(|(_, entry)| entry.is_open());
-        open.filter_map(|(slot, entry)| self.object(entry.id(slot)))
-    }
-
     /// Whether the handle exists and has not begun to close.
     #[inline]
     pub(crate) fn is_open(&self, id: Id) -> bool {
@@ -245,15 +227,6 @@ impl Loop {
         if self.registry.get_mut(id).is_some_and(|it| !mem::replace(&mut it.is_pending, true)) {
             self.queues.push_pending(Waiting::Handle(id));
         }
-    }
-
-    /// Adds a watcher to its phase or, with `None`, takes out the one that `started` then.
-    pub(crate) fn set_watcher(&mut self, watch: Watch, started: Serial, id: Option<Id>) {
-        self.queues.set_watcher(watch, started, id);
-    }
-
-    pub(crate) fn token(id: Id) -> Token {
-        Token(id.slot)
     }
 
     /// The token for the events of the next handle to be inserted.

@@ -44,7 +44,7 @@ pub struct Loop {
     pub(crate) time: Time,
     pub(crate) reactor: Reactor,
     pub(crate) queues: Queues<Self>,
-    pub(super) dispatch: Dispatch<Self>,
+    pub(crate) dispatch: Dispatch<Self>,
     pub(super) config: LoopBuilder,
     pub(super) progress: Progress,
     pub(super) stopping: Option<Box<Stopping<Self>>>,

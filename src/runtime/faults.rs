@@ -102,10 +102,8 @@ impl Loop {
             None => Some(failure),
         };
         let timed_out = matches!(cause, Cause::Raised(e) if e.kind() == ErrorKind::TimedOut);
-        self.stop_scope(
-            scope,
-            Status::Cancelled(if timed_out { Exit::TimedOut } else { Exit::Failed }),
-        );
+        let exit = if timed_out { Exit::TimedOut } else { Exit::Failed };
+        self.stop_scope(scope, Status::Cancelled(exit));
         failure
     }
 

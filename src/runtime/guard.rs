@@ -12,6 +12,10 @@ use crate::data::contained::{Payload, take_later_panics};
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
 
+pub(crate) trait Call: FnOnce(&mut Loop) -> CallResult {}
+
+impl<F: FnOnce(&mut Loop) -> CallResult> Call for F {}
+
 /// Whose code it is.
 #[derive(Clone, Copy)]
 pub(crate) struct Callee {
@@ -34,25 +38,17 @@ impl Loop {
     /// For a callback that was registered where its handle was made.
     #[inline]
     pub(crate) fn callee(&self, id: Id) -> Option<Callee> {
-        self.registry.get(id).map(|it| Callee {
-            scope: it.owner(),
-            site: it.site,
-            role: Part::Handle(id),
-        })
+        let entry = self.registry.get(id)?;
+        Some(Callee { scope: entry.owner(), site: entry.site, role: Part::Handle(id) })
     }
 
     #[inline]
-    pub(crate) fn guard(&mut self, callee: Callee, call: impl FnOnce(&mut Loop) -> CallResult) {
+    pub(crate) fn guard(&mut self, callee: Callee, call: impl Call) {
         self.guard_for(Trigger::Served, callee, call);
     }
 
     #[inline]
-    pub(super) fn guard_for(
-        &mut self,
-        trigger: Trigger,
-        callee: Callee,
-        call: impl FnOnce(&mut Loop) -> CallResult,
-    ) {
+    pub(super) fn guard_for(&mut self, trigger: Trigger, callee: Callee, call: impl Call) {
         let is_observed = self.dispatch.is_observed();
         if is_observed {
             self.announce(callee.scope, callee.site, trigger);
@@ -179,14 +175,8 @@ impl Loop {
     }
 
     /// Fails a scope with `error`, once the current callback has ended.
-    pub(super) fn raise(
-        &mut self,
-        scope: ScopeKey,
-        site: Site,
-        error: Error,
-        chain: Option<Chain>,
-    ) {
-        let failure = Failure::at(site, error.clone()).with_chain(chain);
+    pub(crate) fn raise(&mut self, scope: ScopeKey, site: Site, error: Error, led: Option<Chain>) {
+        let failure = Failure::at(site, error.clone()).with_chain(led);
         let cost = self.cost_of(Callee { scope, site, role: Part::Request });
         self.add_fault(cost, failure, Cause::Raised(error));
     }

@@ -5,36 +5,26 @@
 use std::any::Any;
 
 use super::queues::Lane;
-use super::{CallResult, Callee, Handler, Id, Loop, Manner, Notice, Object, Part, Scope};
+use super::{Call, CallResult, Callee, Handler, Id, Loop, Manner, Notice, Object, Part, Scope};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 
 impl Loop {
     #[inline]
-    pub(crate) fn invoke(&mut self, callee: Callee, call: impl FnOnce(&mut Loop) -> CallResult) {
+    pub(crate) fn invoke(&mut self, callee: Callee, call: impl Call) {
         self.guard(callee, call);
         self.follow_up();
     }
 
     /// Like [`Self::invoke`], unless the scope has exited.
-    pub(crate) fn invoke_in(
-        &mut self,
-        scope: Scope,
-        site: Site,
-        call: impl FnOnce(&mut Loop) -> CallResult,
-    ) {
+    pub(crate) fn invoke_in(&mut self, scope: Scope, site: Site, call: impl Call) {
         if let Some(scope) = self.registry.scopes.find(scope) {
             self.invoke(Callee { scope, site, role: Part::Request }, call);
         }
     }
 
     /// Calls one of a handle's last callbacks.
-    pub(crate) fn invoke_cleanup(
-        &mut self,
-        id: Id,
-        site: Site,
-        call: impl FnOnce(&mut Loop) -> CallResult,
-    ) {
+    pub(crate) fn invoke_cleanup(&mut self, id: Id, site: Site, call: impl Call) {
         if let Some(entry) = self.registry.get(id) {
             self.invoke(Callee { scope: entry.owner(), site, role: Part::Cleanup }, call);
         }
@@ -59,6 +49,16 @@ impl Loop {
         self.follow_up();
     }
 
+    /// The same, for a slot in the handle's own object.
+    pub(crate) fn invoke_field<T: Any, F>(
+        &mut self,
+        id: Id,
+        field: fn(&mut T) -> &mut Option<Handler<F>>,
+        call: impl FnOnce(&mut Loop, &mut F) -> CallResult,
+    ) {
+        self.invoke_handler(id, |lp| lp.object_mut(id).map(field), call);
+    }
+
     /// Removes an entry and calls `call` with its object, as a callback in its owner's scope.
     pub(crate) fn consume<T: Any>(
         &mut self,
@@ -67,11 +67,9 @@ impl Loop {
     ) {
         let Some(entry) = self.remove(id) else { return };
         let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Request };
-        if let Object::Boxed(object) = entry.object
-            && let Ok(object) = object.downcast()
-        {
-            self.invoke(callee, |lp| call(lp, object));
-        }
+        let Object::Boxed(object) = entry.object else { return };
+        let Ok(object) = object.downcast() else { return };
+        self.invoke(callee, |lp| call(lp, object));
     }
 
     #[inline]
@@ -146,12 +144,10 @@ impl Loop {
             if *budget == 0 {
                 let (site, budget) = (job.site, self.config.microtask_budget);
                 if self.queues.postpone(lane, job) {
+                    let why = format_args!("{budget} ran; the rest wait a turn");
                     let error =
                         Error::new(ErrorKind::MicrotaskBudget, "drain", "ticks and microtasks");
-                    self.report(
-                        site,
-                        error.detail(format_args!("{budget} ran; the rest wait a turn")),
-                    );
+                    self.report(site, error.detail(why));
                 }
                 break;
             }

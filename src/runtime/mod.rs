@@ -36,7 +36,7 @@ pub use builder::LoopBuilder;
 pub(crate) use dispatch::{Admission, Mark, Observer, Trigger};
 pub(crate) use event_loop::Kind;
 pub use event_loop::Loop;
-pub(crate) use guard::{Callee, Part};
+pub(crate) use guard::{Call, Callee, Part};
 pub use id::{Exit, Scope};
 pub(crate) use id::{Id, ScopeKey, Serial};
 pub(crate) use job::{Handler, Job, Ticket};

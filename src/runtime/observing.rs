@@ -1,51 +1,24 @@
 //! Telling the observer. Without one, each place costs a branch, and the telling is out of line.
 
-use std::any::Any;
 use std::net::SocketAddr;
 
-use super::dispatch::Served;
 use super::{Admission, Loop, Mark, Observer, Ticket};
 use crate::chain::Chain;
 
+type Observing = dyn Observer<Loop>;
+
 impl Loop {
-    pub(crate) fn observer<T: Observer<Self>>(&self) -> Option<&T> {
-        (self.dispatch.observer()? as &dyn Any).downcast_ref()
-    }
-
-    pub(crate) fn take_observer<T: Observer<Self>>(&mut self) -> Option<Box<T>> {
-        (self.dispatch.replace_observer(None)? as Box<dyn Any>).downcast().ok()
-    }
-
-    pub(crate) fn set_observer(&mut self, observer: Box<dyn Observer<Self>>) {
-        self.dispatch.replace_observer(Some(observer));
-    }
-
-    pub(crate) fn admission<T: Admission<Self>>(&self) -> Option<&T> {
-        (self.dispatch.admission()? as &dyn Any).downcast_ref()
-    }
-
-    pub(crate) fn set_admission(&mut self, admission: Option<Box<dyn Admission<Self>>>) {
-        self.dispatch.replace_admission(admission);
-    }
-
-    pub(crate) fn served(&self) -> Option<Served> {
-        self.dispatch.served()
-    }
-
     #[inline]
     pub(super) fn observe<T>(
         &mut self,
-        tell: impl FnOnce(&mut dyn Observer<Self>, &mut Self) -> T,
+        tell: impl FnOnce(&mut Observing, &mut Self) -> T,
     ) -> Option<T> {
         #[cold]
         #[inline(never)]
-        fn lend<T>(
-            lp: &mut Loop,
-            tell: impl FnOnce(&mut dyn Observer<Loop>, &mut Loop) -> T,
-        ) -> Option<T> {
-            let mut observer = lp.dispatch.replace_observer(None)?;
+        fn lend<T>(lp: &mut Loop, tell: impl FnOnce(&mut Observing, &mut Loop) -> T) -> Option<T> {
+            let mut observer = lp.dispatch.swap_observer(None)?;
             let answer = tell(&mut *observer, lp);
-            lp.set_observer(observer);
+            lp.dispatch.swap_observer(Some(observer));
             Some(answer)
         }
         if self.dispatch.is_observed() { lend(self, tell) } else { None }
@@ -55,9 +28,9 @@ impl Loop {
         &mut self,
         ask: impl FnOnce(&mut dyn Admission<Self>, &mut Self) -> T,
     ) -> Option<T> {
-        let mut admission = self.dispatch.replace_admission(None)?;
+        let mut admission = self.dispatch.swap_admission(None)?;
         let answer = ask(&mut *admission, self);
-        self.set_admission(Some(admission));
+        self.dispatch.swap_admission(Some(admission));
         Some(answer)
     }
 

@@ -91,20 +91,19 @@ impl Loop {
 
     #[inline(never)]
     fn run_immediates(&mut self) {
-        let mut taken = 0;
-        while let Some(job) = self.queues.immediates.take(taken) {
-            taken += 1;
-            let Some(job) = job else { continue };
+        for position in 0.. {
+            let Some(job) = self.queues.immediates.at(position) else { break };
+            let Some(job) = job.take() else { continue };
             self.run_job("immediate", job);
             if self.needs_follow_up() {
                 std::hint::cold_path();
                 self.follow_up();
                 if self.is_leaving() {
-                    break;
+                    return;
                 }
             }
         }
-        self.queues.immediates.end_batch(taken);
+        self.queues.immediates.end_batch();
     }
 
     #[inline]
@@ -212,13 +211,9 @@ impl Loop {
 
     /// Timers that are due together lie far apart. Read in one go, their cache misses overlap.
     fn fetch_upcoming_timers(&self) {
-        for slot in self.time.upcoming_timers(FETCHED_TOGETHER as usize) {
-            if let Some(entry) = self.registry.entries().get(slot) {
-                black_box((
-                    entry.id(slot).serial,
-                    matches!(entry.object, Object::Timer { call: Some(_), .. }),
-                ));
-            }
+        let slots = self.time.upcoming_timers(FETCHED_TOGETHER as usize);
+        for entry in slots.filter_map(|slot| self.registry.entries().get(slot)) {
+            black_box((entry.owner(), matches!(entry.object, Object::Timer { call: Some(_), .. })));
         }
     }
 }

@@ -146,10 +146,8 @@ impl Loop {
                 sys::release_free_memory();
             }
         }
-        if self.registry.entries().is_sparse()
-            | self.registry.scopes.is_sparse()
-            | self.queues.is_sparse()
-        {
+        let is_sparse = self.registry.entries().is_sparse() | self.registry.scopes.is_sparse();
+        if is_sparse | self.queues.is_sparse() {
             shrink_if_due(self, until);
         } else {
             self.progress.sparse_since = None;
@@ -178,9 +176,7 @@ impl Loop {
     }
 
     pub(super) fn must_not_wait(&self) -> bool {
-        self.progress.stop_requested
-            || !self.queues.watchers(Watch::Idle).is_empty()
-            || self.has_queued_work()
+        self.progress.stop_requested || self.queues.keeps_busy() || self.has_queued_work()
     }
 
     pub(super) fn has_ready_source(&self) -> bool {

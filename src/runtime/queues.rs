@@ -109,6 +109,11 @@ impl<L> Queues<L> {
         !(self.postponed[0].is_empty() & self.postponed[1].is_empty())
     }
 
+    /// Whether there is something to run in the next turn, however soon that comes.
+    pub(super) fn keeps_busy(&self) -> bool {
+        self.has_postponed() || !self.watchers(Watch::Idle).is_empty()
+    }
+
     pub(super) fn resume_postponed(&mut self) {
         self.lanes.iter_mut().zip(&mut self.postponed).for_each(|(to, from)| to.append(from));
     }
@@ -141,12 +146,8 @@ impl<L> Queues<L> {
         &self.watchers[watch as usize]
     }
 
-    pub(super) fn set_watcher(&mut self, watch: Watch, started: Serial, id: Option<Id>) {
-        let list = &mut self.watchers[watch as usize];
-        match id {
-            Some(id) => list.insert(started, id),
-            None => list.remove(&started),
-        };
+    pub(crate) fn watchers_mut(&mut self, watch: Watch) -> &mut BTreeMap<Serial, Id> {
+        &mut self.watchers[watch as usize]
     }
 
     #[inline]
@@ -182,10 +183,10 @@ impl<L> Queues<L> {
     /// Up to `most` of the newest jobs in each queue, with its name and whether it holds the loop.
     pub(crate) fn jobs(&self, most: usize) -> impl Iterator<Item = (&'static str, &Job<L>, bool)> {
         let names = [Lane::Ticks.name(), Lane::Microtasks.name()].into_iter().cycle();
-        let lanes =
-            self.lanes.iter().chain(&self.postponed).zip(names).flat_map(move |(lane, name)| {
-                lane.iter().rev().take(most).map(move |job| (name, job, true))
-            });
+        let lanes = names.zip(self.lanes.iter().chain(&self.postponed));
+        let lanes = lanes.flat_map(move |(name, lane)| {
+            lane.iter().rev().take(most).map(move |job| (name, job, true))
+        });
         let pending = self.pending.iter().rev().take(most).filter_map(|waiting| match waiting {
             Waiting::Job(job) => Some(("pending callback", job, true)),
             Waiting::Handle(_) => None,

@@ -6,6 +6,7 @@ use std::panic::Location;
 use std::time::Duration;
 
 use super::dispatch::Frame;
+use super::registry::Node;
 use super::{
     Activity, Bond, Entry, Exit, Id, Job, Kind, Loop, Object, Outcome, Role, Scope, ScopeKey,
     Status,
@@ -16,6 +17,9 @@ use crate::time::Instant;
 
 static DEADLINE: Kind = Kind { alarm: Loop::time_out, ..Kind::new("deadline", Role::Internal) };
 static GRACE: Kind = Kind { alarm: Loop::end_grace, ..Kind::new("grace", Role::Internal) };
+
+/// A time, the kind of the entry that enforces it, and the line where that is listed.
+type Deadline = (Instant, &'static Kind, Site);
 
 /// Puts the outer scope back, even on unwinding.
 pub(crate) struct Entered<'a> {
@@ -54,10 +58,6 @@ impl Loop {
     /// The scope that all others descend from.
     pub fn root_scope(&self) -> Scope {
         self.registry.scopes.handle(ScopeKey::ROOT)
-    }
-
-    pub(crate) fn shared_scope(&self) -> Scope {
-        self.registry.scopes.handle(ScopeKey::SHARED)
     }
 
     /// The earliest deadline of the current scope and its ancestors.
@@ -125,21 +125,16 @@ impl Loop {
         self.registry.scopes.find(scope).map(|key| self.enter(key))
     }
 
-    fn enter(&mut self, scope: ScopeKey) -> Entered<'_> {
+    pub(crate) fn enter(&mut self, scope: ScopeKey) -> Entered<'_> {
         // Counted as a job, so that the scope cannot exit while it is the current one.
         self.registry.scopes.add_job(scope);
         let outer = self.dispatch.switch(Frame { scope, depth: self.dispatch.frame().depth + 1 });
         Entered { lp: self, outer }
     }
 
-    /// The deadline is enforced by an entry of the given kind, which is listed at the given line.
-    pub(crate) fn set_deadline_of(
-        &mut self,
-        key: ScopeKey,
-        to: Option<(Instant, &'static Kind, Site)>,
-    ) {
-        let own =
-            to.map(|(at, kind, site)| (at, self.insert_object(kind, site, key, Object::Empty)));
+    pub(crate) fn set_deadline_of(&mut self, key: ScopeKey, to: Option<Deadline>) {
+        let insert = |(at, kind, site)| (at, self.insert_object(kind, site, key, Object::Empty));
+        let own = to.map(insert);
         own.into_iter().for_each(|(at, alarm)| self.time.set_alarm(alarm.slot, at));
         self.registry.scopes.set_deadline(key, own).into_iter().for_each(|alarm| self.free(alarm));
     }
@@ -259,8 +254,7 @@ impl Scope {
     /// into [`detached`](Loop::detached) or [`shared`](Loop::shared) scopes.
     #[inline]
     pub fn deadline(self, lp: &Loop) -> Option<Instant> {
-        let deadline = lp.registry.scopes[lp.registry.scopes.find(self)?].deadline;
-        (deadline != Instant::NEVER).then_some(deadline)
+        Some(self.node(lp)?.deadline).filter(|&deadline| deadline != Instant::NEVER)
     }
 
     /// Shuts the scope down gracefully.
@@ -354,16 +348,13 @@ impl Scope {
 
     /// Whether it has neither stopped nor exited.
     pub fn is_open(self, lp: &Loop) -> bool {
-        lp.registry
-            .scopes
-            .find(self)
-            .is_some_and(|key| lp.registry.scopes[key].status == Status::Open)
+        self.node(lp).is_some_and(|node| node.status == Status::Open)
     }
 
     /// Why it stopped, from then until it has exited. Close callbacks read this to learn of a
     /// cancellation.
     pub fn stop_reason(self, lp: &Loop) -> Option<Exit> {
-        lp.registry.scopes[lp.registry.scopes.find(self)?].status.exit()
+        self.node(lp)?.status.exit()
     }
 
     /// The scope that it was made in.
@@ -374,6 +365,10 @@ impl Scope {
 
     /// The line that made it.
     pub fn location(self, lp: &Loop) -> Option<&'static Location<'static>> {
-        lp.registry.scopes.find(self).map(|key| lp.registry.scopes[key].site)
+        self.node(lp).map(|node| node.site)
+    }
+
+    fn node(self, lp: &Loop) -> Option<&Node<Loop>> {
+        lp.registry.scopes.find(self).map(|key| &lp.registry.scopes[key])
     }
 }

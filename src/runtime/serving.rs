@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::registry::{Node, Wait};
-use super::{Bond, Catch, Exit, Id, Loop, Manner, Scope, ScopeKey, Status};
-use crate::chain::Chain;
+use super::{Bond, Exit, Id, Loop, Scope, ScopeKey, Status};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::time::Instant;
@@ -31,36 +30,12 @@ impl Loop {
         self.registry.scopes.handle(key)
     }
 
-    pub(crate) fn set_catcher(&mut self, key: ScopeKey, catcher: Option<(Id, Catch<Self>)>) {
-        self.registry.scopes.edit(key).catcher = catcher;
-    }
-
     /// The accepted connection that `scope` works for, and that connection's own scope.
     #[inline]
     pub(crate) fn client_of(&self, scope: Scope) -> Option<(Id, Scope)> {
         let scopes = &self.registry.scopes;
         let own = scopes[scopes.find(scope)?].client;
         Some((scopes[own].connection?, scopes.handle(own)))
-    }
-
-    /// Fails the connection that `scope` works for, once the current callback has ended.
-    pub(crate) fn fail_connection(
-        &mut self,
-        scope: Scope,
-        site: Site,
-        error: Error,
-        chain: Option<Chain>,
-    ) {
-        let Some((id, Scope { key: own, .. })) = self.client_of(scope) else { return };
-        // If it was moved, the failure of its scope would not reach it.
-        let was_moved =
-            self.owner_of(id).is_some_and(|it| self.registry.scopes[it.key].client != own);
-        if !self.registry.scopes[own].status.is_cancelled() {
-            self.raise(own, site, error, chain);
-        }
-        if was_moved {
-            self.close_handle(id, Manner::Abort);
-        }
     }
 
     /// Whether a request under `scope`, or a timeout that is due by `horizon`, may still write a

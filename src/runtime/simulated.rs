@@ -16,13 +16,9 @@ struct IsSimulated(bool);
 
 impl LoopBuilder {
     #[track_caller]
-    pub(crate) fn build_simulated(
-        self,
-        clock: Clock,
-        driver: Box<dyn Driver>,
-    ) -> Result<Loop, Error> {
+    pub(crate) fn build_simulated(self, clock: Clock, on: Box<dyn Driver>) -> Result<Loop, Error> {
         // The simulation moves the clock of a loop that is too busy to wait.
-        let mut lp = self.virtual_clock(false).build_on(clock, driver)?;
+        let mut lp = self.virtual_clock(false).build_on(clock, on)?;
         lp.singleton::<IsSimulated>().0 = true;
         Ok(lp)
     }

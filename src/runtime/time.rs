@@ -20,6 +20,12 @@ const BUSY_TURN: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Claim(u64);
 
+impl Claim {
+    fn is_of(self, id: Id) -> bool {
+        self.0 >> 1 == { id.serial }.get()
+    }
+}
+
 impl Tag for Claim {
     #[inline]
     fn holds(self) -> bool {
@@ -101,7 +107,13 @@ impl Time {
 
     #[inline]
     pub(crate) fn has_claim(&self, id: Id) -> bool {
-        self.timers.tag(id.slot).is_some_and(|claim| claim.0 >> 1 == { id.serial }.get())
+        self.timers.tag(id.slot).is_some_and(|claim| claim.is_of(id))
+    }
+
+    /// Quicker, and may miss one after the wheel has shrunk.
+    #[inline]
+    pub(crate) fn has_claim_at_hand(&self, id: Id) -> bool {
+        self.timers.tag_at_hand(id.slot).is_some_and(|claim| claim.is_of(id))
     }
 
     #[inline(always)]
@@ -109,9 +121,9 @@ impl Time {
         self.timers.arm(slot, deadline);
     }
 
-    #[inline]
-    pub(crate) fn stop_timer(&mut self, slot: u32) {
-        self.timers.disarm(slot);
+    #[inline(always)]
+    pub(crate) fn stop_timer(&mut self, id: Id) {
+        self.timers.disarm_if(id.slot, |claim| claim.is_of(id));
     }
 
     pub(crate) fn timer_deadline(&self, id: Id) -> Option<Instant> {

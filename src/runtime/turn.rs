@@ -20,11 +20,7 @@ impl Loop {
         self.progress.turn += 1;
         let may_wait = match mode {
             RunMode::Default => true,
-            RunMode::Once => {
-                self.queues.pending_len() == 0
-                    && !self.queues.has_postponed()
-                    && self.queues.watchers(Watch::Idle).is_empty()
-            }
+            RunMode::Once => self.queues.pending_len() == 0 && !self.queues.keeps_busy(),
             RunMode::NoWait => false,
         };
         self.run_phase(Phase::Pending, Self::run_pending_before_poll);

@@ -43,7 +43,7 @@ pub struct Stream {
 handle_verbs!(Stream);
 
 pub(super) type Reader = Box<dyn FnMut(&mut Loop, &[u8]) -> CallResult>;
-type Notice = Box<dyn FnMut(&mut Loop) -> CallResult>;
+type Notice = Handler<Box<dyn FnMut(&mut Loop) -> CallResult>>;
 type OnClose = Box<dyn FnOnce(&mut Loop, Result<(), Error>) -> CallResult>;
 /// Wraps a transport and the input that was read from it early. The wrapper's
 /// [`finish_connect`](Transport::finish_connect) is the handshake.
@@ -85,8 +85,8 @@ pub(crate) struct Origin {
 
 /// Who else waits on a stream.
 pub(super) struct Hooks {
-    pub(super) on_end: Option<Handler<Notice>>,
-    pub(super) on_drain: Option<Handler<Notice>>,
+    pub(super) on_end: Option<Notice>,
+    pub(super) on_drain: Option<Notice>,
     pub(super) on_close: Option<Handler<OnClose>>,
     pub(super) completions: VecDeque<Completion>,
     pub(super) opening: Option<Box<Opening>>,
@@ -132,12 +132,8 @@ pub(super) struct Opening {
 }
 
 impl Connection {
-    pub(super) fn new(
-        machine: Machine,
-        transport: Option<Box<dyn Transport>>,
-        peer: Endpoint,
-    ) -> Self {
-        let hooks = Sparse::default();
+    pub(super) fn new(machine: Machine, to: Option<Box<dyn Transport>>, peer: Endpoint) -> Self {
+        let (transport, hooks) = (to, Sparse::default());
         Self { machine, transport, peer, reader: None, origin: None, is_served: false, hooks }
     }
 
@@ -190,6 +186,23 @@ impl Stream {
 
     pub(super) fn live(self, lp: &mut Loop) -> Option<&mut Connection> {
         self.get_mut(lp).filter(|connection| connection.machine.is_live())
+    }
+
+    pub(super) fn notify(self, lp: &mut Loop, hook: fn(&mut Hooks) -> &mut Option<Notice>) {
+        lp.invoke_handler(
+            self.id,
+            |lp| Some(hook(self.get_mut(lp)?.hooks.edit())),
+            |lp, it| it(lp),
+        );
+    }
+
+    /// Takes one of the hooks out.
+    pub(super) fn take<T>(
+        self,
+        lp: &mut Loop,
+        hook: fn(&mut Hooks) -> &mut Option<T>,
+    ) -> Option<T> {
+        self.get_mut(lp)?.hooks.take(hook)
     }
 
     pub(super) fn closed(operation: &'static str) -> Error {

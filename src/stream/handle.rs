@@ -47,16 +47,11 @@ impl Stream {
         self.set_option(lp, "set keepalive on", SocketOption::KeepAlive(idle.into()))
     }
 
-    fn set_option(
-        self,
-        lp: &mut Loop,
-        operation: &'static str,
-        option: SocketOption,
-    ) -> Result<(), Error> {
+    fn set_option(self, lp: &mut Loop, at: &'static str, to: SocketOption) -> Result<(), Error> {
         let Some(Connection { transport: Some(transport), peer, .. }) = self.get_mut(lp) else {
-            return Err(Self::closed(operation));
+            return Err(Self::closed(at));
         };
-        transport.set_option(option).map_err(|error| Error::io(operation, peer, error))
+        transport.set_option(to).map_err(|error| Error::io(at, peer, error))
     }
 
     /// Sets a time limit, which starts afresh now; `None` switches it off.

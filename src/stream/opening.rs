@@ -66,16 +66,15 @@ impl Stream {
             return request.answer_later(lp, Err(Self::closed("handshake with")));
         };
         let refuse = |kind, why| Err(it.error(kind, "handshake with").detail(why));
-        let layer = layer.and_then(|layer| match &it.machine {
-            machine if machine.stage() != Stage::Open || !machine.takes_writes() => refuse(
+        let is_open = it.machine.stage() == Stage::Open && it.machine.takes_writes();
+        let layer = layer.and_then(|layer| match it.machine.queued() {
+            _ if !is_open => refuse(
                 ErrorKind::InvalidInput,
                 "the stream must be connected, and open for writing",
             ),
             _ if !it.is_socket() => refuse(ErrorKind::Unsupported, "not a socket"),
-            machine if machine.queued() > 0 => {
-                refuse(ErrorKind::Busy, "earlier writes are still queued")
-            }
-            _ => Ok(Some(layer)),
+            0 => Ok(Some(layer)),
+            _ => refuse(ErrorKind::Busy, "earlier writes are still queued"),
         });
         match layer {
             Ok(layer) => {

@@ -35,8 +35,8 @@ impl Stream {
             self.change(lp, |machine| machine.set_sink_full(is_full));
             Ok(())
         });
-        let is_full = destination.is_full(lp);
-        self.start_reading(lp, Consumer::Pipe { is_full }, Framing::Bytes, reader);
+        let consumer = if destination.is_full(lp) { Consumer::FullPipe } else { Consumer::Pipe };
+        self.start_reading(lp, consumer, Framing::Bytes, reader);
         self.resume(lp);
         if let Some(connection) = destination.get_mut(lp) {
             connection.hooks.edit().feed = Some((self, done));

@@ -21,9 +21,8 @@ impl Stream {
             return answer(Err(Self::closed("read")));
         };
         if it.hooks.answer_pull.is_some() {
-            return answer(Err(it
-                .error(ErrorKind::Busy, "read")
-                .detail("another read is waiting")));
+            let error = it.error(ErrorKind::Busy, "read");
+            return answer(Err(error.detail("another read is waiting")));
         } else if it.machine.has_reported_end() && it.machine.error().is_none() {
             return answer(Ok(None));
         }
@@ -60,16 +59,14 @@ impl Stream {
     pub(crate) fn release_pulled(self, lp: &mut Loop, scope: Scope, exit: Exit) {
         let Some(it) = self.pulled_last_by(lp, scope) else { return };
         it.hooks.edit().puller = None;
-        if !it.machine.is_usable()
-            || it.machine.consumer() != Consumer::None
-            || it.hooks.on_end.is_some()
-        {
+        let is_attended = it.machine.consumer() != Consumer::None || it.hooks.on_end.is_some();
+        if is_attended || !it.machine.is_usable() {
             return;
         }
         match (it.origin, exit) {
             (Some(_), Exit::Failed | Exit::TimedOut) => self.abort(lp),
             (Some(_), Exit::Ended) => {
-                it.machine.set_end(End::AwaitingReply);
+                it.machine.end = End::AwaitingReply;
                 self.close_if_replied(lp);
             }
             (_, Exit::Ended) if it.machine.has_reported_end() => self.close(lp),

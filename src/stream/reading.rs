@@ -14,12 +14,8 @@ impl Stream {
         lp: &mut Loop,
         mut callback: impl FnMut(&mut Loop, &[u8]) -> R + 'static,
     ) {
-        self.start_reading(
-            lp,
-            Consumer::Callback,
-            Framing::Bytes,
-            Box::new(move |lp, bytes| callback(lp, bytes).into_result()),
-        );
+        let reader: Reader = Box::new(move |lp, bytes| callback(lp, bytes).into_result());
+        self.start_reading(lp, Consumer::Callback, Framing::Bytes, reader);
     }
 
     /// Starts reading, and calls `callback` with each line, without its LF or CRLF. The last line
@@ -65,26 +61,26 @@ impl Stream {
     ) {
         let Some(it) = self.get_mut(lp) else { return };
         it.hooks.edit().on_end = Some(Handler::new(Box::new(move |lp| callback(lp).into_result())));
-        if it.machine.end() == End::AwaitingReply {
+        if it.machine.end == End::AwaitingReply {
             lp.mark_ready(self.id, Ready::READ);
-            self.change(lp, |machine| machine.set_end(End::Unreported));
+            self.change(lp, |machine| machine.end = End::Unreported);
         }
     }
 
     /// Stops reading until [`resume`](Self::resume). Input waits, and in time holds the peer back.
     pub fn pause(self, lp: &mut Loop) {
-        self.change(lp, |machine| machine.set_paused(true));
+        self.change(lp, |machine| machine.paused = true);
     }
 
     /// Undoes [`pause`](Self::pause).
     pub fn resume(self, lp: &mut Loop) {
-        self.change(lp, |machine| machine.set_paused(false));
+        self.change(lp, |machine| machine.paused = false);
     }
 
     /// Sets whether reading stops while the stream [is full](Self::is_full), so that a peer that
     /// never reads cannot grow the write queue. It starts on for accepted connections only.
     pub fn set_auto_pause(self, lp: &mut Loop, on: bool) {
-        self.change(lp, |machine| machine.set_auto_pause(on));
+        self.change(lp, |machine| machine.auto_pause = on);
     }
 
     /// Gives the input to a protocol, which runs outside any guard. So each handler that it calls
@@ -102,25 +98,19 @@ impl Stream {
         Box::new(move |lp, line| match str::from_utf8(line) {
             Ok(line) => callback(lp, line),
             Err(error) => {
-                let why = format_args!("a line is not UTF-8: {error}");
-                self.fail_as(lp, ErrorKind::InvalidData, "read", why).into_result()
+                let why = format!("a line is not UTF-8: {error}");
+                self.fail_as(lp, ErrorKind::InvalidData, "read", &why).into_result()
             }
         })
     }
 
     #[track_caller]
-    pub(super) fn start_reading(
-        self,
-        lp: &mut Loop,
-        consumer: Consumer,
-        framing: Framing,
-        reader: Reader,
-    ) {
+    pub(super) fn start_reading(self, lp: &mut Loop, by: Consumer, cut: Framing, reader: Reader) {
         self.leave_sink(lp, ErrorKind::Cancelled);
         self.fail_pull(lp, ErrorKind::Cancelled);
         let Some(it) = self.get_mut(lp).filter(|it| it.machine.is_usable()) else { return };
         let _replaced = it.reader.replace(Handler::new(reader));
-        if it.machine.start_reading(consumer, framing) {
+        if it.machine.start_reading(by, cut) {
             lp.mark_ready(self.id, Ready::READ);
         }
         self.sync(lp);

@@ -43,12 +43,8 @@ impl Stream {
     pub fn write_frame(self, lp: &mut Loop, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();
         let Ok(length) = u32::try_from(bytes.len()) else {
-            return self.fail_as(
-                lp,
-                ErrorKind::FrameTooLong,
-                "write",
-                "its length does not fit in 32 bits",
-            );
+            let why = "its length does not fit in 32 bits";
+            return self.fail_as(lp, ErrorKind::FrameTooLong, "write", why);
         };
         self.write(lp, length.to_be_bytes());
         self.write(lp, bytes);

@@ -4,6 +4,7 @@
 //! through which it reaches the loop.
 
 mod reading;
+mod reads;
 mod runner;
 mod slot;
 
@@ -56,7 +57,7 @@ pub struct Task {
 struct Shared {
     /// What the current poll has asked for. It is emptied after each poll.
     errands: RefCell<Vec<Errand>>,
-    reads: RefCell<reading::Reads>,
+    reads: RefCell<reads::Reads>,
     /// The last error that a read or a write gave, and its stream.
     last_error: RefCell<Option<(Stream, Error)>>,
 }

@@ -199,9 +199,9 @@ fn deliver(lp: &mut Loop, id: Id) {
         }
         let Some(Watched { subscription: Some(subscription), .. }) = lp.object(id) else { return };
         match subscription.next() {
-            Next::Change(change) => lp.invoke_handler(
+            Next::Change(change) => lp.invoke_field(
                 id,
-                |lp| lp.object_mut(id).map(|watched: &mut Watched| &mut watched.handler),
+                |it: &mut Watched| &mut it.handler,
                 |lp, on_change| on_change(lp, FileWatcher { id }, change),
             ),
             Next::Nothing => return lp.clear_ready(id, Ready::READ),

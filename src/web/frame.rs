@@ -150,9 +150,9 @@ impl Window {
                 return self.invalidate(lp, step);
             }
             if lp.is_open(id) {
-                lp.invoke_handler(
+                lp.invoke_field(
                     id,
-                    |lp| lp.object_mut(id).map(|hook: &mut HookState| &mut hook.handler),
+                    |it: &mut HookState| &mut it.handler,
                     |lp, call| call(lp, frame),
                 );
             }

@@ -58,7 +58,7 @@ pub(super) enum Leave {
 
 type Slot<T> = Option<Box<T>>;
 
-pub(super) struct Dispatch<L> {
+pub(crate) struct Dispatch<L> {
     frame: Frame,
     /// Faults wait here until no callback is on the stack.
     faults: VecDeque<Fault>,
@@ -135,28 +135,25 @@ impl<L> Dispatch<L> {
         self.is_observed
     }
 
-    pub(super) fn observer(&self) -> Option<&dyn Observer<L>> {
+    pub(crate) fn observer(&self) -> Option<&dyn Observer<L>> {
         self.observer.as_deref()
     }
 
-    pub(super) fn admission(&self) -> Option<&dyn Admission<L>> {
+    pub(crate) fn admission(&self) -> Option<&dyn Admission<L>> {
         self.admission.as_deref()
     }
 
-    pub(super) fn replace_observer(&mut self, new: Slot<dyn Observer<L>>) -> Slot<dyn Observer<L>> {
+    pub(crate) fn swap_observer(&mut self, new: Slot<dyn Observer<L>>) -> Slot<dyn Observer<L>> {
         self.is_observed = new.is_some() || self.admission.is_some();
         mem::replace(&mut self.observer, new)
     }
 
-    pub(super) fn replace_admission(
-        &mut self,
-        new: Slot<dyn Admission<L>>,
-    ) -> Slot<dyn Admission<L>> {
+    pub(crate) fn swap_admission(&mut self, new: Slot<dyn Admission<L>>) -> Slot<dyn Admission<L>> {
         self.is_observed = new.is_some() || self.observer.is_some();
         mem::replace(&mut self.admission, new)
     }
 
-    pub(super) fn served(&self) -> Option<Served> {
+    pub(crate) fn served(&self) -> Option<Served> {
         self.served
     }
 

@@ -61,8 +61,7 @@ pub(crate) enum Rhythm {
     FixedRate,
 }
 
-/// Streams are looked up several times for each message, so the table keeps them under their own
-/// type. The floor above says which that is.
+/// Lets the floor above name the type of a stream.
 pub(crate) trait Host: 'static {
     type Stream;
 }
@@ -70,18 +69,13 @@ pub(crate) trait Host: 'static {
 pub(crate) enum Object<L: Host> {
     /// There is nothing to store, or the value is on loan.
     Empty,
-    // Timers come by the million, so they are spared an allocation.
-    Timeout {
-        delay: Span,
-        link: u32,
-        call: InlineOnce<L, (), CallResult>,
-    },
-    Timer {
-        rhythm: Rhythm,
-        period: Span,
-        call: Option<InlineMut<L, Id, CallResult>>,
-    },
+    /// Timers come by the million, so they are spared an allocation.
+    Timeout { delay: Span, link: u32, call: InlineOnce<L, (), CallResult> },
+    /// Its callback is on loan while it runs.
+    Timer { rhythm: Rhythm, period: Span, call: Option<InlineMut<L, Id, CallResult>> },
+    /// Under its own type, since it is looked up several times for each message.
     Stream(Box<L::Stream>),
+    /// Any other.
     Boxed(Box<dyn Any>),
 }
 

@@ -86,13 +86,11 @@ impl<L: Host> Registry<L> {
     #[inline]
     fn is_spent(&self, key: ScopeKey) -> bool {
         let is_bare = |key| self.scopes[key].is_idle() && self.scopes.is_leaf(key);
-        let has_only_shared = || self.scopes.children(key).next() == Some(ScopeKey::SHARED);
-        match key {
-            ScopeKey::ROOT => {
-                self.scopes[key].is_idle() && has_only_shared() && is_bare(ScopeKey::SHARED)
-            }
-            _ => is_bare(key),
+        if key != ScopeKey::ROOT {
+            return is_bare(key);
         }
+        let has_only_shared = self.scopes.children(key).next() == Some(ScopeKey::SHARED);
+        self.scopes[key].is_idle() && has_only_shared && is_bare(ScopeKey::SHARED)
     }
 
     /// Acts on the changes in counts, until one calls for the loop.
@@ -132,12 +130,9 @@ impl<L: Host> Registry<L> {
         let is_at_work = |(_, it): (Id, &Entry<L>)| {
             it.life != Life::Retired && it.tally.is_some() && it.kind.role != Role::Waiter
         };
-        self.scopes.subtree(top, |_| true).all(|key| {
-            let node = &self.scopes[key];
-            node.status != Status::Open
-                && node.requests() == 0
-                && !self.members(key).any(is_at_work)
-        })
+        let has_stopped = |node: &Node<L>| node.status != Status::Open && node.requests() == 0;
+        let mut all = self.scopes.subtree(top, |_| true);
+        all.all(|key| has_stopped(&self.scopes[key]) && !self.members(key).any(is_at_work))
     }
 
     pub(crate) fn exits_queued(&self) -> usize {
@@ -163,12 +158,8 @@ impl<L: Host> Registry<L> {
         }
         self.scopes.count_as(ScopeKey::SHARED, 0);
         let deadline = self.scopes.set_deadline(key, None);
-        out.members.extend(
-            deadline
-                .into_iter()
-                .chain(self.scopes.edit(key).grace)
-                .map(|id| (id, Manner::Graceful)),
-        );
+        let alarms = deadline.into_iter().chain(self.scopes.edit(key).grace);
+        out.members.extend(alarms.map(|id| (id, Manner::Graceful)));
         for key in [ScopeKey::ROOT, ScopeKey::SHARED] {
             let node = &mut self.scopes.tree[key];
             (node.status, node.attention, node.is_draining) =

@@ -36,10 +36,8 @@ impl<L> Deref for Scopes<L> {
 impl<L> Scopes<L> {
     pub(super) fn new([root, shared]: [Serial; 2], site: Site) -> Self {
         let mut tree = Tree::new(Node::new(root, site, Bond::Child));
-        assert_eq!(
-            tree.add(ScopeKey::ROOT, Node::new(shared, site, Bond::Shared)),
-            ScopeKey::SHARED
-        );
+        let shared = tree.add(ScopeKey::ROOT, Node::new(shared, site, Bond::Shared));
+        assert_eq!(shared, ScopeKey::SHARED);
         Self { tree, touched: Vec::new(), uncounted: Vec::new(), spare_extras: Vec::new() }
     }
 
@@ -54,7 +52,7 @@ impl<L> Scopes<L> {
     }
 
     #[inline]
-    pub(in crate::runtime) fn edit(&mut self, key: ScopeKey) -> &mut Extras<L> {
+    pub(crate) fn edit(&mut self, key: ScopeKey) -> &mut Extras<L> {
         let new = || self.spare_extras.pop().unwrap_or_else(|| Box::new(Extras::NONE));
         self.tree[key].extras.get_or_insert_with(new)
     }

@@ -116,9 +116,8 @@ impl<L: Host> Registry<L> {
     #[inline(always)]
     pub(crate) fn remove(&mut self, id: Id) -> Option<Entry<L>> {
         let entry = self.get(id)?;
-        let (owner, tally, links, held) =
-            (entry.owner, entry.tally, entry.links, entry.holds_loop());
-        self.holding -= usize::from(held);
+        let &Entry { owner, tally, links, .. } = entry;
+        self.holding -= usize::from(entry.holds_loop());
         self.leave(owner, tally, links);
         Some(self.entries.remove(id.slot))
     }
@@ -135,9 +134,9 @@ impl<L: Host> Registry<L> {
 
     pub(crate) fn move_to(&mut self, id: Id, target: ScopeKey) {
         let Some(entry) = self.get_mut(id) else { return };
-        let (source, tally, links) =
-            (mem::replace(&mut entry.owner, target), entry.tally, entry.links);
-        self.leave(source, tally, links);
+        let &mut Entry { owner, tally, links, .. } = entry;
+        entry.owner = target;
+        self.leave(owner, tally, links);
         self.scopes.tree[target].members.push(&mut self.entries, id.slot);
         self.scopes.tree[target].count(tally, 1);
         self.scopes.touch(target);
@@ -157,11 +156,10 @@ impl<L: Host> Registry<L> {
     }
 
     pub(crate) fn set_referenced(&mut self, id: Id, referenced: bool) {
-        let Some(entry) = self.entries.get_mut(id.slot).filter(|it| it.id(id.slot) == id) else {
-            return;
-        };
-        let (owner, held, node) =
-            (entry.owner, entry.holds_loop(), &mut self.scopes.tree[entry.owner]);
+        let entry = self.entries.get_mut(id.slot).filter(|it| it.id(id.slot) == id);
+        let Some(entry) = entry else { return };
+        let (owner, held) = (entry.owner, entry.holds_loop());
+        let node = &mut self.scopes.tree[owner];
         node.count(entry.tally, -1);
         (entry.referenced, entry.tally) = (referenced, Tally::of(entry.kind.role, referenced));
         node.count(entry.tally, 1);

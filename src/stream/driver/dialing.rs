@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind};
 use crate::runtime::{Loop, Scope};
 use crate::stream::connection::{Opening, Stream};
 use crate::stream::machine::{Machine, Stage};
-use crate::sys::{Endpoint, Ready};
+use crate::sys::{Endpoint, Ready, Token};
 
 impl Stream {
     /// Tries the addresses in turn. The first to connect wins.
@@ -40,7 +40,7 @@ impl Stream {
     pub(super) fn try_next_address(self, lp: &mut Loop) {
         let Some(peer) = self.get(lp).map(|it| it.peer.clone()) else { return };
         let Some(mut dial) = self.dialing(lp).map(|it| mem::take(&mut it.dial)) else { return };
-        let outcome = dial.try_next(&mut *lp.reactor.driver, Loop::token(self.id), &peer);
+        let outcome = dial.try_next(&mut *lp.reactor.driver, Token(self.id.slot), &peer);
         if let Some(opening) = self.dialing(lp) {
             opening.dial = dial;
         }
@@ -56,9 +56,10 @@ impl Stream {
         let (progress, has_layer) = (opening.dial.check(), opening.layer.is_some());
         let Progress::Connected((transport, peer)) = progress else {
             lp.clear_ready(self.id, Ready::READ | Ready::WRITE | Ready::IRREGULAR);
-            return if matches!(progress, Progress::TryNext) {
-                self.try_next_address(lp)
-            };
+            if matches!(progress, Progress::TryNext) {
+                self.try_next_address(lp);
+            }
+            return;
         };
         let Some(it) = self.get_mut(lp) else { return };
         (it.transport, it.peer) = (Some(transport), peer);

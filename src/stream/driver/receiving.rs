@@ -17,8 +17,8 @@ const DEFERRED_REPLIES: u32 = 16;
 impl Connection {
     /// Reads until the buffer is full or nothing is left, and tells how much and which it was.
     #[inline]
-    fn fill(&mut self, buffer: &mut [u8], is_irregular: bool) -> (usize, bool) {
-        let mut filled = 0;
+    fn fill(&mut self, buffer: &mut [u8], ready: Ready) -> (usize, bool) {
+        let (mut filled, is_irregular) = (0, ready.intersects(Ready::IRREGULAR));
         while let Some(transport) = &mut self.transport
             && let Some(count) =
                 self.machine.on_read(transport.read(&mut buffer[filled..]), &self.peer)
@@ -39,14 +39,11 @@ impl Stream {
     pub(super) fn receive(self, lp: &mut Loop, buffer: &mut [u8]) {
         let mut callbacks = CALLBACKS_PER_TURN;
         for reads in 0..READS_PER_TURN {
-            let Some((it, port, _)) = self.parts(lp) else {
-                return;
-            };
+            let Some((it, port, _)) = self.parts(lp) else { return };
             // What was left over may hold whole messages, and they come first.
             let (mut fresh, mut is_drained) = (0, false);
             if (reads > 0 || !it.machine.has_unread()) && it.machine.is_hungry() {
-                (fresh, is_drained) =
-                    it.fill(buffer, port.readiness().intersects(Ready::IRREGULAR));
+                (fresh, is_drained) = it.fill(buffer, port.readiness());
             }
             let may_have_more = if it.machine.has_unread() {
                 let mut unread = it.machine.take_unread();
@@ -74,9 +71,7 @@ impl Stream {
         let (mut rest, mut lent) = (input.as_ref(), None);
         loop {
             let may_deliver = *callbacks > 0 && !lp.is_leaving();
-            let Some((it, mut port, Context { owner, .. })) = self.parts(lp) else {
-                return false;
-            };
+            let Some((it, mut port, Context { owner, .. })) = self.parts(lp) else { return false };
             if let Some(reader) = lent.take() {
                 if it.reader.is_some() {
                     lp.dispose_for(self.id, reader);
@@ -87,7 +82,7 @@ impl Stream {
             let piece = match it.machine.next(rest, may_deliver) {
                 Next::Deliver(piece) => piece,
                 Next::Reject(malformed) => {
-                    self.fail_as(lp, malformed.kind, "read", malformed.detail);
+                    self.fail_as(lp, malformed.kind, "read", &malformed.detail);
                     return false;
                 }
                 Next::End => {
@@ -107,7 +102,7 @@ impl Stream {
                     return !is_held && it.machine.is_hungry();
                 }
             };
-            let (consumer, paces_replies) = (it.machine.consumer(), it.machine.auto_pauses());
+            let (consumer, paces_replies) = (it.machine.consumer(), it.machine.auto_pause);
             let Some(mut reader) = it.reader.take() else { return false };
             let message = &rest[piece.body];
             (rest, *callbacks) = (&rest[piece.length..], *callbacks - 1);
@@ -135,19 +130,15 @@ impl Stream {
         } else if !it.machine.is_usable() {
             return;
         }
-        it.machine.set_end(End::Reported);
+        it.machine.end = End::Reported;
         if let Some(sink) = it.hooks.take(|it| &mut it.sink) {
             sink.finish_sending(lp);
         } else if it.machine.consumer() == Consumer::Pull {
             self.answer_pull(lp, Ok(None));
         } else if it.hooks.on_end.is_some() {
-            lp.invoke_handler(
-                self.id,
-                |lp| self.get_mut(lp).map(|it| &mut it.hooks.edit().on_end),
-                |lp, call| call(lp),
-            );
+            self.notify(lp, |hooks| &mut hooks.on_end);
         } else if it.origin.is_some() {
-            it.machine.set_end(End::AwaitingReply);
+            it.machine.end = End::AwaitingReply;
             self.close_if_replied(lp);
         } else {
             self.close(lp);
@@ -157,7 +148,7 @@ impl Stream {
     /// Closes a connection whose peer has finished, unless a reply may still come.
     pub(in crate::stream) fn close_if_replied(self, lp: &mut Loop) {
         let Some(it) = self.get_mut(lp).filter(|it| it.machine.is_usable()) else { return };
-        let (End::AwaitingReply, Some(origin)) = (it.machine.end(), it.origin) else { return };
+        let (End::AwaitingReply, Some(origin)) = (it.machine.end, it.origin) else { return };
         // A drain, or the end of a feed, queues the stream for the pending phase again.
         let has_producer =
             it.hooks.feed.is_some() || (it.machine.was_full() && it.hooks.on_drain.is_some());

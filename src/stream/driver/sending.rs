@@ -15,9 +15,7 @@ const WRITE_RETRY: Duration = Duration::from_millis(10);
 impl Stream {
     /// Returns whether the bytes were taken.
     pub(in crate::stream) fn enqueue(self, lp: &mut Loop, bytes: &[u8]) -> bool {
-        let Some((object, mut port, _)) = self.parts(lp) else {
-            return false;
-        };
+        let Some((object, mut port, _)) = self.parts(lp) else { return false };
         match object.machine.write(bytes, port.buffers()) {
             Ok(()) => port.queue_flush(),
             Err(refusal) => return self.enqueue_refused(lp, bytes, refusal),
@@ -28,20 +26,14 @@ impl Stream {
     #[cold]
     fn enqueue_refused(self, lp: &mut Loop, bytes: &[u8], refusal: Refusal) -> bool {
         match (refusal, self.get_mut(lp)) {
-            (Refusal::SendGathered, Some(connection)) => {
-                let gathered = connection.machine.take_gathered();
-                connection
-                    .send(gathered)
-                    .unwrap_or_else(|error| self.handle_write_error(lp, error));
+            (Refusal::SendGathered, Some(it)) => {
+                let gathered = it.machine.take_gathered();
+                it.send(gathered).unwrap_or_else(|error| self.handle_write_error(lp, error));
                 return self.enqueue(lp, bytes);
             }
             (Refusal::OverLimit(limit), _) => {
-                self.fail_as(
-                    lp,
-                    ErrorKind::WriteQueueFull,
-                    "write",
-                    format_args!("the limit is {limit} bytes"),
-                );
+                let why = format!("the limit is {limit} bytes");
+                self.fail_as(lp, ErrorKind::WriteQueueFull, "write", &why);
             }
             _ => {}
         }
@@ -57,22 +49,17 @@ impl Stream {
     /// If `may_wait`, a socket's bytes stay while the source that is being served has more
     /// messages. A terminal's or a file's do not, since the next callback may end the process.
     pub(in crate::stream) fn flush(self, lp: &mut Loop, may_wait: bool) {
-        let Some((it, mut port, _)) = self.parts(lp) else {
-            return;
-        };
-        let (is_writable, queued) =
-            (port.readiness().intersects(Ready::WRITE), it.machine.queued());
-        if !it.machine.is_connected() || (!is_writable && queued > 0) {
+        let Some((it, mut port, _)) = self.parts(lp) else { return };
+        let queued = it.machine.queued();
+        if !it.machine.is_connected() || (queued > 0 && !port.readiness().intersects(Ready::WRITE))
+        {
             return self.sync(lp);
         }
-        if may_wait
-            && port.is_gathering()
-            && it.is_socket()
-            && let Some(is_first) = it.machine.gather()
-        {
-            return if is_first {
-                port.flush_later()
-            };
+        let may_wait = may_wait && port.is_gathering() && it.is_socket();
+        match if may_wait { it.machine.gather() } else { None } {
+            Some(true) => return port.flush_later(),
+            Some(false) => return,
+            None => {}
         }
         it.machine.take_gathered();
         let mut outcome = it.send(queued);
@@ -121,23 +108,18 @@ impl Stream {
 
     #[inline(never)]
     fn tell_producers(self, lp: &mut Loop) {
-        let Some((it, mut port, _)) = self.parts(lp) else {
-            return;
-        };
+        let Some((it, mut port, _)) = self.parts(lp) else { return };
         let is_empty = it.machine.queued() == 0;
-        let is_drained =
-            is_empty && it.machine.on_emptied(port.buffers(), it.hooks.on_drain.is_some());
-        let has_callbacks =
-            is_drained || it.hooks.completions.front().is_some_and(|first| it.is_due(first));
-        match (it.hooks.feed.as_ref().filter(|_| is_empty).map(|feed| feed.0), it.machine.sending())
-        {
+        let has_producer = it.hooks.on_drain.is_some();
+        let has_callbacks = (is_empty && it.machine.on_emptied(port.buffers(), has_producer))
+            || it.hooks.completions.front().is_some_and(|first| it.is_due(first));
+        let source = it.hooks.feed.as_ref().filter(|_| is_empty).map(|feed| feed.0);
+        match (source, it.machine.sending()) {
             (None, _) | (_, Sending::Finishing) => {}
             (Some(source), Sending::Open) => source.change(lp, |it| it.set_sink_full(false)),
             (Some(_), Sending::Finished) => {
-                it.hooks
-                    .take(|it| &mut it.feed)
-                    .into_iter()
-                    .for_each(|(_, done)| done.answer_later(lp, Ok(())));
+                let feed = self.take(lp, |it| &mut it.feed);
+                feed.into_iter().for_each(|(_, done)| done.answer_later(lp, Ok(())));
             }
             // The source is stopped when this stream has delivered its own last input.
             (Some(source), Sending::Failed) => {
@@ -164,18 +146,14 @@ impl Stream {
     pub(super) fn deliver_completions(self, lp: &mut Loop) {
         let Some(it) = self.get(lp) else { return };
         let is_last_round = it.machine.stage() == Stage::Finalizing;
-        for _ in
-            0..it.hooks.completions.iter().take_while(|c| is_last_round || it.is_due(c)).count()
-        {
+        let due = it.hooks.completions.iter().take_while(|c| is_last_round || it.is_due(c));
+        for _ in 0..due.count() {
             if lp.is_leaving() && !is_last_round {
                 return lp.queue_pending(self.id);
             }
             let Some(it) = self.get_mut(lp) else { return };
-            let Some(Completion { mark, was_taken, request }) =
-                it.hooks.edit().completions.pop_front()
-            else {
-                return;
-            };
+            let next = it.hooks.edit().completions.pop_front();
+            let Some(Completion { mark, was_taken, request }) = next else { return };
             let result = match it.machine.error() {
                 _ if was_taken && it.machine.has_sent(mark) => Ok(()),
                 Some(error) => Err(it.machine.with_loss(error.clone())),
@@ -203,11 +181,7 @@ impl Stream {
         if lp.is_leaving() {
             lp.queue_pending(self.id);
         } else if self.get_mut(lp).is_some_and(|connection| connection.machine.take_drained()) {
-            lp.invoke_handler(
-                self.id,
-                |lp| self.get_mut(lp).map(|it| &mut it.hooks.edit().on_drain),
-                |lp, call| call(lp),
-            );
+            self.notify(lp, |hooks| &mut hooks.on_drain);
         }
     }
 }

@@ -36,7 +36,7 @@ impl Stream {
         let mut connection =
             Connection::new(Machine::new(Stage::Open, shape), Some(transport), peer);
         connection.origin = origin;
-        connection.machine.set_auto_pause(origin.is_some());
+        connection.machine.auto_pause = origin.is_some();
         let kind = if shape == Shape::Socket { &STREAM } else { &LOCAL_STREAM };
         let scope = origin.map_or(lp.scope(), |origin| origin.scope);
         let owner = lp.registry.scopes.find(scope).ok_or_else(|| Self::closed("open"))?;
@@ -111,7 +111,7 @@ impl Stream {
             Some(StreamTimeout::Linger) => self.finish(lp),
             Some(which) => {
                 let why = format!("no progress for {:?}", limits.get(which));
-                self.fail_as(lp, ErrorKind::TimedOut, which.operation(), why);
+                self.fail_as(lp, ErrorKind::TimedOut, which.operation(), &why);
             }
         }
     }
@@ -121,14 +121,11 @@ impl Stream {
         let Some(it) = self.live(lp) else { return };
         let is_connecting = !it.machine.is_connected();
         if manner == Manner::Abort || (is_connecting && it.machine.queued() == 0) {
-            let mut error =
+            let error =
                 it.error(ErrorKind::Cancelled, if is_connecting { "connect" } else { "close" });
-            if is_connecting && has_stopped {
-                error = error.detail(
-                    "streams close with their scope; connect in `lp.detached` or in a future",
-                );
-            }
-            return self.fail(lp, error);
+            let hint = "streams close with their scope; connect in `lp.detached` or in a future";
+            return self
+                .fail(lp, if is_connecting && has_stopped { error.detail(hint) } else { error });
         } else if it.machine.error().is_some() {
             return self.finish(lp);
         }
@@ -143,11 +140,8 @@ impl Stream {
     /// Also stops a pipe whose source has not ended.
     pub(in crate::stream) fn shut_down(self, lp: &mut Loop) {
         let source = self.get(lp).and_then(|it| it.hooks.feed.as_ref()).map(|feed| feed.0);
-        if let Some(source) =
-            source.filter(|it| it.get(lp).is_some_and(|it| it.hooks.sink == Some(self)))
-        {
-            source.leave_sink(lp, ErrorKind::Closed);
-        }
+        let is_piping = |it: &Stream| it.get(lp).is_some_and(|it| it.hooks.sink == Some(self));
+        source.filter(is_piping).into_iter().for_each(|it| it.leave_sink(lp, ErrorKind::Closed));
         self.finish_sending(lp);
     }
 
@@ -155,11 +149,8 @@ impl Stream {
     fn finalize(self, lp: &mut Loop) {
         let result = |it: &Connection| {
             let late = || (it.machine.lost() > 0).then(|| it.error(ErrorKind::Closed, "write"));
-            it.machine
-                .error()
-                .cloned()
-                .or_else(late)
-                .map_or(Ok(()), |e| Err(it.machine.with_loss(e)))
+            let error = it.machine.error().cloned().or_else(late);
+            error.map_or(Ok(()), |error| Err(it.machine.with_loss(error)))
         };
         let Some(it) = self.get_mut(lp) else { return };
         it.machine.begin_finalizing();

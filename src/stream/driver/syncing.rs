@@ -4,7 +4,7 @@ use std::io;
 
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Loop;
-use crate::stream::connection::{Connection, Context, Pulled, Stream};
+use crate::stream::connection::{Connection, Pulled, Stream};
 use crate::stream::machine::Machine;
 
 /// A stream's share of one turn, so that a fast reader cannot starve the others.
@@ -31,20 +31,20 @@ impl Connection {
 impl Stream {
     /// Sets interest, activity and the alarm. Call it after any change.
     pub(in crate::stream) fn sync(self, lp: &mut Loop) {
-        let Some((object, mut port, Context { activity, clock, .. })) = self.parts(lp) else {
+        let Some((Connection { machine, is_served, .. }, mut port, context)) = self.parts(lp)
+        else {
             return;
         };
-        let Connection { machine, is_served, .. } = object;
         *is_served = false;
         if !machine.is_live() {
             return;
         } else if machine.is_done() {
             return self.finish(lp);
         }
-        let alarm = machine.next_deadline(|| clock.now());
+        let alarm = machine.next_deadline(|| context.clock.now());
         port.set_interest(machine.interest());
         let wanted = machine.activity();
-        if wanted != activity {
+        if wanted != context.activity {
             lp.set_activity(self.id, wanted);
         }
         alarm.into_iter().for_each(|at| lp.set_alarm(self.id, at));
@@ -69,11 +69,11 @@ impl Stream {
         self,
         lp: &mut Loop,
         kind: ErrorKind,
-        operation: &'static str,
-        why: impl std::fmt::Display,
+        at: &'static str,
+        why: &str,
     ) {
         if let Some(connection) = self.get(lp) {
-            self.fail(lp, connection.error(kind, operation).detail(why));
+            self.fail(lp, connection.error(kind, at).detail(why));
         }
     }
 
@@ -131,9 +131,7 @@ impl Stream {
 
     /// On a source: stops its pipe, and with it the reading.
     pub(in crate::stream) fn leave_sink(self, lp: &mut Loop, why: ErrorKind) {
-        let Some(sink) = self.get_mut(lp).and_then(|it| it.hooks.take(|it| &mut it.sink)) else {
-            return;
-        };
+        let Some(sink) = self.take(lp, |it| &mut it.sink) else { return };
         self.change(lp, Machine::stop_reading);
         let Some(connection) = sink.get_mut(lp) else { return };
         if let Some((_, done)) = connection.hooks.take(|it| &mut it.feed) {
@@ -144,9 +142,7 @@ impl Stream {
     }
 
     pub(in crate::stream) fn answer_pull(self, lp: &mut Loop, pulled: Pulled) {
-        if let Some(answer) =
-            self.get_mut(lp).and_then(|it| it.hooks.take(|it| &mut it.answer_pull))
-        {
+        if let Some(answer) = self.take(lp, |it| &mut it.answer_pull) {
             answer(pulled);
             self.change(lp, Machine::stop_reading);
         }
@@ -154,13 +150,9 @@ impl Stream {
 
     /// Answers with the stream's own error, or else with `kind`.
     pub(in crate::stream) fn fail_pull(self, lp: &mut Loop, kind: ErrorKind) {
-        let Some(connection) = self.get_mut(lp).filter(|it| it.hooks.answer_pull.is_some()) else {
-            return;
-        };
-        let error =
-            connection.machine.error().cloned().inspect(|_| connection.machine.note_told(true));
-        let error = error
-            .map_or_else(|| connection.error(kind, "read"), |it| connection.machine.with_loss(it));
+        let Some(it) = self.get_mut(lp).filter(|it| it.hooks.answer_pull.is_some()) else { return };
+        let error = it.machine.error().cloned().inspect(|_| it.machine.note_told(true));
+        let error = error.map_or_else(|| it.error(kind, "read"), |own| it.machine.with_loss(own));
         self.answer_pull(lp, Err(error));
     }
 }

@@ -6,17 +6,12 @@ use crate::error::ErrorKind;
 
 const LENGTH_BYTES: usize = size_of::<u32>();
 
+/// The first `searched` bytes hold no line feed, so a trickled line costs no more than a whole one.
 #[derive(Clone, Copy)]
 pub(crate) enum Framing {
     Bytes,
-    /// The first `searched` bytes hold no line feed, so a trickled line costs no more than a whole one.
-    Lines {
-        limit: u32,
-        searched: u32,
-    },
-    Frames {
-        limit: u32,
-    },
+    Lines { limit: u32, searched: u32 },
+    Frames { limit: u32 },
 }
 
 /// The first line or frame of some input.
@@ -48,10 +43,8 @@ impl Framing {
     pub(super) fn split(&mut self, input: &[u8], is_last: bool) -> Split {
         match self {
             Self::Bytes => Ok(Some(Piece { body: 0..input.len(), length: input.len() })),
-            Self::Lines { limit, searched } => {
-                split_line(input, is_last, *limit as usize, searched)
-            }
-            Self::Frames { limit } => split_frame(input, is_last, *limit as usize),
+            Self::Lines { limit, searched } => split_line(input, is_last, *limit as _, searched),
+            Self::Frames { limit } => split_frame(input, is_last, *limit as _),
         }
     }
 }

@@ -39,31 +39,10 @@ impl Machine {
         self.consumer = Consumer::None;
     }
 
-    pub(crate) fn set_paused(&mut self, paused: bool) {
-        self.paused = paused;
-    }
-
-    #[inline]
-    pub(crate) fn auto_pauses(&self) -> bool {
-        self.auto_pause
-    }
-
-    pub(crate) fn set_auto_pause(&mut self, on: bool) {
-        self.auto_pause = on;
-    }
-
     pub(crate) fn set_sink_full(&mut self, full: bool) {
-        if let Consumer::Pipe { is_full } = &mut self.consumer {
-            *is_full = full;
+        if let Consumer::Pipe | Consumer::FullPipe = self.consumer {
+            self.consumer = if full { Consumer::FullPipe } else { Consumer::Pipe };
         }
-    }
-
-    pub(crate) fn end(&self) -> End {
-        self.end
-    }
-
-    pub(crate) fn set_end(&mut self, end: End) {
-        self.end = end;
     }
 
     pub(crate) fn has_reported_end(&self) -> bool {

@@ -30,9 +30,8 @@ pub(crate) enum Consumer {
     /// The crate's own code, which runs outside any guard and calls users' handlers itself.
     #[cfg_attr(not(feature = "http"), expect(dead_code))]
     Protocol,
-    Pipe {
-        is_full: bool,
-    },
+    Pipe,
+    FullPipe,
     Pull,
 }
 
@@ -69,9 +68,9 @@ pub(crate) struct Machine {
     pub(super) consumer: Consumer,
     pub(super) framing: Framing,
     pub(super) receiving: Receiving,
-    pub(super) end: End,
-    pub(super) paused: bool,
-    pub(super) auto_pause: bool,
+    pub(crate) end: End,
+    pub(crate) paused: bool,
+    pub(crate) auto_pause: bool,
     /// On loan from the loop while it holds anything.
     pub(super) queue: Option<Box<Queue>>,
     /// The queue's first bytes, whose callbacks have ended, and which wait only to leave with more.
@@ -209,10 +208,11 @@ impl Machine {
 
     #[inline]
     pub(crate) fn activity(&self) -> Activity {
+        let is_reading =
+            self.consumer != Consumer::None && !self.paused && self.end != End::Reported;
         if self.stage != Stage::Open || self.has_unsent() {
             Activity::Busy
-        } else if self.is_reading() || self.rare.limits.as_ref().is_some_and(|it| it.any_running())
-        {
+        } else if is_reading || self.rare.limits.as_ref().is_some_and(|it| it.any_running()) {
             Activity::Active
         } else {
             Activity::Idle
@@ -329,17 +329,9 @@ impl Machine {
     }
 
     #[inline]
-    fn is_reading(&self) -> bool {
-        self.consumer != Consumer::None && !self.paused && self.end != End::Reported
-    }
-
-    #[inline]
     pub(super) fn wants_input(&self) -> bool {
-        let is_held_back = match self.consumer {
-            Consumer::None => true,
-            Consumer::Pipe { is_full } => is_full,
-            _ => self.auto_pause && self.is_full(),
-        };
-        self.stage == Stage::Open && !self.paused && self.end == End::Unreported && !is_held_back
+        (self.stage, self.paused, self.end) == (Stage::Open, false, End::Unreported)
+            && !matches!(self.consumer, Consumer::None | Consumer::FullPipe)
+            && !(self.is_full() && self.auto_pause && self.consumer != Consumer::Pipe)
     }
 }
