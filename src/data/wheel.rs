@@ -315,6 +315,7 @@ impl<T: Tag> Wheel<T> {
         None
     }
 
+    #[inline(never)]
     fn empty_buckets(&mut self, now: Instant) {
         if self.fired >= self.due.len() / 2 {
             self.due.drain(..mem::take(&mut self.fired));

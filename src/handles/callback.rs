@@ -39,7 +39,7 @@ pub struct Callback<T> {
 enum Parcel<T> {
     Given(Contained<T>),
     /// Its sender looks for it there when the receipt has gone.
-    Lent(Rc<Cell<Option<Contained<T>>>>, #[expect(dead_code)] Receipt),
+    Lent(Rc<Cell<Option<Contained<T>>>>, Receipt),
 }
 
 impl<T> Parcel<T> {
@@ -119,6 +119,7 @@ impl<T: 'static> Callback<T> {
         self.send(lp, Parcel::Lent(value, receipt));
     }
 
+    #[inline]
     fn send(mut self, lp: &mut Loop, parcel: Parcel<T>) {
         if self.is_wanted(lp)
             && let Some(request) = self.request.take()

@@ -195,7 +195,6 @@ impl<T: 'static> Receiver<T> {
         }
     }
 
-    #[inline]
     fn next_message(lp: &mut Loop, id: Id) -> Option<(ScopeKey, T)> {
         let is_leaving = lp.is_leaving();
         let entry = lp.registry.get_mut(id).filter(|entry| entry.is_active() && !is_leaving)?;
@@ -231,6 +230,7 @@ impl<T> Sender<T> {
     /// # Errors
     /// If the channel is closed; or if it is full and this is the loop's own thread, which could
     /// only wait for ever.
+    #[inline]
     pub fn send(&self, message: T) -> Result<(), SendError<T>> {
         self.put(message, true)
     }

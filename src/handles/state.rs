@@ -58,13 +58,11 @@ impl<T: 'static> State<T> {
     }
 
     /// The value, unless it is gone or lent to [`with`](Self::with).
-    #[inline]
     pub fn get(self, lp: &Loop) -> Option<&T> {
         lp.object(self.id)
     }
 
     /// The value, unless it is gone or lent to [`with`](Self::with).
-    #[inline]
     pub fn get_mut(self, lp: &mut Loop) -> Option<&mut T> {
         lp.object_mut(self.id)
     }
@@ -113,7 +111,6 @@ impl<T: 'static> State<T> {
 impl<T: 'static> Index<State<T>> for Loop {
     type Output = T;
 
-    #[inline]
     #[track_caller]
     fn index(&self, state: State<T>) -> &T {
         let Some(value) = state.get(self) else { state.missing(self) };
@@ -122,7 +119,6 @@ impl<T: 'static> Index<State<T>> for Loop {
 }
 
 impl<T: 'static> IndexMut<State<T>> for Loop {
-    #[inline]
     #[track_caller]
     fn index_mut(&mut self, state: State<T>) -> &mut T {
         if state.get(self).is_none() {

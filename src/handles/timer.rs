@@ -97,7 +97,6 @@ handle_verbs!(Timer);
 
 impl Loop {
     /// Calls `callback` once, no sooner than `delay` from now by the clock.
-    #[inline]
     #[track_caller]
     pub fn set_timeout<R: Outcome>(
         &mut self,
@@ -156,22 +155,25 @@ fn fire(lp: &mut Loop, id: Id) {
     let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Handle(id) };
     let Object::Timer { rhythm, period, call } = &mut entry.object else { return };
     let Some(mut call) = call.take() else { return };
-    let (rhythm, period, now) = (*rhythm, Duration::from(*period), lp.now());
-    match rhythm {
-        Rhythm::Never => {}
-        Rhythm::Every => lp.time.start_timer(id.slot, now + period),
-        Rhythm::EveryByClock => lp.time.start_timer(id.slot, lp.read_clock() + period),
-        Rhythm::FixedRate => {
-            let late = (now - lp.time.fired_for()).as_nanos();
-            let late = late.checked_rem(period.as_nanos()).unwrap_or(0);
-            lp.time.start_timer(id.slot, now - Duration::from_nanos_u128(late) + period);
-        }
+    let (rhythm, period) = (*rhythm, *period);
+    if rhythm != Rhythm::Never {
+        repeat(lp, id.slot, rhythm, period.into());
     }
     lp.guard(callee, |lp| call.call(lp, id));
     match lp.registry.get_mut(id).filter(|entry| entry.is_open()).map(|entry| &mut entry.object) {
         Some(Object::Timer { call: slot, .. }) => *slot = Some(call),
         _ => lp.dispose(callee.scope, callee.site, call),
     }
+}
+
+#[inline(never)]
+fn repeat(lp: &mut Loop, slot: u32, rhythm: Rhythm, period: Duration) {
+    let mut from = if rhythm == Rhythm::EveryByClock { lp.read_clock() } else { lp.now() };
+    if rhythm == Rhythm::FixedRate {
+        let late = (from - lp.time.fired_for()).as_nanos().checked_rem(period.as_nanos());
+        from = from - Duration::from_nanos_u128(late.unwrap_or(0));
+    }
+    lp.time.start_timer(slot, from + period);
 }
 
 /// It takes the id in parts, which keeps the caller's copy in registers.

@@ -33,7 +33,6 @@ impl Kind {
 }
 
 impl Loop {
-    #[inline]
     pub(crate) fn current(&self) -> ScopeKey {
         self.dispatch.frame().scope
     }
@@ -103,7 +102,6 @@ impl Loop {
     }
 
     /// An abort cuts a graceful close short; otherwise only the first call counts.
-    #[inline]
     pub(crate) fn close_handle(&mut self, id: Id, manner: Manner) {
         let Some(entry) = self.registry.get_mut(id) else { return };
         if let (Life::Open, _) | (Life::Closing, Manner::Abort) = (entry.life, manner) {
@@ -160,19 +158,16 @@ impl Loop {
         }
     }
 
-    #[inline]
     pub(crate) fn object<T: Any>(&self, id: Id) -> Option<&T> {
         let Object::Boxed(object) = &self.registry.get(id)?.object else { return None };
         object.downcast_ref()
     }
 
-    #[inline]
     pub(crate) fn object_mut<T: Any>(&mut self, id: Id) -> Option<&mut T> {
         self.registry.get_mut(id)?.object.downcast()
     }
 
     /// Whether the handle exists and has not begun to close.
-    #[inline]
     pub(crate) fn is_open(&self, id: Id) -> bool {
         self.registry.get(id).is_some_and(Entry::is_open)
     }
@@ -182,7 +177,6 @@ impl Loop {
             || self.time.timer_deadline(id).is_some()
     }
 
-    #[inline]
     pub(crate) fn owner_of(&self, id: Id) -> Option<Scope> {
         self.registry.get(id).map(|entry| self.registry.scopes.handle(entry.owner()))
     }
@@ -191,12 +185,10 @@ impl Loop {
         self.registry.get(id).map(|entry| entry.site)
     }
 
-    #[inline]
     pub(crate) fn peer_of(&self, id: Id) -> Option<SocketAddr> {
         (self.registry.get(id)?.kind.peer)(self, id)
     }
 
-    #[inline]
     pub(crate) fn set_activity(&mut self, id: Id, activity: Activity) {
         self.registry.set_activity(id, activity);
     }
@@ -214,7 +206,6 @@ impl Loop {
 
     /// Calls the handle's [`Kind::alarm`] after a poll that began at `at` or later.
     /// This replaces its earlier alarm, and [`Instant::NEVER`] clears it.
-    #[inline]
     pub(crate) fn set_alarm(&mut self, id: Id, at: Instant) {
         if self.registry.get(id).is_some_and(|entry| entry.life != Life::Retired) {
             self.time.set_alarm(id.slot, at);
@@ -222,7 +213,6 @@ impl Loop {
     }
 
     /// Calls the handle's [`Kind::pending`] in the next pending round.
-    #[inline]
     pub(crate) fn queue_pending(&mut self, id: Id) {
         if self.registry.get_mut(id).is_some_and(|it| !mem::replace(&mut it.is_pending, true)) {
             self.queues.push_pending(Waiting::Handle(id));
@@ -234,13 +224,11 @@ impl Loop {
         Token(self.registry.entries().vacant_key())
     }
 
-    #[inline]
     pub(crate) fn port(&mut self, id: Id) -> Option<Port<'_>> {
         let entry = self.registry.get_mut(id).filter(|entry| entry.life != Life::Retired)?;
         Some(self.reactor.port(id, &mut entry.source))
     }
 
-    #[inline]
     pub(crate) fn mark_ready(&mut self, id: Id, ready: Ready) {
         self.port(id).into_iter().for_each(|mut port| port.mark_ready(ready));
     }

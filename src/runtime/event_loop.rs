@@ -119,19 +119,16 @@ impl Loop {
     }
 
     /// The loop's cached time, updated after each poll and before each timer phase.
-    #[inline]
     pub fn now(&self) -> Instant {
         self.time.now()
     }
 
     /// Reads the clock, and leaves the cached time alone.
-    #[inline]
     pub fn read_clock(&self) -> Instant {
         self.time.clock().now()
     }
 
     /// Brings the cached time up to date.
-    #[inline]
     pub fn update_time(&mut self) {
         self.time.update();
     }
@@ -180,7 +177,6 @@ impl Loop {
     }
 
     /// Whether a failure is on its way out of `run`, so that no further callback should start.
-    #[inline]
     pub(crate) fn is_leaving(&self) -> bool {
         self.dispatch.is_leaving()
     }

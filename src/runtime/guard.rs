@@ -36,7 +36,6 @@ pub(crate) enum Part {
 
 impl Loop {
     /// For a callback that was registered where its handle was made.
-    #[inline]
     pub(crate) fn callee(&self, id: Id) -> Option<Callee> {
         let entry = self.registry.get(id)?;
         Some(Callee { scope: entry.owner(), site: entry.site, role: Part::Handle(id) })
@@ -102,7 +101,6 @@ impl Loop {
     }
 
     /// Drops something of the user's, whose `Drop` may panic or block.
-    #[inline]
     pub(crate) fn dispose<T>(&mut self, scope: ScopeKey, site: Site, value: T) {
         let is_observed = self.dispatch.is_observed();
         if is_observed {

@@ -10,7 +10,6 @@ use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 
 impl Loop {
-    #[inline]
     pub(crate) fn invoke(&mut self, callee: Callee, call: impl Call) {
         self.guard(callee, call);
         self.follow_up();
@@ -50,6 +49,7 @@ impl Loop {
     }
 
     /// The same, for a slot in the handle's own object.
+    #[inline]
     pub(crate) fn invoke_field<T: Any, F>(
         &mut self,
         id: Id,

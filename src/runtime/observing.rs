@@ -35,7 +35,6 @@ impl Loop {
     }
 
     /// A ticket for the cause of the entry in `slot` or, without one, of whatever is made now.
-    #[inline]
     pub(super) fn ticket(&mut self, slot: Option<u32>) -> Option<Ticket> {
         self.observe(move |observer, lp| {
             let ticket = lp.dispatch.next_ticket();
@@ -61,7 +60,6 @@ impl Loop {
     }
 
     /// `mark` is called only if a timeline is being recorded.
-    #[inline]
     pub(crate) fn mark(&mut self, mark: impl Fn(&Loop) -> Option<Mark>) {
         self.observe(move |observer, lp| observer.mark(lp, &mark));
     }

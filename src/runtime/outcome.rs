@@ -32,7 +32,6 @@ pub trait Outcome: Sized + Sealed {
     ///
     /// # Errors
     /// If the callback returned `Err`.
-    #[inline]
     fn into_result(self) -> Result<(), Failure> {
         Ok(())
     }
@@ -48,7 +47,6 @@ impl Sealed for Scope {}
 // A second `Result` type would make every `Ok(())` in a callback ambiguous.
 impl Sealed for Result<(), Failure> {}
 impl Outcome for Result<(), Failure> {
-    #[inline]
     fn into_result(self) -> CallResult {
         self
     }

@@ -154,7 +154,6 @@ impl Loop {
         }
     }
 
-    #[inline]
     fn has_nothing_before_timers(&self) -> bool {
         self.reactor.ready().is_empty()
             && self.queues.pending_len() + self.queues.closing_len() == 0
@@ -163,7 +162,6 @@ impl Loop {
             && self.registry.exits_queued() == 0
     }
 
-    #[inline]
     fn is_held(&self) -> bool {
         self.registry.holds_loop() || self.time.holds_loop()
     }

@@ -66,12 +66,10 @@ impl<L> Queues<L> {
         }
     }
 
-    #[inline]
     pub(super) fn has_microtasks(&self) -> bool {
         !(self.lanes[0].is_empty() & self.lanes[1].is_empty())
     }
 
-    #[inline]
     pub(super) fn lane_len(&self, lane: Lane) -> usize {
         self.lanes[lane as usize].len() + self.postponed[lane as usize].len()
     }
@@ -92,7 +90,6 @@ impl<L> Queues<L> {
         }
     }
 
-    #[inline]
     pub(super) fn pop_lane(&mut self, lane: Lane) -> Option<Job<L>> {
         self.lanes[lane as usize].pop_front()
     }
@@ -104,7 +101,6 @@ impl<L> Queues<L> {
         !mem::replace(&mut self.overrun_reported, true)
     }
 
-    #[inline]
     pub(super) fn has_postponed(&self) -> bool {
         !(self.postponed[0].is_empty() & self.postponed[1].is_empty())
     }
@@ -122,17 +118,14 @@ impl<L> Queues<L> {
         self.overrun_reported &= self.has_postponed();
     }
 
-    #[inline]
     pub(super) fn pending_len(&self) -> usize {
         self.pending.len()
     }
 
-    #[inline]
     pub(super) fn push_pending(&mut self, waiting: Waiting<L>) {
         self.pending.push_back(waiting);
     }
 
-    #[inline]
     pub(super) fn pop_pending(&mut self) -> Option<Waiting<L>> {
         self.pending.pop_front()
     }
@@ -141,7 +134,6 @@ impl<L> Queues<L> {
         self.pending.retain(|waiting| !matches!(waiting, &Waiting::Handle(id) if !exists(id)));
     }
 
-    #[inline]
     pub(super) fn watchers(&self, watch: Watch) -> &BTreeMap<Serial, Id> {
         &self.watchers[watch as usize]
     }
@@ -150,7 +142,6 @@ impl<L> Queues<L> {
         &mut self.watchers[watch as usize]
     }
 
-    #[inline]
     pub(super) fn closing_len(&self) -> usize {
         self.closing.len() + self.close_batch.len()
     }
@@ -196,7 +187,6 @@ impl<L> Queues<L> {
     }
 
     /// For a loop that is about to wait, whose other queues are empty.
-    #[inline]
     pub(super) fn is_sparse(&self) -> bool {
         let lanes = self.lanes[0].capacity() + self.lanes[1].capacity();
         lanes + self.pending.capacity() + self.immediates.spare_room() > 4 * KEPT_ROOM

@@ -50,12 +50,10 @@ impl Source {
         on_flush_list: false,
     };
 
-    #[inline]
     pub(super) fn can_progress(&self) -> bool {
         self.ready.intersects(self.interest)
     }
 
-    #[inline]
     pub(super) fn begin_flush(&mut self) {
         self.on_flush_list = false;
     }
@@ -69,36 +67,30 @@ pub(crate) struct Port<'a> {
 }
 
 impl Port<'_> {
-    #[inline]
     pub(crate) fn readiness(&self) -> Ready {
         self.source.ready
     }
 
-    #[inline]
     pub(crate) fn mark_ready(&mut self, ready: Ready) {
         self.source.ready = self.source.ready | ready;
         self.enlist();
     }
 
-    #[inline]
     pub(crate) fn clear_ready(&mut self, ready: Ready) {
         self.source.ready = self.source.ready.without(ready);
     }
 
-    #[inline]
     pub(crate) fn set_interest(&mut self, interest: Ready) {
         self.source.interest = interest;
         self.enlist();
     }
 
     /// It stayed listed while it was served, so that it is not listed again for what it used up.
-    #[inline]
     pub(super) fn relist(&mut self) {
         self.source.on_ready_list = false;
         self.enlist();
     }
 
-    #[inline]
     fn enlist(&mut self) {
         if self.source.can_progress() && !mem::replace(&mut self.source.on_ready_list, true) {
             self.reactor.ready.push_back(self.id);
@@ -106,7 +98,6 @@ impl Port<'_> {
     }
 
     /// Calls the handle's `flush` when the current callback has ended.
-    #[inline]
     pub(crate) fn queue_flush(&mut self) {
         if !mem::replace(&mut self.source.on_flush_list, true) {
             self.reactor.unflushed.push_back(self.id);
@@ -114,7 +105,6 @@ impl Port<'_> {
     }
 
     /// Whether the source that is being served has more messages, so that a flush can wait.
-    #[inline]
     pub(crate) fn is_gathering(&self) -> bool {
         self.reactor.is_gathering
     }
@@ -124,7 +114,6 @@ impl Port<'_> {
         self.reactor.gathered.push(self.id);
     }
 
-    #[inline]
     pub(crate) fn buffers(&mut self) -> &mut Buffers {
         &mut self.reactor.buffers
     }
@@ -158,7 +147,6 @@ impl Reactor {
         }
     }
 
-    #[inline]
     pub(crate) fn notices(&self) -> &Notices {
         &self.notices
     }
@@ -167,19 +155,16 @@ impl Reactor {
         Bell(Arc::downgrade(&self.door), id)
     }
 
-    #[inline]
     pub(crate) fn port<'a>(&'a mut self, id: Id, source: &'a mut Source) -> Port<'a> {
         Port { id, source, reactor: self }
     }
 
     /// Lends the events, to be given back [emptied](Self::reuse).
-    #[inline]
     pub(super) fn poll(&mut self, wait: Wait) -> (Vec<Event>, io::Result<()>) {
         let outcome = self.driver.poll(wait, &mut self.events);
         (mem::take(&mut self.events), outcome)
     }
 
-    #[inline]
     pub(super) fn reuse(&mut self, events: Vec<Event>) {
         self.events = events;
     }
@@ -188,29 +173,24 @@ impl Reactor {
         self.door.0.take()
     }
 
-    #[inline]
     pub(super) fn ready(&self) -> &VecDeque<Id> {
         &self.ready
     }
 
-    #[inline]
     pub(super) fn pop_ready(&mut self) -> Option<Id> {
         self.ready.pop_front()
     }
 
-    #[inline]
     pub(super) fn has_flushes(&self) -> bool {
         !self.unflushed.is_empty() | self.notices.has_mail()
     }
 
-    #[inline]
     pub(super) fn pop_unflushed(&mut self) -> Option<Id> {
         self.unflushed.pop_front()
     }
 
     /// A source says before each callback whether `more` messages follow in this turn, so that
     /// the replies to all of them leave together.
-    #[inline]
     pub(crate) fn gather(&mut self, more: bool) {
         self.is_gathering = more;
         if !more && !self.gathered.is_empty() {

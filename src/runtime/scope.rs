@@ -50,7 +50,6 @@ impl Drop for Entered<'_> {
 
 impl Loop {
     /// The scope that the current callback runs in. Outside callbacks it is the root.
-    #[inline]
     pub fn scope(&self) -> Scope {
         self.registry.scopes.handle(self.current())
     }
@@ -252,7 +251,6 @@ impl Scope {
 
     /// The earliest deadline of this scope and its ancestors. One set on the root does not reach
     /// into [`detached`](Loop::detached) or [`shared`](Loop::shared) scopes.
-    #[inline]
     pub fn deadline(self, lp: &Loop) -> Option<Instant> {
         Some(self.node(lp)?.deadline).filter(|&deadline| deadline != Instant::NEVER)
     }

@@ -31,7 +31,6 @@ impl Loop {
     }
 
     /// The accepted connection that `scope` works for, and that connection's own scope.
-    #[inline]
     pub(crate) fn client_of(&self, scope: Scope) -> Option<(Id, Scope)> {
         let scopes = &self.registry.scopes;
         let own = scopes[scopes.find(scope)?].client;
@@ -63,7 +62,6 @@ impl Loop {
     }
 
     /// Whether a timeout that is due may fire, or is one too many for a scope that has finished.
-    #[inline]
     pub(crate) fn follow_link(&mut self, key: ScopeKey, site: Site, link: u32) -> bool {
         #[cold]
         fn tell(lp: &mut Loop, site: Site) {

@@ -35,7 +35,6 @@ impl Loop {
         value
     }
 
-    #[inline]
     pub(super) fn settle_scopes(&mut self) {
         while let Some(due) = self.registry.next_due() {
             match due {

@@ -27,7 +27,6 @@ impl Claim {
 }
 
 impl Tag for Claim {
-    #[inline]
     fn holds(self) -> bool {
         self.0 & 1 == 1
     }
@@ -63,17 +62,14 @@ impl Time {
         }
     }
 
-    #[inline]
     pub(crate) fn clock(&self) -> &Clock {
         &self.clock
     }
 
-    #[inline]
     pub(super) fn now(&self) -> Instant {
         self.now
     }
 
-    #[inline]
     pub(super) fn update(&mut self) -> Instant {
         self.now = self.clock.now();
         self.now
@@ -100,18 +96,15 @@ impl Time {
         self.idle
     }
 
-    #[inline]
     pub(crate) fn claim(&mut self, id: Id, referenced: bool) {
         self.timers.set_tag(id.slot, Claim({ id.serial }.get() << 1 | u64::from(referenced)));
     }
 
-    #[inline]
     pub(crate) fn has_claim(&self, id: Id) -> bool {
         self.timers.tag(id.slot).is_some_and(|claim| claim.is_of(id))
     }
 
     /// Quicker, and may miss one after the wheel has shrunk.
-    #[inline]
     pub(crate) fn has_claim_at_hand(&self, id: Id) -> bool {
         self.timers.tag_at_hand(id.slot).is_some_and(|claim| claim.is_of(id))
     }
@@ -131,7 +124,6 @@ impl Time {
     }
 
     /// [`Instant::NEVER`] clears it.
-    #[inline]
     pub(super) fn set_alarm(&mut self, slot: u32, at: Instant) {
         if at == Instant::NEVER {
             self.deadlines.disarm(slot)
@@ -144,33 +136,27 @@ impl Time {
         self.deadlines.deadline(slot)
     }
 
-    #[inline]
     pub(super) fn forget(&mut self, slot: u32) {
         self.timers.release(slot);
         self.deadlines.disarm(slot);
     }
 
-    #[inline]
     pub(super) fn holds_loop(&self) -> bool {
         self.timers.holds()
     }
 
-    #[inline]
     pub(super) fn next_alarm(&self) -> Instant {
         self.timers.next_check().min(self.deadlines.next_check())
     }
 
-    #[inline]
     pub(super) fn next_wake(&self) -> Instant {
         self.next_alarm().max(self.earliest_wake)
     }
 
-    #[inline]
     pub(super) fn has_due_timer(&mut self) -> bool {
         self.timers.has_due(self.now)
     }
 
-    #[inline]
     pub(super) fn has_due_deadline(&mut self) -> bool {
         self.deadlines.has_due(self.now)
     }
@@ -183,14 +169,12 @@ impl Time {
         self.now
     }
 
-    #[inline]
     pub(super) fn pop_timer(&mut self, due_by: Instant) -> Option<u32> {
         let slot;
         (slot, self.fired_for) = self.timers.pop(due_by)?;
         Some(slot)
     }
 
-    #[inline]
     pub(crate) fn fired_for(&self) -> Instant {
         self.fired_for
     }
@@ -199,12 +183,10 @@ impl Time {
         self.timers.upcoming(count)
     }
 
-    #[inline]
     pub(super) fn pop_deadline(&mut self) -> Option<u32> {
         self.deadlines.pop(self.polled_from).map(|(slot, _)| slot)
     }
 
-    #[inline]
     pub(super) fn rest_after(&mut self, due_by: Instant, fired: u32) {
         if fired > 0 && !self.clock.is_virtual() {
             self.earliest_wake = due_by + (SLACK_PER_TIMER * fired).min(MOST_SLACK);

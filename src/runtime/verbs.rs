@@ -55,7 +55,6 @@ macro_rules! handle_verbs {
 
         impl $(<$parameter>)? $name $(<$parameter>)? {
             /// Closes it. Closing it again does nothing.
-            #[inline]
             pub fn close(self, lp: &mut $crate::runtime::Loop) {
                 lp.close_handle(self.id, $crate::runtime::Manner::Graceful);
             }

@@ -164,12 +164,10 @@ impl Drop for Connection {
 }
 
 impl Stream {
-    #[inline]
     pub(super) fn get(self, lp: &Loop) -> Option<&Connection> {
         if let Object::Stream(it) = &lp.registry.get(self.id)?.object { Some(it) } else { None }
     }
 
-    #[inline]
     pub(super) fn get_mut(self, lp: &mut Loop) -> Option<&mut Connection> {
         self.parts(lp).map(|(connection, ..)| connection)
     }

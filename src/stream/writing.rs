@@ -14,7 +14,6 @@ impl Stream {
     /// Going past the [write limit](Self::set_write_limit) fails the stream. Bytes that cannot be
     /// sent, such as those written after a shutdown, are counted in the error that the stream
     /// closes with. Once it has closed, this does nothing.
-    #[inline]
     pub fn write(self, lp: &mut Loop, bytes: impl AsRef<[u8]>) {
         self.enqueue(lp, bytes.as_ref());
     }
@@ -57,7 +56,6 @@ impl Stream {
 
     /// Whether the write queue has reached the high-water mark, or the stream takes no more
     /// writes. Stop writing then, until [`on_drain`](Self::on_drain).
-    #[inline]
     pub fn is_full(self, lp: &Loop) -> bool {
         self.get(lp).is_none_or(|it| it.machine.is_full() || !it.machine.takes_writes())
     }

@@ -87,13 +87,11 @@ impl<L> Dispatch<L> {
         }
     }
 
-    #[inline]
     pub(super) fn frame(&self) -> Frame {
         self.frame
     }
 
     /// Gives the frame to go back to.
-    #[inline]
     pub(super) fn switch(&mut self, frame: Frame) -> Frame {
         mem::replace(&mut self.frame, frame)
     }
@@ -106,13 +104,11 @@ impl<L> Dispatch<L> {
         self.faults.back().map(|fault| fault.cost)
     }
 
-    #[inline]
     pub(super) fn has_faults(&self) -> bool {
         !self.faults.is_empty()
     }
 
     /// The rest wait for the next run if one has made this run end.
-    #[inline]
     pub(super) fn next_fault(&mut self) -> Option<Fault> {
         if self.is_leaving() { None } else { self.faults.pop_front() }
     }
@@ -121,7 +117,6 @@ impl<L> Dispatch<L> {
         self.leaving = Some(leave);
     }
 
-    #[inline]
     pub(super) fn is_leaving(&self) -> bool {
         self.leaving.is_some()
     }
@@ -130,7 +125,6 @@ impl<L> Dispatch<L> {
         self.leaving.take()
     }
 
-    #[inline]
     pub(super) fn is_observed(&self) -> bool {
         self.is_observed
     }

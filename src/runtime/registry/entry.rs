@@ -38,7 +38,6 @@ pub(super) enum Tally {
 }
 
 impl Tally {
-    #[inline]
     pub(super) fn of(role: Role, referenced: bool) -> Option<Self> {
         match role {
             Role::Timeout if referenced => Some(Self::Timeouts),
@@ -53,7 +52,7 @@ impl Tally {
 }
 
 /// When a timer fires again.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Rhythm {
     Never,
     Every,
@@ -80,7 +79,6 @@ pub(crate) enum Object<L: Host> {
 }
 
 impl<L: Host> Object<L> {
-    #[inline]
     pub(crate) fn downcast<T: Any>(&mut self) -> Option<&mut T> {
         if let Self::Boxed(object) = self { object.downcast_mut() } else { None }
     }
@@ -110,32 +108,26 @@ impl<L: Host> Entry<L> {
         Id { serial: self.serial, slot }
     }
 
-    #[inline]
     pub(crate) fn owner(&self) -> ScopeKey {
         self.owner
     }
 
-    #[inline]
     pub(crate) fn activity(&self) -> Activity {
         self.activity
     }
 
-    #[inline]
     pub(crate) fn is_open(&self) -> bool {
         self.life == Life::Open
     }
 
-    #[inline]
     pub(crate) fn is_active(&self) -> bool {
         self.activity != Activity::Idle && self.is_open()
     }
 
-    #[inline]
     pub(crate) fn is_referenced(&self) -> bool {
         self.referenced
     }
 
-    #[inline]
     pub(crate) fn holds_loop(&self) -> bool {
         self.activity == Activity::Busy || (self.activity == Activity::Active && self.referenced)
     }

@@ -28,7 +28,6 @@ impl Status {
         }
     }
 
-    #[inline]
     pub(crate) fn is_cancelled(self) -> bool {
         matches!(self, Self::Cancelled(_))
     }
@@ -150,7 +149,6 @@ pub(crate) struct Node<L: 'static> {
 const _: () = assert!(size_of::<Node<()>>() <= 88, "every connection pays for this");
 
 impl<L> Node<L> {
-    #[inline]
     pub(super) fn new(serial: Serial, site: Site, bond: Bond) -> Self {
         Self {
             serial,
@@ -174,7 +172,6 @@ impl<L> Node<L> {
         }
     }
 
-    #[inline]
     pub(super) fn count(&mut self, tally: Option<Tally>, change: i32) {
         if let Some(count) = tally.map(|tally| &mut self.tally[tally as usize]) {
             *count = count.wrapping_add_signed(change);
@@ -182,7 +179,6 @@ impl<L> Node<L> {
     }
 
     /// Whether its exit or a drain waits for its requests.
-    #[inline]
     pub(crate) fn is_winding_down(&self) -> bool {
         self.status != Status::Open || self.is_draining
     }
@@ -195,7 +191,6 @@ impl<L> Node<L> {
         self.tally[Tally::Timeouts as usize] > 0
     }
 
-    #[inline]
     pub(crate) fn requests(&self) -> u32 {
         let holds_waiters = self.status != Status::Finished;
         let waiters = if holds_waiters { self.tally[Tally::Waiters as usize] } else { 0 };
@@ -221,7 +216,6 @@ impl<L> Node<L> {
             || (matches!(wait, Wait::Drain) && (has(Tally::Connections) || is_leaving))
     }
 
-    #[inline]
     pub(crate) fn extras(&self) -> Option<&Extras<L>> {
         self.extras.as_deref()
     }

@@ -24,7 +24,6 @@ pub(crate) enum Due {
 
 impl<L: Host> Node<L> {
     /// How the scope's status closes one of its entries, if it does.
-    #[inline]
     pub(crate) fn fate(&self, entry: &Entry<L>) -> Option<Manner> {
         match (self.status, entry.kind.role) {
             (Status::Open, _) | (_, Role::State | Role::Internal) => None,
@@ -65,7 +64,6 @@ impl<L: Host> Registry<L> {
         }
     }
 
-    #[inline]
     fn list_members(
         &mut self,
         key: ScopeKey,

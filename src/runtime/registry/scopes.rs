@@ -41,12 +41,10 @@ impl<L> Scopes<L> {
         Self { tree, touched: Vec::new(), uncounted: Vec::new(), spare_extras: Vec::new() }
     }
 
-    #[inline]
     pub(crate) fn find(&self, Scope { key, serial }: Scope) -> Option<ScopeKey> {
         self.get(key).filter(|node| node.serial == serial).map(|_| key)
     }
 
-    #[inline]
     pub(crate) fn handle(&self, key: ScopeKey) -> Scope {
         Scope { key, serial: self[key].serial }
     }
@@ -163,7 +161,6 @@ impl<L> Scopes<L> {
         }
     }
 
-    #[inline]
     pub(super) fn count_as(&mut self, key: ScopeKey, busy: u8) {
         let before = mem::replace(&mut self.tree[key].counted, busy);
         if busy != before {
@@ -199,7 +196,6 @@ impl<L> Scopes<L> {
         (node.attention == Attention::None).then(|| node.jobs -= 1).is_some()
     }
 
-    #[inline]
     pub(super) fn touch(&mut self, key: ScopeKey) {
         if self[key].attention != Attention::None {
             self.note_change(key);
@@ -221,7 +217,6 @@ impl<L> Scopes<L> {
     }
 
     /// Every count is up to date when it returns. If a slot has changed hands, a look does no harm.
-    #[inline]
     pub(super) fn next_touched(&mut self) -> Option<ScopeKey> {
         if !self.uncounted.is_empty() {
             self.recount();

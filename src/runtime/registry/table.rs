@@ -52,18 +52,15 @@ impl<L: Host> Registry<L> {
         &self.entries
     }
 
-    #[inline]
     pub(crate) fn get(&self, id: Id) -> Option<&Entry<L>> {
         self.entries.get(id.slot).filter(|entry| entry.serial == { id.serial })
     }
 
-    #[inline]
     pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut Entry<L>> {
         self.entries.get_mut(id.slot).filter(|entry| entry.serial == { id.serial })
     }
 
     /// Whatever is in a slot now.
-    #[inline]
     pub(crate) fn at(&mut self, slot: u32) -> Option<(Id, &mut Entry<L>)> {
         self.entries.get_mut(slot).map(|entry| (entry.id(slot), entry))
     }
@@ -146,7 +143,6 @@ impl<L: Host> Registry<L> {
         self.holding > 0
     }
 
-    #[inline]
     pub(crate) fn set_activity(&mut self, id: Id, activity: Activity) {
         let Some(entry) = self.get_mut(id) else { return };
         let held = entry.holds_loop();

@@ -16,7 +16,6 @@ const DEFERRED_REPLIES: u32 = 16;
 
 impl Connection {
     /// Reads until the buffer is full or nothing is left, and tells how much and which it was.
-    #[inline]
     fn fill(&mut self, buffer: &mut [u8], ready: Ready) -> (usize, bool) {
         let (mut filled, is_irregular) = (0, ready.intersects(Ready::IRREGULAR));
         while let Some(transport) = &mut self.transport
@@ -60,7 +59,6 @@ impl Stream {
 
     /// Calls the reader with each whole message, keeps the rest, and tells whether to read again.
     /// The stream is looked up once on each side of a callback, which may change anything.
-    #[inline]
     fn deliver<'a>(
         self,
         lp: &mut Loop,

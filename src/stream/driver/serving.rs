@@ -84,6 +84,7 @@ impl Stream {
         }
     }
 
+    #[inline]
     fn run_pending(self, lp: &mut Loop) {
         self.deliver_completions(lp);
         self.deliver_drain(lp);

@@ -39,7 +39,6 @@ impl Framing {
     }
 
     /// `input` is not empty.
-    #[inline]
     pub(super) fn split(&mut self, input: &[u8], is_last: bool) -> Split {
         match self {
             Self::Bytes => Ok(Some(Piece { body: 0..input.len(), length: input.len() })),

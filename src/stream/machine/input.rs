@@ -24,7 +24,6 @@ pub(crate) enum Next {
 }
 
 impl Machine {
-    #[inline]
     pub(crate) fn consumer(&self) -> Consumer {
         self.consumer
     }
@@ -55,7 +54,6 @@ impl Machine {
     }
 
     /// Lends what was left over, to be [kept](Self::keep_unread) again.
-    #[inline]
     pub(crate) fn take_unread(&mut self) -> Vec<u8> {
         self.rare.take(|it| &mut it.unread)
     }
@@ -85,7 +83,6 @@ impl Machine {
     }
 
     /// Whether it would take more from the transport.
-    #[inline]
     pub(crate) fn is_hungry(&self) -> bool {
         self.receiving == Receiving::Open && (self.wants_input() || self.stage == Stage::Closing)
     }
@@ -116,7 +113,6 @@ impl Machine {
     }
 
     /// Takes the outcome of one read, and gives the number of bytes, if there are any.
-    #[inline]
     pub(crate) fn on_read(&mut self, outcome: io::Result<usize>, peer: &Endpoint) -> Option<usize> {
         match outcome {
             Ok(0) => {}

@@ -128,18 +128,15 @@ impl Limits {
         (self.wake_at, self.needs_alarm) = (time, true);
     }
 
-    #[inline]
     pub(super) fn meet(&mut self, met: Set) {
         self.met |= met;
     }
 
-    #[inline]
     pub(super) fn any_running(&self) -> bool {
         self.running != 0 || self.wake_at != Instant::NEVER
     }
 
     /// Runs the limits that apply. Gives the time for the alarm, if that has to be set.
-    #[inline]
     pub(super) fn sync(&mut self, applying: Set, now: impl FnOnce() -> Instant) -> Option<Instant> {
         let before = mem::replace(&mut self.running, applying & self.enabled);
         let mut restarted = self.running & (mem::take(&mut self.met) | !before);

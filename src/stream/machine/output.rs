@@ -16,12 +16,10 @@ pub(crate) enum Refusal {
 }
 
 impl Machine {
-    #[inline]
     pub(crate) fn sending(&self) -> Sending {
         self.sending
     }
 
-    #[inline]
     pub(crate) fn takes_writes(&self) -> bool {
         self.sending == Sending::Open && self.is_usable()
     }
@@ -37,7 +35,6 @@ impl Machine {
     }
 
     /// Gathering never makes a stream full, so it cannot be told from sending at once.
-    #[inline]
     fn can_gather(&self, bytes: usize) -> bool {
         bytes < self.rare.high_water.min(self.rare.write_limit).min(u16::MAX.into())
     }
@@ -77,18 +74,15 @@ impl Machine {
     }
 
     /// How many bytes were waiting for more, and now must not.
-    #[inline]
     pub(crate) fn take_gathered(&mut self) -> usize {
         mem::take(&mut self.gathered).into()
     }
 
     /// The next of the bytes to send.
-    #[inline]
     pub(crate) fn unsent(&self) -> &[u8] {
         self.queue.as_ref().map_or(&[], |queue| queue.as_slice())
     }
 
-    #[inline]
     pub(crate) fn on_written(&mut self, count: usize) {
         self.queue.iter_mut().for_each(|queue| queue.consume(count));
         if let Some(rare) = self.rare.edited() {
@@ -110,7 +104,6 @@ impl Machine {
     }
 
     /// The queue is empty. Tells whether a producer that [waits](Self::was_full) must be called.
-    #[inline]
     pub(crate) fn on_emptied(&mut self, buffers: &mut Buffers, has_producer: bool) -> bool {
         self.queue.take().into_iter().for_each(|queue| buffers.return_queue(queue));
         self.was_full &= has_producer;

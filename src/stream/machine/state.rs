@@ -130,29 +130,24 @@ impl Machine {
         }
     }
 
-    #[inline]
     pub(crate) fn stage(&self) -> Stage {
         self.stage
     }
 
-    #[inline]
     pub(crate) fn is_live(&self) -> bool {
         !matches!(self.stage, Stage::Closed | Stage::Finalizing)
     }
 
-    #[inline]
     pub(crate) fn is_connected(&self) -> bool {
         matches!(self.stage, Stage::Open | Stage::Closing)
     }
 
     /// Whether the user may still give it something to do.
-    #[inline]
     pub(crate) fn is_usable(&self) -> bool {
         self.is_live() && self.after_connecting == Stage::Open
     }
 
     /// Whether both directions have finished, so that the transport can go.
-    #[inline]
     pub(crate) fn is_done(&self) -> bool {
         self.sending == Sending::Finished
             && self.receiving != Receiving::Open
@@ -206,7 +201,6 @@ impl Machine {
         Ready::READ.when(reads) | Ready::WRITE.when(writes) | Ready::ERROR.when(is_held)
     }
 
-    #[inline]
     pub(crate) fn activity(&self) -> Activity {
         let is_reading =
             self.consumer != Consumer::None && !self.paused && self.end != End::Reported;
@@ -229,7 +223,6 @@ impl Machine {
         }
     }
 
-    #[inline]
     pub(super) fn meet(&mut self, met: Set) {
         if let Some(Rare { limits: Some(limits), .. }) = self.rare.edited() {
             limits.meet(met);
@@ -248,7 +241,6 @@ impl Machine {
             .then(|| self.limits().sync(applying, now))?
     }
 
-    #[inline]
     fn applying_limits(&self) -> Set {
         use StreamTimeout::{Connect, Flush, Handshake, Idle, Linger, Read, Reply, Write};
         let when = |limit: StreamTimeout, applies| if applies { limit.bit() } else { 0 };
@@ -305,18 +297,15 @@ impl Machine {
         is_untold && !(scope_failed && kind == ErrorKind::Cancelled)
     }
 
-    #[inline]
     pub(crate) fn queued(&self) -> usize {
         self.queue.as_ref().map_or(0, |queue| queue.len())
     }
 
     /// The end of output counts, since a layer may have to wait for room to send it.
-    #[inline]
     pub(crate) fn has_unsent(&self) -> bool {
         self.queued() > 0 || self.sending == Sending::Finishing
     }
 
-    #[inline]
     pub(crate) fn is_full(&self) -> bool {
         self.queue.as_ref().is_some_and(|queue| queue.len() >= self.rare.high_water)
     }
@@ -328,7 +317,6 @@ impl Machine {
         }
     }
 
-    #[inline]
     pub(super) fn wants_input(&self) -> bool {
         (self.stage, self.paused, self.end) == (Stage::Open, false, End::Unreported)
             && !matches!(self.consumer, Consumer::None | Consumer::FullPipe)
