@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use heap::{live_bytes, peak_growth};
 use phaseloop::inspect::{Accounts, Chain, Health, Timeline};
-use phaseloop::{Callback, Idle, Loop, Scope, State, Stream, StreamTimeout, Timer};
+use phaseloop::{Callback, Idle, Loop, RunMode, Scope, State, Stream, StreamTimeout, Timer};
 use support::{assert_nothing_left, ms, virtual_loop};
 
 const ROUNDS: u64 = 1_000_000;
@@ -111,6 +111,27 @@ fn short_scopes() {
     });
     assert_eq!(lp[exits], ROUNDS);
     assert_nothing_left(lp);
+}
+
+#[test]
+fn an_idle_loop_gives_back_the_room_of_a_burst_even_if_its_newest_handles_stay() {
+    let (lp, before) = (&mut virtual_loop(), live_bytes());
+    for _ in 0..100_000 {
+        lp.spawn(async |task| task.sleep(ms(1)).await);
+    }
+    lp.run_with(RunMode::NoWait).unwrap();
+    let (ticks, interval) = lp.detached(|lp| {
+        let ticks = State::new(lp, 0);
+        (ticks, lp.set_interval(ms(100), move |lp, _| lp[ticks] += 1))
+    });
+    assert!(live_bytes() - before > 50 * ALLOWANCE);
+    lp.run_for(ms(250)).unwrap();
+    assert!(live_bytes() - before < 2 * ALLOWANCE, "{} bytes are kept", live_bytes() - before);
+    interval.stop(lp);
+    lp.run_for(ms(250)).unwrap();
+    interval.start(lp, ms(1));
+    lp.run_for(ms(1)).unwrap();
+    assert_eq!(lp[ticks], 3);
 }
 
 /// Instruments make a round dearer, and at this count a leak of six bytes in each still shows.

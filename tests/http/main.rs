@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod client;
+mod finishing;
 mod guarded;
 #[cfg(feature = "tls")]
 #[allow(dead_code, reason = "its server is for the tests of bare TLS")]

@@ -4,7 +4,9 @@
 mod support;
 
 mod callbacks;
+mod drops;
 mod failures;
+mod finishing;
 mod handles;
 mod helpers;
 mod limits;
@@ -14,9 +16,11 @@ mod polling;
 mod process_wide;
 mod random_scopes;
 mod random_timers;
+mod restless;
 mod return_forms;
 mod scope_deadlines;
 mod scope_drain;
 mod scopes;
+mod sharing;
 mod threads;
 mod timers;

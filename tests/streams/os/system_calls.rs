@@ -1,9 +1,9 @@
 //! How many system calls are made, and what follows their rare errors.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
-use phaseloop::{ErrorKind, UnixListener};
+use phaseloop::{ErrorKind, Loop, Stream, UnixListener};
 
 use super::intercept::{ACCEPT, Call, RECV, SEND};
 use super::std_ends;
@@ -24,6 +24,62 @@ fn a_small_request_costs_one_read_and_its_reply_one_write() {
     SEND.with(Call::take_count);
     written.wait(lp);
     assert_eq!([&RECV, &SEND].map(|call| call.with(Call::take_count)), [1, 1]);
+}
+
+/// Sends `input` in one piece, and gives the number of sends that the server then makes.
+fn sends_for(lp: &mut Loop, client: &mut impl Write, input: &str) -> usize {
+    client.write_all(input.as_bytes()).unwrap();
+    SEND.with(Call::take_count);
+    settle(lp);
+    SEND.with(Call::take_count)
+}
+
+#[test]
+fn the_replies_to_sixteen_lines_in_one_read_leave_in_one_send() {
+    let lp = &mut virtual_loop();
+    let (ours, mut client) = UnixStream::pair().unwrap();
+    let server = Stream::from_std(lp, ours).unwrap();
+    server.on_line(lp, 8, move |lp, line| {
+        server.write(lp, line);
+        lp.queue_microtask(move |lp| server.write(lp, ";"));
+    });
+    assert_eq!(sends_for(lp, &mut client, &"ab\n".repeat(16)), 1);
+    let mut replies = [0; 48];
+    client.read_exact(&mut replies).unwrap();
+    assert_eq!(replies, "ab;".repeat(16).as_bytes());
+    assert_eq!(sends_for(lp, &mut client, "ab\nunfini"), 1, "half a line holds nothing back");
+}
+
+#[cfg(feature = "http")]
+#[test]
+fn the_replies_to_sixteen_requests_in_one_read_leave_in_one_send() {
+    use phaseloop::http::{Response, Server};
+
+    let lp = &mut virtual_loop();
+    let (ours, mut client) = UnixStream::pair().unwrap();
+    let stream = Stream::from_std(lp, ours).unwrap();
+    Server::new(|lp, _, responder| responder.send(lp, Response::new("ok"))).serve(lp, stream);
+    let requests = "GET / HTTP/1.1\r\nhost: h\r\n\r\n".repeat(16);
+    assert_eq!(sends_for(lp, &mut client, &requests), 1);
+    let mut replies = [0; 4096];
+    let length = client.read(&mut replies).unwrap();
+    assert_eq!(String::from_utf8_lossy(&replies[..length]).matches("200 OK").count(), 16);
+}
+
+#[test]
+fn a_callback_that_fails_loses_its_own_bytes_and_not_those_gathered_before() {
+    let lp = &mut virtual_loop();
+    let reports = record_reports(lp);
+    let (ours, mut client) = UnixStream::pair().unwrap();
+    let server = lp.detached(|lp| Stream::from_std(lp, ours)).unwrap();
+    server.on_line(lp, 8, move |lp, line| {
+        server.write(lp, line);
+        Ok(_ = line.parse::<u8>()?)
+    });
+    assert_eq!(sends_for(lp, &mut client, "1\n2\nx\n3\n"), 1);
+    let mut replies = String::new();
+    client.read_to_string(&mut replies).unwrap();
+    assert_eq!((replies.as_str(), reports.take().len()), ("12", 1));
 }
 
 #[test]
