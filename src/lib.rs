@@ -24,8 +24,9 @@
 //! - **The order is libuv's**: each turn goes through the [`Phase`]s, and after every callback
 //!   the tick and microtask queues drain as in Node.
 //! - **Every callback runs in a [`Scope`]**, which owns what the callback creates. A panic, an
-//!   `Err` or a deadline costs that scope and nothing else. [`resilience`] builds timeouts,
-//!   circuit breakers and bulkheads on this.
+//!   `Err` or a deadline costs that scope and nothing else. When a client leaves, its streams and
+//!   intervals close, and its timeouts and futures go on. [`resilience`] builds timeouts, circuit
+//!   breakers and bulkheads on this.
 //!
 //! # Conventions
 //!

@@ -28,9 +28,9 @@ type OnExit = Box<dyn FnOnce(&mut Loop, Result<ExitStatus, Error>) -> CallResult
 
 /// A child process. It is always reaped, so it leaves no zombie.
 ///
-/// It goes on when its scope ends, but its pipes close then, like any stream. When the scope
-/// fails, times out or is cancelled, the child is killed, with its process group if it leads one.
-/// Closing the handle, or dropping the loop, leaves the child running.
+/// It goes on when its scope finishes or ends, but its pipes close then, like any stream. When the
+/// scope fails, times out or is cancelled, the child is killed, with its process group if it leads
+/// one. Closing the handle, or dropping the loop, leaves the child running.
 ///
 /// ```
 /// use phaseloop::{Loop, process::Child};

@@ -156,7 +156,7 @@ impl<T: 'static, E: 'static> Call<T, E> {
     /// the pending phase at the earliest.
     ///
     /// `callback` runs exactly once, in the pending phase and the current scope, unless that scope
-    /// fails or is cancelled. If the scope only ends, the call goes on. The call keeps the loop
+    /// fails or is cancelled. If the scope finishes or ends, the call goes on. The call keeps the loop
     /// alive while a timeout, a deadline or a wait is still to pass.
     #[track_caller]
     pub fn start<R: Outcome>(

@@ -73,7 +73,7 @@ impl<T: 'static, E: 'static> Done<T, E> {
 
     /// Reports the result. Late, or a second time, it does nothing.
     ///
-    /// When the current callback has returned, the attempt's scope ends and its handles close.
+    /// When the current callback has returned, the attempt's scope finishes and its streams close.
     /// Requests that it leaves behind go on, but not past the attempt's timeout or deadline.
     pub fn finish(&self, lp: &mut Loop, result: Result<T, E>) {
         if self.is_waiting(lp) {

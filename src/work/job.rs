@@ -45,8 +45,8 @@ type OnAnswer = Contained<Box<dyn FnOnce(&mut Loop, Answer) -> CallResult>>;
 
 /// Work that was given to a [`Pool`](super::Pool). It keeps the loop alive until its callback.
 ///
-/// It runs to its end even if its scope ends. If the scope fails or is cancelled, a queued job is
-/// dropped, and a running one sees its [`Cancellation`] and finishes unheard.
+/// It runs to its end even if its scope finishes or ends. If the scope fails or is cancelled, a
+/// queued job is dropped, and a running one sees its [`Cancellation`] and finishes unheard.
 ///
 /// ```
 /// use phaseloop::{ErrorKind, Loop};

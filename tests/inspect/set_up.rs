@@ -3,7 +3,7 @@
 use phaseloop::inspect::Timeline;
 
 use crate::kit::outline;
-use crate::support::virtual_loop;
+use crate::support::{ms, virtual_loop};
 
 fn two_runs() -> Timeline {
     let lp = &mut virtual_loop();
@@ -23,6 +23,18 @@ fn each_run_shows_it_as_a_stretch_of_its_own() {
         ["set-up", "  #3 tick", "poll phase of turn 2", "check phase of turn 2", "  #4 immediate"],
     ];
     assert_eq!(outline(&two_runs()), expected.concat());
+}
+
+#[test]
+fn a_futures_polls_are_microtasks_in_it_and_later() {
+    let lp = &mut virtual_loop();
+    Timeline::start(lp, 100).unwrap();
+    lp.spawn(async |task| task.sleep(ms(1)).await);
+    lp.run().unwrap();
+    let lines = outline(&Timeline::stop(lp).unwrap());
+    assert_eq!(lines[..2], ["set-up", "  #1 microtask"]);
+    let calls = lines.iter().filter_map(|line| line.strip_prefix("  #")?.split([' ', ',']).nth(1));
+    assert_eq!(calls.collect::<Vec<_>>(), ["microtask", "timeout", "microtask"], "{lines:#?}");
 }
 
 #[cfg(feature = "trace-json")]
