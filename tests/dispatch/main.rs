@@ -58,13 +58,13 @@ const QUEUED: &[&str] = &["returns", "work"];
 
 /// A way's name, what the callback does, and what must follow.
 const WAYS: &[(&str, Act, &[&str])] = &[
-    ("tick", |lp, trace| Ok(lp.next_tick(promptly(lp, trace))), QUEUED),
-    ("microtask", |lp, trace| Ok(lp.queue_microtask(promptly(lp, trace))), QUEUED),
+    ("tick", tick, QUEUED),
+    ("microtask", microtask, QUEUED),
     ("future", future, QUEUED),
     ("immediate", |lp, trace| Ok(_ = lp.set_immediate(trace.note("work"))), QUEUED),
     ("timeout", |lp, trace| Ok(_ = lp.set_timeout(ms(0), trace.note("work"))), QUEUED),
     ("stored callback", stored_callback, QUEUED),
-    ("shared tick", |lp, trace| Ok(lp.shared(|lp| lp.next_tick(trace.note("work")))), QUEUED),
+    ("shared tick", |lp, trace| lp.shared(|lp| tick(lp, trace)), QUEUED),
     ("write", write, QUEUED),
     ("listener", listener, &["heard", "returns", "work"]),
     ("error", |_, _| Err("failed".into()), &["failure"]),
@@ -72,6 +72,16 @@ const WAYS: &[(&str, Act, &[&str])] = &[
     ("failing tick", failing_tick, &["returns", "failure"]),
     ("two panicking drops", two_panicking_drops, &["returns", "failure", "failure"]),
 ];
+
+fn tick(lp: &mut Loop, trace: Trace) -> Verdict {
+    lp.next_tick(promptly(lp, trace));
+    Ok(())
+}
+
+fn microtask(lp: &mut Loop, trace: Trace) -> Verdict {
+    lp.queue_microtask(promptly(lp, trace));
+    Ok(())
+}
 
 fn future(lp: &mut Loop, trace: Trace) -> Verdict {
     let work = promptly(lp, trace);

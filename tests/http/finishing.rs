@@ -103,7 +103,10 @@ fn check_made_on_first_use<T: Copy + 'static>(service: Service<T>, line: u32) {
 #[test]
 fn a_client_made_on_first_use_needs_the_shared_scope_and_says_so() {
     let answer = |lp: &mut Loop, client: Client, url: &str, responder: Responder| {
-        client.get(lp, url, |lp, response| Ok(responder.text(lp, response?.status(), "")));
+        client.get(lp, url, |lp, response| {
+            responder.text(lp, response?.status(), "");
+            Ok(())
+        });
     };
     check_made_on_first_use((|lp| Client::new(lp), answer), line!());
 }
@@ -112,7 +115,10 @@ fn a_client_made_on_first_use_needs_the_shared_scope_and_says_so() {
 fn a_policy_made_on_first_use_needs_the_shared_scope_and_says_so() {
     let answer = |lp: &mut Loop, policy: Policy, _: &str, responder: Responder| {
         let call = policy.attempt(|lp, done: Done<_, std::fmt::Error>| done.finish(lp, Ok("")));
-        call.start(lp, |lp, text| Ok(responder.text(lp, StatusCode::OK, text?)));
+        call.start(lp, |lp, text| {
+            responder.text(lp, StatusCode::OK, text?);
+            Ok(())
+        });
     };
     check_made_on_first_use((|lp| Policy::builder("p").build(lp).unwrap(), answer), line!());
 }

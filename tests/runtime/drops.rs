@@ -7,23 +7,25 @@ use phaseloop::{Channel, Loop, Stream};
 
 use crate::helpers::*;
 
-/// Each makes one handle hold two bombs, and gives a way to close it.
-const HOLDERS: [fn(&mut Loop) -> Box<dyn FnOnce(&mut Loop)>; 3] = [stream, channel, remote];
+type Close = Box<dyn FnOnce(&mut Loop)>;
 
-fn stream(lp: &mut Loop) -> Box<dyn FnOnce(&mut Loop)> {
+/// Each makes one handle hold two bombs, and gives a way to close it.
+const HOLDERS: [fn(&mut Loop) -> Close; 3] = [stream, channel, remote];
+
+fn stream(lp: &mut Loop) -> Close {
     let ((near, far), [first, second]) = (Stream::pair(lp).unwrap(), [Bomb, Bomb]);
     near.on_data(lp, move |_, _| _ = &first);
     near.on_drain(lp, move |_| _ = &second);
     Box::new(move |lp| [near, far].into_iter().for_each(|end| end.abort(lp)))
 }
 
-fn channel(lp: &mut Loop) -> Box<dyn FnOnce(&mut Loop)> {
+fn channel(lp: &mut Loop) -> Close {
     let (channel, sender) = Channel::open(lp, 2, |_, _: Bomb| log("delivered")).unwrap();
     (0..2).for_each(|_| sender.send(Bomb).unwrap());
     Box::new(move |lp| (channel.close(lp), drop(sender)).0)
 }
 
-fn remote(lp: &mut Loop) -> Box<dyn FnOnce(&mut Loop)> {
+fn remote(lp: &mut Loop) -> Close {
     let remote = lp.remote();
     for bomb in [Bomb, Bomb] {
         remote.post(move |_| drop(bomb)).unwrap();

@@ -170,7 +170,7 @@ fn an_attempt_leaves_its_timeouts_running_and_its_slot_free() {
             done.finish(lp, Ok(()));
         })
     };
-    call().start(lp, move |lp, _| _ = call().start(lp, |_, result| log(result.is_ok())));
+    call().start(lp, move |lp, _| call().start(lp, |_, result| log(result.is_ok())));
     lp.run().unwrap();
     assert_log(&["true", "expiry@5s", "expiry@5s"]);
 }

@@ -23,7 +23,7 @@ fn a_bad_byte_costs_a_shared_connection_and_nothing_else() {
     let lp = &mut forgiving_loop();
     let [(bad, mut bad_peer), (good, mut good_peer)] = [(); 2].map(|()| lp.shared(stream_and_peer));
     for stream in [bad, good] {
-        stream.on_line(lp, 8, |_, line| Ok(log(line.parse::<u8>().map_err(|_| "a bad byte")?)));
+        stream.on_line(lp, 8, |_, line| line.parse::<u8>().map(log).or(fail("a bad byte")));
     }
     bad_peer.write_all(b"x\n1\n").unwrap();
     settle(lp);
