@@ -108,9 +108,9 @@ impl<T: 'static> Callback<T> {
         otherwise: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) {
         let value = Rc::new(Cell::new(Some(Contained::new(value))));
-        let (left, mut shared) = (Rc::clone(&value), lp.enter(ScopeKey::SHARED));
-        let loan = shared.insert(&LOAN, Location::caller(), ());
-        shared.add_close_callback(loan, move |lp| match left.take() {
+        let (left, shared) = (Rc::clone(&value), lp.enter(ScopeKey::SHARED));
+        let loan = shared.lp.insert(&LOAN, Location::caller(), ());
+        shared.lp.add_close_callback(loan, move |lp| match left.take() {
             Some(value) => otherwise(lp, value.into_inner()).into_result(),
             None => Ok(()),
         });

@@ -17,6 +17,12 @@ pub(crate) struct Client {
     pub(super) peer: Option<SocketAddr>,
 }
 
+impl Loop {
+    pub(super) fn peer_of(&self, id: Id) -> Option<SocketAddr> {
+        (self.registry.get(id)?.kind.peer)(self, id)
+    }
+}
+
 impl Client {
     pub(super) fn of(
         lp: &Loop,

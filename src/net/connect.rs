@@ -7,7 +7,7 @@ use std::path::Path;
 use super::address::{Target, ToAddress, malformed};
 use crate::dial::interleave;
 use crate::error::Error;
-use crate::runtime::{Loop, Outcome};
+use crate::runtime::{Entered, Loop, Outcome};
 use crate::stream::Stream;
 use crate::sys::Endpoint;
 
@@ -76,8 +76,8 @@ impl Stream {
             return;
         }
         let scope = lp.detached(|lp| lp.scope());
-        if let Some(mut lp) = lp.enter_scope(scope) {
-            self.await_lookup(&mut lp, scope);
+        if let Some(Entered { lp, .. }) = &mut lp.enter_scope(scope) {
+            self.await_lookup(lp, scope);
             lp.lookup(host, move |lp, found| {
                 self.dial(lp, found.map(|found| interleave(found, port)))
             });

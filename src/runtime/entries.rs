@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::mem;
-use std::net::SocketAddr;
 
 use super::queues::Waiting;
 use super::reactor::Port;
@@ -183,10 +182,6 @@ impl Loop {
 
     pub(crate) fn site_of(&self, id: Id) -> Option<Site> {
         self.registry.get(id).map(|entry| entry.site)
-    }
-
-    pub(crate) fn peer_of(&self, id: Id) -> Option<SocketAddr> {
-        (self.registry.get(id)?.kind.peer)(self, id)
     }
 
     pub(crate) fn set_activity(&mut self, id: Id, activity: Activity) {

@@ -3,9 +3,8 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use super::dispatch::{Cause, Cost, Fault, Leave};
-use super::{
-    CallResult, Callee, Exit, Handler, Loop, Manner, Outcome, Part, ScopeKey, Status, Trigger,
-};
+use super::guard::{Callee, Part};
+use super::{CallResult, Exit, Handler, Loop, Manner, Outcome, ScopeKey, Status, Trigger};
 use crate::data::contained::Contained;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Failure;

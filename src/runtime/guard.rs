@@ -12,9 +12,9 @@ use crate::data::contained::{Payload, take_later_panics};
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
 
-pub(crate) trait Call: FnOnce(&mut Loop) -> CallResult {}
+pub(crate) trait Call<R = CallResult>: FnOnce(&mut Loop) -> R {}
 
-impl<F: FnOnce(&mut Loop) -> CallResult> Call for F {}
+impl<R, F: FnOnce(&mut Loop) -> R> Call<R> for F {}
 
 /// Whose code it is.
 #[derive(Clone, Copy)]

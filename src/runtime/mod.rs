@@ -51,5 +51,6 @@ pub(crate) use registry::{
 };
 pub(crate) use request::Request;
 pub use scheduling::Immediate;
+pub(crate) use scope::Entered;
 pub use verbs::Handle;
 pub(crate) use verbs::{Movable, generic_handle_traits, handle_verbs};

@@ -4,10 +4,8 @@ use std::hint::black_box;
 use std::mem;
 
 use super::queues::Waiting;
-use super::{Entry, Id, Life, Loop, Object, Part, ScopeKey, Watch};
+use super::{Id, Life, Loop, Object, Part, ScopeKey, Watch};
 
-/// As in libuv: enough for a short chain of writes, too few to starve the other phases.
-const PENDING_ROUNDS_AFTER_POLL: usize = 8;
 /// About as many cache misses as a core can have in flight.
 const FETCHED_TOGETHER: u32 = 16;
 
@@ -23,12 +21,7 @@ impl Loop {
     }
 
     #[inline]
-    pub(super) fn run_pending_after_poll(&mut self) {
-        self.run_pending(PENDING_ROUNDS_AFTER_POLL);
-    }
-
-    #[inline]
-    fn run_pending(&mut self, mut rounds: usize) {
+    pub(super) fn run_pending(&mut self, mut rounds: usize) {
         while rounds > 0 && self.queues.pending_len() > 0 {
             rounds -= 1;
             self.run_pending_round();
@@ -64,8 +57,7 @@ impl Loop {
     /// Newest first, as in libuv. One that starts meanwhile is newer still, so it waits a turn.
     fn call_watchers(&mut self, watch: Watch) {
         let list = self.queues.watchers(watch);
-        let (oldest, mut next) =
-            (list.first_key_value().map(|(&key, _)| key), list.last_key_value());
+        let (oldest, mut next) = (list.keys().next().copied(), list.last_key_value());
         while let Some((&serial, &id)) = next.filter(|_| !self.is_leaving()) {
             if let Some(entry) = self.registry.get(id) {
                 self.serve(id, entry.kind, entry.kind.ready);
@@ -186,27 +178,17 @@ impl Loop {
     fn run_alarms(&mut self) {
         let (due_by, mut fired) = (self.time.collect(), 0u32);
         while !self.is_leaving()
-            && let Some(slot) = self.time.pop_timer(due_by)
+            && let Some(slot) = self.time.pop_alarm(due_by)
         {
             if fired.is_multiple_of(FETCHED_TOGETHER) {
                 self.fetch_upcoming_timers();
             }
-            self.ring(slot);
-            fired += 1;
-        }
-        while !self.is_leaving()
-            && let Some(slot) = self.time.pop_deadline()
-        {
-            self.ring(slot);
+            let (id, entry) = self.registry.at(slot).expect("an alarm has an entry");
+            let kind = entry.kind;
+            self.serve(id, kind, kind.alarm);
             fired += 1;
         }
         self.time.rest_after(due_by, fired);
-    }
-
-    #[inline(always)]
-    fn ring(&mut self, slot: u32) {
-        let (id, &mut Entry { kind, .. }) = self.registry.at(slot).expect("an alarm has an entry");
-        self.serve(id, kind, kind.alarm);
     }
 
     /// Timers that are due together lie far apart. Read in one go, their cache misses overlap.

@@ -134,23 +134,20 @@ impl Loop {
     /// The loop has nothing to do `until` then.
     #[inline]
     pub(super) fn give_back_memory(&mut self, until: Instant) {
-        #[cold]
-        fn shrink_if_due(lp: &mut Loop, until: Instant) {
-            let now = lp.now();
-            let since = *lp.progress.sparse_since.get_or_insert(now);
-            if until - now >= SHRINK_WAIT || now - since >= 10 * SHRINK_WAIT {
-                lp.registry.shrink();
-                lp.time.shrink();
-                lp.queues.shrink();
-                lp.reactor.shrink();
-                sys::release_free_memory();
-            }
-        }
         let is_sparse = self.registry.entries().is_sparse() | self.registry.scopes.is_sparse();
-        if is_sparse | self.queues.is_sparse() {
-            shrink_if_due(self, until);
-        } else {
+        if !(is_sparse | self.queues.is_sparse()) {
             self.progress.sparse_since = None;
+            return;
+        }
+        std::hint::cold_path();
+        let now = self.now();
+        let since = *self.progress.sparse_since.get_or_insert(now);
+        if until - now >= SHRINK_WAIT || now - since >= 10 * SHRINK_WAIT {
+            self.registry.shrink();
+            self.time.shrink();
+            self.queues.shrink();
+            self.reactor.shrink();
+            sys::release_free_memory();
         }
     }
 

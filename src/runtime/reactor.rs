@@ -35,6 +35,7 @@ impl Bell {
 }
 
 /// What the reactor knows of one handle. It is kept in the handle's entry, to save a lookup.
+#[derive(Default)]
 pub(crate) struct Source {
     ready: Ready,
     interest: Ready,
@@ -43,13 +44,6 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub(super) const IDLE: Self = Self {
-        ready: Ready::NONE,
-        interest: Ready::NONE,
-        on_ready_list: false,
-        on_flush_list: false,
-    };
-
     pub(super) fn can_progress(&self) -> bool {
         self.ready.intersects(self.interest)
     }

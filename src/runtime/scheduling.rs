@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use super::queues::{Lane, Waiting};
-use super::{Id, Job, Loop, Outcome, Scope, ScopeKey, Sealed, Serial};
+use super::{Call, Id, Job, Loop, Outcome, Scope, ScopeKey, Sealed, Serial};
 use crate::failure::Site;
 
 /// A callback queued by [`Loop::set_immediate`].
@@ -42,11 +42,7 @@ impl Loop {
     }
 
     /// Queues a microtask as a callback of the handle: in its scope, and at its line.
-    pub(crate) fn queue_microtask_for<R: Outcome>(
-        &mut self,
-        id: Id,
-        call: impl FnOnce(&mut Loop) -> R + 'static,
-    ) {
+    pub(crate) fn queue_microtask_for(&mut self, id: Id, call: impl Call + 'static) {
         if let Some(entry) = self.registry.get(id) {
             self.queue_in(Lane::Microtasks, entry.owner(), Some(id.slot), entry.site, call);
         }
@@ -82,11 +78,11 @@ impl Loop {
                 lp.queues.immediates.push(serial, job);
             }
         }
-        let (serial, scope, site) =
-            (self.registry.next_serial(), self.current(), Location::caller());
+        let (scope, site) = (self.current(), Location::caller());
+        let serial = self.registry.next_serial();
         // Nothing here can unwind, so the job goes from registers to its slot.
-        if self.queues.immediates.has_room(self.config.queue_limit) && !self.dispatch.is_observed()
-        {
+        let has_room = self.queues.immediates.has_room(self.config.queue_limit);
+        if has_room && !self.dispatch.is_observed() {
             self.queues.immediates.push(serial, Job::new(scope, None, site, callback));
             self.registry.scopes.add_job(scope);
         } else {
@@ -96,12 +92,7 @@ impl Loop {
     }
 
     /// Queues a callback for the pending phase, in the scope that owns `id`.
-    pub(crate) fn queue_for_owner<R: Outcome>(
-        &mut self,
-        id: Id,
-        site: Site,
-        call: impl FnOnce(&mut Loop) -> R + 'static,
-    ) {
+    pub(crate) fn queue_for_owner(&mut self, id: Id, site: Site, call: impl Call + 'static) {
         if let Some(entry) = self.registry.get(id) {
             self.queue_pending_job(Job::new(entry.owner(), None, site, call));
         }
@@ -120,12 +111,8 @@ impl Loop {
     }
 
     #[track_caller]
-    pub(crate) fn add_close_callback<R: Outcome>(
-        &mut self,
-        id: Id,
-        callback: impl FnOnce(&mut Loop) -> R + 'static,
-    ) {
-        let job = Job::new(self.current(), self.ticket(None), Location::caller(), callback);
+    pub(crate) fn add_close_callback<R: Outcome>(&mut self, id: Id, call: impl Call<R> + 'static) {
+        let job = Job::new(self.current(), self.ticket(None), Location::caller(), call);
         let Some(entry) = self.registry.get_mut(id) else { return self.queue_close_job(job) };
         entry.has_close_callbacks = true;
         self.queues.add_close_callback(id, job);

@@ -1,16 +1,12 @@
 //! Scopes, as users see them.
 
 use std::any::{Any, TypeId};
-use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::time::Duration;
 
 use super::dispatch::Frame;
-use super::registry::Node;
-use super::{
-    Activity, Bond, Entry, Exit, Id, Job, Kind, Loop, Object, Outcome, Role, Scope, ScopeKey,
-    Status,
-};
+use super::registry::{Activity, Bond, Entry, Node, Object, Role, Status};
+use super::{Exit, Id, Job, Kind, Loop, Outcome, Scope, ScopeKey};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::time::Instant;
@@ -23,22 +19,8 @@ type Deadline = (Instant, &'static Kind, Site);
 
 /// Puts the outer scope back, even on unwinding.
 pub(crate) struct Entered<'a> {
-    lp: &'a mut Loop,
+    pub(crate) lp: &'a mut Loop,
     outer: Frame,
-}
-
-impl Deref for Entered<'_> {
-    type Target = Loop;
-
-    fn deref(&self) -> &Loop {
-        self.lp
-    }
-}
-
-impl DerefMut for Entered<'_> {
-    fn deref_mut(&mut self) -> &mut Loop {
-        self.lp
-    }
 }
 
 impl Drop for Entered<'_> {
@@ -70,7 +52,7 @@ impl Loop {
     #[track_caller]
     pub fn detached<T>(&mut self, start: impl FnOnce(&mut Loop) -> T) -> T {
         let key = self.add_scope(ScopeKey::ROOT, Location::caller(), Bond::Detached);
-        start(&mut self.enter(key))
+        start(self.enter(key).lp)
     }
 
     /// Calls `make` now, in the loop's shared scope, so that what it makes can serve every client
@@ -80,7 +62,7 @@ impl Loop {
     /// scope cannot be stopped or given a deadline. When the root stops, its streams, listeners and
     /// timers close, and its state, clients, policies, pools and files stay.
     pub fn shared<T>(&mut self, make: impl FnOnce(&mut Loop) -> T) -> T {
-        make(&mut self.enter(ScopeKey::SHARED))
+        make(self.enter(ScopeKey::SHARED).lp)
     }
 
     /// The loop's one value of type `T`. The first call makes it with `init`, which runs in the
@@ -117,6 +99,12 @@ impl Loop {
             self.stop_scope(key, Status::Cancelled(Exit::Cancelled));
         }
         key
+    }
+
+    /// Makes a child of the current scope.
+    pub(crate) fn bound_scope(&mut self, site: Site, bond: Bond) -> Scope {
+        let key = self.add_scope(self.current(), site, bond);
+        self.registry.scopes.handle(key)
     }
 
     /// [`Scope::enter`] without a closure, which would hide the caller's location.
@@ -174,8 +162,7 @@ impl Scope {
     /// Makes a child of the current scope. It lives until it, or its parent, stops.
     #[track_caller]
     pub fn new(lp: &mut Loop) -> Self {
-        let key = lp.add_scope(lp.current(), Location::caller(), Bond::Child);
-        lp.registry.scopes.handle(key)
+        lp.bound_scope(Location::caller(), Bond::Child)
     }
 
     /// Makes a child of the current scope that fails if it is still there after `timeout`.
@@ -188,7 +175,7 @@ impl Scope {
 
     /// Calls `body` now, with this as the current scope. If the scope has exited, it does not.
     pub fn enter<T>(self, lp: &mut Loop, body: impl FnOnce(&mut Loop) -> T) -> Option<T> {
-        lp.enter_scope(self).map(|mut lp| body(&mut lp))
+        lp.enter_scope(self).map(|entered| body(entered.lp))
     }
 
     /// Closes its handles, with streams flushing first, drops its timeouts and futures, and lets

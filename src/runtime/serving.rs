@@ -1,4 +1,4 @@
-//! The scopes that higher floors make for their work: clients and futures.
+//! The scopes of clients: making them, waiting for their replies, and what outlives them.
 
 use std::collections::BTreeSet;
 
@@ -24,12 +24,6 @@ impl Loop {
         Some(self.registry.scopes.handle(key))
     }
 
-    /// Makes a child of the current scope that stays open when that finishes.
-    pub(crate) fn bound_scope(&mut self, site: Site, bond: Bond) -> Scope {
-        let key = self.add_scope(self.current(), site, bond);
-        self.registry.scopes.handle(key)
-    }
-
     /// The accepted connection that `scope` works for, and that connection's own scope.
     pub(crate) fn client_of(&self, scope: Scope) -> Option<(Id, Scope)> {
         let scopes = &self.registry.scopes;
@@ -42,18 +36,16 @@ impl Loop {
     pub(crate) fn await_reply(&mut self, scope: Scope, horizon: Instant, id: Id) -> bool {
         let Some(top) = self.registry.scopes.find(scope) else { return false };
         self.registry.scopes.survey(top);
-        let wait = if self.registry.scopes.is_busy(top, Wait::Reply) {
-            Some((top, None))
-        } else {
-            let scopes = &self.registry.scopes;
-            let members = scopes.subtree(top, |_| true).filter(|&key| scopes[key].has_timeouts());
-            let timeouts =
-                members.flat_map(|key| self.registry.members(key)).filter(|it| it.1.is_work());
-            let due = timeouts
-                .filter_map(|(id, it)| Some((self.time.timer_deadline(id)?, id, it.owner())));
+        let scopes = &self.registry.scopes;
+        let last_timeout = || {
+            let owners = scopes.subtree(top, |_| true).filter(|&key| scopes[key].has_timeouts());
+            let members = owners.flat_map(|key| self.registry.members(key));
+            let work = members.filter(|(_, entry)| entry.is_work());
+            let due = work.filter_map(|(id, it)| Some((self.time.timer_deadline(id)?, id, it)));
             let last = due.filter(|&(at, ..)| at <= horizon).max_by_key(|&(at, ..)| at);
-            last.map(|(_, timeout, owner)| (owner, Some(timeout)))
+            last.map(|(_, timeout, entry)| (entry.owner(), Some(timeout)))
         };
+        let wait = scopes.is_busy(top, Wait::Reply).then_some((top, None)).or_else(last_timeout);
         wait.map(|(key, on)| self.registry.scopes.edit(key).reply_wait = Some((id, on))).is_some()
     }
 
@@ -63,19 +55,14 @@ impl Loop {
 
     /// Whether a timeout that is due may fire, or is one too many for a scope that has finished.
     pub(crate) fn follow_link(&mut self, key: ScopeKey, site: Site, link: u32) -> bool {
-        #[cold]
-        fn tell(lp: &mut Loop, site: Site) {
-            if lp.singleton::<CutChains>().0.insert(site) {
-                let limit = lp.config.timeout_chain_limit;
-                let error = Error::new(ErrorKind::TimeoutChain, "fire", "timeout")
-                    .detail(format_args!("{limit} fired one after another since their scope finished"))
-                    .detail("`unref` it to drop it with its scope, or start it in `lp.detached` to let it go on");
-                lp.report(site, error);
-            }
-        }
-        let may_fire = self.registry.scopes.follow_link(key, link, self.config.timeout_chain_limit);
-        if !may_fire {
-            tell(self, site);
+        let limit = self.config.timeout_chain_limit;
+        let may_fire = self.registry.scopes.follow_link(key, link) <= limit;
+        if !may_fire && self.singleton::<CutChains>().0.insert(site) {
+            std::hint::cold_path();
+            let error = Error::new(ErrorKind::TimeoutChain, "fire", "timeout")
+                .detail(format!("{limit} fired one after another since their scope finished"))
+                .detail("`unref` it to drop it with its scope, or start it in `lp.detached` to let it go on");
+            self.report(site, error);
         }
         may_fire
     }

@@ -43,7 +43,7 @@ pub(crate) struct Time {
     polled_from: Instant,
     /// The wait for a timer lasts at least until then, so that dense timers fire in batches.
     earliest_wake: Instant,
-    /// The deadline of the timer that fired last.
+    /// The deadline of the alarm that fired last.
     fired_for: Instant,
     idle: Duration,
 }
@@ -125,10 +125,9 @@ impl Time {
 
     /// [`Instant::NEVER`] clears it.
     pub(super) fn set_alarm(&mut self, slot: u32, at: Instant) {
-        if at == Instant::NEVER {
-            self.deadlines.disarm(slot)
-        } else {
-            self.deadlines.arm(slot, at)
+        match at {
+            Instant::NEVER => self.deadlines.disarm(slot),
+            _ => self.deadlines.arm(slot, at),
         }
     }
 
@@ -169,9 +168,11 @@ impl Time {
         self.now
     }
 
-    pub(super) fn pop_timer(&mut self, due_by: Instant) -> Option<u32> {
-        let slot;
-        (slot, self.fired_for) = self.timers.pop(due_by)?;
+    /// Timers come first, then deadlines.
+    pub(super) fn pop_alarm(&mut self, due_by: Instant) -> Option<u32> {
+        let due = self.timers.pop(due_by).or_else(|| self.deadlines.pop(self.polled_from));
+        let (slot, deadline) = due?;
+        self.fired_for = deadline;
         Some(slot)
     }
 
@@ -181,10 +182,6 @@ impl Time {
 
     pub(super) fn upcoming_timers(&self, count: usize) -> impl Iterator<Item = u32> {
         self.timers.upcoming(count)
-    }
-
-    pub(super) fn pop_deadline(&mut self) -> Option<u32> {
-        self.deadlines.pop(self.polled_from).map(|(slot, _)| slot)
     }
 
     pub(super) fn rest_after(&mut self, due_by: Instant, fired: u32) {

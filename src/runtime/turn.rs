@@ -9,6 +9,8 @@ use crate::error::{Error, ErrorKind};
 use crate::sys::Wait;
 use crate::time::Instant;
 
+/// As in libuv: enough for a short chain of writes, too few to starve the other phases.
+const PENDING_ROUNDS_AFTER_POLL: usize = 8;
 /// How many turns `run_for` spends on work that is due at its last virtual instant.
 const TURNS_TO_SETTLE: usize = 64;
 
@@ -27,7 +29,7 @@ impl Loop {
         self.run_phase(Phase::Idle, |lp| lp.run_watchers(Watch::Idle));
         self.run_phase(Phase::Prepare, |lp| lp.run_watchers(Watch::Prepare));
         self.run_phase(Phase::Poll, |lp| lp.run_poll_phase(may_wait));
-        self.run_phase(Phase::Pending, Self::run_pending_after_poll);
+        self.run_phase(Phase::Pending, |lp| lp.run_pending(PENDING_ROUNDS_AFTER_POLL));
         self.run_phase(Phase::Check, Self::run_check_phase);
         self.run_phase(Phase::Close, Self::run_close_phase);
         self.run_phase(Phase::Timers, Self::run_timer_phase);

@@ -23,7 +23,7 @@ impl Token {
 }
 
 /// A set of directions in which a source may make progress.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Ready(u8);
 
 impl Ready {

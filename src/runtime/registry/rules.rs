@@ -52,7 +52,7 @@ impl<L: Host> Registry<L> {
                 (node.status, node.attention) = (status, node.attention.max(Attention::Own));
                 out.has_jobs |= node.jobs > 0;
                 node.extras.iter_mut().for_each(|extras| out.hooks.append(&mut extras.on_stop));
-                self.list_members(key, out, Node::fate);
+                self.list_members(key, false, out);
                 self.scopes.note_change(key);
             }
             if stops || is_left_over {
@@ -64,15 +64,13 @@ impl<L: Host> Registry<L> {
         }
     }
 
-    fn list_members(
-        &mut self,
-        key: ScopeKey,
-        out: &mut Stopping<L>,
-        fate: impl Fn(&Node<L>, &Entry<L>) -> Option<Manner>,
-    ) {
+    /// Lists the members that the scope's status closes, or all of them if it `exits`.
+    #[inline]
+    fn list_members(&mut self, key: ScopeKey, exits: bool, out: &mut Stopping<L>) {
         let node = &self.scopes[key];
         for (slot, entry) in node.members.iter(&self.entries) {
-            let Some(manner) = fate(node, entry) else { continue };
+            let fate = if exits { Some(Manner::Graceful) } else { node.fate(entry) };
+            let Some(manner) = fate else { continue };
             out.members.push((entry.id(slot), manner));
             if entry.kind.role == Role::Service && node.status != Status::Ended {
                 self.outlived.entry(entry.site).or_default();
@@ -151,7 +149,7 @@ impl<L: Host> Registry<L> {
     /// state, so that results can be read and the loop used again.
     pub(crate) fn begin_exit(&mut self, key: ScopeKey, out: &mut Stopping<L>) -> Vec<Job<L>> {
         if key != ScopeKey::ROOT {
-            self.list_members(key, out, |_, _| Some(Manner::Graceful));
+            self.list_members(key, true, out);
             return self.scopes.clear_extras(key);
         }
         self.scopes.count_as(ScopeKey::SHARED, 0);
@@ -160,8 +158,8 @@ impl<L: Host> Registry<L> {
         out.members.extend(alarms.map(|id| (id, Manner::Graceful)));
         for key in [ScopeKey::ROOT, ScopeKey::SHARED] {
             let node = &mut self.scopes.tree[key];
-            (node.status, node.attention, node.is_draining) =
-                (Status::Open, Attention::None, false);
+            (node.status, node.is_draining) = (Status::Open, false);
+            node.attention = Attention::None;
         }
         self.scopes.clear_extras(key)
     }

@@ -2,8 +2,8 @@
 //!
 //! Nothing here walks to the root, or over the same subtree again and again.
 
-use std::mem;
 use std::ops::Deref;
+use std::{iter, mem};
 
 use super::node::{Attention, Bond, Extras, Node, Status, Wait};
 use crate::data::tree::Tree;
@@ -101,23 +101,21 @@ impl<L> Scopes<L> {
         let earlier = mem::replace(&mut self.edit(top).deadline, own);
         self.tree.descend(top, |tree, key| {
             let (inherited, node) = (tree[tree.parent(key)].deadline, &mut tree[key]);
-            let mut deadline =
-                node.extras().and_then(|it| it.deadline).map_or(Instant::NEVER, |it| it.0);
-            if key != ScopeKey::ROOT && !matches!(node.bond, Bond::Detached | Bond::Shared) {
-                deadline = deadline.min(inherited);
-            }
+            let own = node.extras().and_then(|it| it.deadline).map_or(Instant::NEVER, |it| it.0);
+            let is_apart = matches!(node.bond, Bond::Detached | Bond::Shared);
+            let deadline = if is_apart || key == ScopeKey::ROOT { own } else { own.min(inherited) };
             mem::replace(&mut node.deadline, deadline) != deadline
         });
         earlier.map(|(_, alarm)| alarm)
     }
 
-    /// Notes that a timeout is due, and tells whether its chain is short enough for it to fire.
-    pub(crate) fn follow_link(&mut self, key: ScopeKey, link: u32, limit: u32) -> bool {
+    /// Notes that a timeout is due, and gives the length of the scope's chain.
+    pub(crate) fn follow_link(&mut self, key: ScopeKey, link: u32) -> u32 {
         let node = &mut self.tree[key];
         if node.is_left_over {
             node.link = link;
         }
-        node.link <= limit
+        node.link
     }
 
     /// Says that the scope, and the children that it will have, work for `connection`.
@@ -221,8 +219,7 @@ impl<L> Scopes<L> {
         if !self.uncounted.is_empty() {
             self.recount();
         }
-        let key =
-            std::iter::from_fn(|| self.touched.pop()).find(|&key| self.tree.get(key).is_some())?;
+        let key = iter::from_fn(|| self.touched.pop()).find(|&key| self.tree.get(key).is_some())?;
         self.tree[key].is_touched = false;
         Some(key)
     }

@@ -97,7 +97,7 @@ impl<L: Host> Registry<L> {
             object,
             made,
             life: Life::Open,
-            source: Source::IDLE,
+            source: Source::default(),
             is_pending: false,
             has_close_callbacks: false,
         };
