@@ -187,8 +187,8 @@ impl<T: 'static> Receiver<T> {
             return lp.dispose(ScopeKey::SHARED, handler.site, handler);
         };
         receiver.handler = Some(handler);
-        match receiver.shared.writers_if_empty().filter(|_| is_active && receiver.batch.is_empty())
-        {
+        let is_drained = is_active && receiver.batch.is_empty();
+        match receiver.shared.writers_if_empty().filter(|_| is_drained) {
             Some(0) => lp.close_handle(id, Manner::Graceful),
             Some(_) => lp.clear_ready(id, Ready::READ),
             None => {}

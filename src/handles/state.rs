@@ -82,8 +82,7 @@ impl<T: 'static> State<T> {
     pub fn with<U>(self, lp: &mut Loop, body: impl FnOnce(&mut Loop, &mut T) -> U) -> U {
         let Some(object) = self.lift(lp) else { self.missing(lp) };
         let mut loan = Loan { lp, id: self.id, object };
-        let Object::Boxed(value) = &mut loan.object else { self.missing(loan.lp) };
-        let Some(value) = value.downcast_mut() else { self.missing(loan.lp) };
+        let Some(value) = loan.object.downcast() else { self.missing(loan.lp) };
         body(loan.lp, value)
     }
 

@@ -37,21 +37,19 @@ fn start(lp: &mut Loop, watch: Watch, call: InlineMut<Loop, Id, CallResult>) -> 
 
 fn resume(lp: &mut Loop, id: Id) {
     let (serial, is_open) = (lp.registry.next_serial(), lp.is_open(id));
-    if let Some(Watcher { watch, started: started @ None, .. }) = lp.object_mut(id)
-        && is_open
+    if let Some(watcher) = lp.object_mut::<Watcher>(id).filter(|_| is_open)
+        && let Watcher { watch, started: None, .. } = *watcher
     {
-        *started = Some(serial);
-        let watch = *watch;
+        watcher.started = Some(serial);
         lp.queues.watchers_mut(watch).insert(serial, id);
         lp.set_activity(id, Activity::Active);
     }
 }
 
 fn stop(lp: &mut Loop, id: Id) {
-    if let Some(Watcher { watch, started, .. }) = lp.object_mut(id)
-        && let Some(serial) = started.take()
+    if let Some(watcher) = lp.object_mut::<Watcher>(id)
+        && let (watch, Some(serial)) = (watcher.watch, watcher.started.take())
     {
-        let watch = *watch;
         lp.queues.watchers_mut(watch).remove(&serial);
         lp.set_activity(id, Activity::Idle);
     }

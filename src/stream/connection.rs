@@ -44,6 +44,8 @@ handle_verbs!(Stream);
 
 pub(super) type Reader = Box<dyn FnMut(&mut Loop, &[u8]) -> CallResult>;
 type Notice = Handler<Box<dyn FnMut(&mut Loop) -> CallResult>>;
+type HookField<T> = fn(&mut Hooks) -> &mut Option<T>;
+pub(super) type Waiter<T> = Request<Result<T, Error>>;
 type OnClose = Box<dyn FnOnce(&mut Loop, Result<(), Error>) -> CallResult>;
 /// Wraps a transport and the input that was read from it early. The wrapper's
 /// [`finish_connect`](Transport::finish_connect) is the handshake.
@@ -93,7 +95,7 @@ pub(super) struct Hooks {
     /// The stream that this one is piped to, until the end of input.
     pub(super) sink: Option<Stream>,
     /// The pipe into this one. Its source may close before the last bytes are sent.
-    pub(super) feed: Option<(Stream, Request<Result<(), Error>>)>,
+    pub(super) feed: Option<(Stream, Waiter<()>)>,
     /// The scope that pulled last.
     pub(super) puller: Option<Scope>,
     /// It runs none of the user's code, so it can be called at any time.
@@ -118,13 +120,13 @@ impl Blank for Hooks {
 pub(super) struct Completion {
     pub(super) mark: u64,
     pub(super) was_taken: bool,
-    pub(super) request: Request<Result<(), Error>>,
+    pub(super) request: Waiter<()>,
 }
 
 /// A connect, a handshake, or one after the other.
 #[derive(Default)]
 pub(super) struct Opening {
-    pub(super) request: Option<Request<Result<Stream, Error>>>,
+    pub(super) request: Option<Waiter<Stream>>,
     pub(super) layer: Option<Layer>,
     /// The scope that looks the name up.
     pub(super) lookup: Option<Scope>,
@@ -186,20 +188,12 @@ impl Stream {
         self.get_mut(lp).filter(|connection| connection.machine.is_live())
     }
 
-    pub(super) fn notify(self, lp: &mut Loop, hook: fn(&mut Hooks) -> &mut Option<Notice>) {
-        lp.invoke_handler(
-            self.id,
-            |lp| Some(hook(self.get_mut(lp)?.hooks.edit())),
-            |lp, it| it(lp),
-        );
+    pub(super) fn notify(self, lp: &mut Loop, hook: HookField<Notice>) {
+        lp.invoke_handler(self.id, |lp| Some(hook(self.get_mut(lp)?.hooks.edit())), |lp, f| f(lp));
     }
 
     /// Takes one of the hooks out.
-    pub(super) fn take<T>(
-        self,
-        lp: &mut Loop,
-        hook: fn(&mut Hooks) -> &mut Option<T>,
-    ) -> Option<T> {
+    pub(super) fn take<T>(self, lp: &mut Loop, hook: HookField<T>) -> Option<T> {
         self.get_mut(lp)?.hooks.take(hook)
     }
 

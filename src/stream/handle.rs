@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::connection::{Connection, Stream};
 use super::machine::{Stage, StreamTimeout};
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Bell, Handler, Id, Loop, Outcome};
+use crate::runtime::{Handler, Id, Loop, Outcome};
 use crate::sys::{SocketOption, Transport};
 
 impl Stream {
@@ -104,12 +104,6 @@ impl Stream {
         }
     }
 
-    /// Lets the layer that hands a stream on hear of its close, whoever has `on_close`.
-    #[cfg(feature = "http")]
-    pub(crate) fn when_closed(self, lp: &mut Loop, callback: impl FnOnce(&mut Loop) + 'static) {
-        lp.add_close_callback(self.id, callback);
-    }
-
     /// Whether it is the connection that the current scope works for.
     pub(crate) fn is_client(self, lp: &Loop) -> bool {
         lp.client_of(lp.scope()).is_some_and(|(id, _)| id == self.id)
@@ -117,11 +111,6 @@ impl Stream {
 
     pub(crate) fn id(self) -> Id {
         self.id
-    }
-
-    /// Lets another thread tell the stream that its transport can go on.
-    pub(crate) fn bell(self, lp: &Loop) -> Bell {
-        lp.reactor.bell(self.id)
     }
 
     pub(crate) fn transport(self, lp: &Loop) -> Option<&dyn Transport> {

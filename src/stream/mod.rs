@@ -18,5 +18,5 @@ mod writing;
 pub(crate) use connection::Layer;
 pub use connection::Stream;
 pub(crate) use connection::{Origin, Pulled};
+pub(crate) use machine::Framing;
 pub use machine::StreamTimeout;
-pub(crate) use pulling::Piece;

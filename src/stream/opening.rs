@@ -25,11 +25,10 @@ impl Stream {
         let mut connection = Connection::new(machine, None, peer);
         connection.hooks.edit().opening = Some(Box::new(Opening { request, ..Opening::default() }));
         let object = Object::Stream(Box::new(connection));
-        let stream =
-            Self { id: lp.insert_object(&STREAM, Location::caller(), lp.current(), object) };
-        stream.sync(lp);
-        lp.admit(stream.id);
-        stream
+        let id = lp.insert_object(&STREAM, Location::caller(), lp.current(), object);
+        Self { id }.sync(lp);
+        lp.admit(id);
+        Self { id }
     }
 }
 
@@ -67,11 +66,9 @@ impl Stream {
         };
         let refuse = |kind, why| Err(it.error(kind, "handshake with").detail(why));
         let is_open = it.machine.stage() == Stage::Open && it.machine.takes_writes();
+        let why_not_open = "the stream must be connected, and open for writing";
         let layer = layer.and_then(|layer| match it.machine.queued() {
-            _ if !is_open => refuse(
-                ErrorKind::InvalidInput,
-                "the stream must be connected, and open for writing",
-            ),
+            _ if !is_open => refuse(ErrorKind::InvalidInput, why_not_open),
             _ if !it.is_socket() => refuse(ErrorKind::Unsupported, "not a socket"),
             0 => Ok(Some(layer)),
             _ => refuse(ErrorKind::Busy, "earlier writes are still queued"),

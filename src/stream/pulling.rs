@@ -5,17 +5,10 @@ use super::machine::{Consumer, End, Framing, Stage};
 use crate::error::ErrorKind;
 use crate::runtime::{Exit, Loop, Outcome, Scope};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Piece {
-    Bytes,
-    Line { limit: usize },
-    Frame { limit: usize },
-}
-
 impl Stream {
     /// Reads the next piece for the current scope, which must call [`Self::withdraw_pull`] when
     /// it stops and [`Self::release_pulled`] after that.
-    pub(crate) fn pull(self, lp: &mut Loop, piece: Piece, answer: impl FnOnce(Pulled) + 'static) {
+    pub(crate) fn pull(self, lp: &mut Loop, cut: Framing, answer: impl FnOnce(Pulled) + 'static) {
         let scope = lp.scope();
         let Some(it) = self.get(lp).filter(|it| it.machine.stage() != Stage::Finalizing) else {
             return answer(Err(Self::closed("read")));
@@ -29,14 +22,11 @@ impl Stream {
         let give = move |lp: &mut Loop, bytes: &[u8]| {
             self.answer_pull(lp, Ok(Some(bytes.into()))).into_result()
         };
-        let (framing, reader): (_, Reader) = match piece {
-            Piece::Bytes => (Framing::Bytes, Box::new(give)),
-            Piece::Line { limit } => {
-                (Framing::lines(limit), self.read_text(move |lp, line| give(lp, line.as_bytes())))
-            }
-            Piece::Frame { limit } => (Framing::frames(limit), Box::new(give)),
+        let reader: Reader = match cut {
+            Framing::Lines { .. } => self.read_text(move |lp, line| give(lp, line.as_bytes())),
+            Framing::Bytes | Framing::Frames { .. } => Box::new(give),
         };
-        self.start_reading(lp, Consumer::Pull, framing, reader);
+        self.start_reading(lp, Consumer::Pull, cut, reader);
         if let Some(hooks) = self.get_mut(lp).map(|it| it.hooks.edit()) {
             hooks.puller = Some(scope);
             hooks.answer_pull = Some(Box::new(answer));

@@ -73,10 +73,9 @@ impl Stream {
         lp: &mut Loop,
         mut callback: impl FnMut(&mut Loop) -> R + 'static,
     ) {
-        if let Some(it) = self.get_mut(lp) {
-            it.hooks.edit().on_drain =
-                Some(Handler::new(Box::new(move |lp| callback(lp).into_result())));
-        }
+        let Some(it) = self.get_mut(lp) else { return };
+        let call = move |lp: &mut Loop| callback(lp).into_result();
+        it.hooks.edit().on_drain = Some(Handler::new(Box::new(call)));
     }
 
     /// Sets how many queued bytes make the stream [full](Self::is_full); 64 KiB by default.

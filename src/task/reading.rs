@@ -8,7 +8,7 @@ use super::reads::Read;
 use super::slot::Slot;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
-use crate::stream::{Piece, Pulled, Stream};
+use crate::stream::{Framing, Pulled, Stream};
 
 /// Puts its read aside if it is dropped unfinished, so that losing a race loses no input.
 struct Unfinished<'a> {
@@ -33,7 +33,7 @@ impl Task {
     /// a read of another kind or limit was dropped unfinished.
     #[track_caller]
     pub fn read(&self, stream: Stream) -> impl Future<Output = Result<Option<Vec<u8>>, Error>> {
-        self.pull(Location::caller(), stream, Piece::Bytes)
+        self.pull(Location::caller(), stream, Framing::Bytes)
     }
 
     /// Like [`read`](Self::read), for a line as [`Stream::on_line`] gives it.
@@ -46,7 +46,7 @@ impl Task {
         stream: Stream,
         limit: usize,
     ) -> impl Future<Output = Result<Option<String>, Error>> {
-        let line = self.pull(Location::caller(), stream, Piece::Line { limit });
+        let line = self.pull(Location::caller(), stream, Framing::lines(limit));
         async { Ok(line.await?.map(|line| String::from_utf8(line).expect("on_line checked it"))) }
     }
 
@@ -60,10 +60,10 @@ impl Task {
         stream: Stream,
         limit: usize,
     ) -> impl Future<Output = Result<Option<Vec<u8>>, Error>> {
-        self.pull(Location::caller(), stream, Piece::Frame { limit })
+        self.pull(Location::caller(), stream, Framing::frames(limit))
     }
 
-    async fn pull(&self, site: Site, stream: Stream, piece: Piece) -> Pulled {
+    async fn pull(&self, site: Site, stream: Stream, piece: Framing) -> Pulled {
         let read = self.take_dropped(stream).unwrap_or_else(|| self.start_read(stream, piece));
         let mut unfinished = Unfinished { task: self, read: None };
         let read = unfinished.read.insert(read);
@@ -81,7 +81,7 @@ impl Task {
         dropped.iter().position(|read| read.stream == stream).map(|at| dropped.remove(at))
     }
 
-    fn start_read(&self, stream: Stream, piece: Piece) -> Read {
+    fn start_read(&self, stream: Stream, piece: Framing) -> Read {
         let (slot, filler) = Slot::new();
         // Weak, because the errand is stored in what it points to.
         let shared = Rc::downgrade(&self.shared);

@@ -2,7 +2,7 @@
 
 use super::slot::Slot;
 use crate::runtime::Loop;
-use crate::stream::{Piece, Pulled, Stream};
+use crate::stream::{Framing, Pulled, Stream};
 
 /// A closed stream's dropped read may hold its last input or its error. The future may never ask
 /// for those, so only the newest are kept.
@@ -19,7 +19,7 @@ pub(super) struct Reads {
 
 pub(super) struct Read {
     pub(super) stream: Stream,
-    pub(super) piece: Piece,
+    pub(super) piece: Framing,
     pub(super) slot: Slot<Pulled>,
 }
 

@@ -247,7 +247,7 @@ impl Connection {
         let (stream, early) = (record.stream, mem::take(&mut record.unread));
         // `on_close` is the handler's from here on.
         let parent = record.scope;
-        parent.enter(lp, |lp| stream.when_closed(lp, move |lp| parent.finish(lp)));
+        parent.enter(lp, |lp| lp.add_close_callback(stream.id(), move |lp| parent.finish(lp)));
         stream.set_timeout(lp, StreamTimeout::Idle, None);
         lp.free(id);
         lp.free(self.id);

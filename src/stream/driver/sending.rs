@@ -4,8 +4,8 @@ use std::time::Duration;
 use std::{io, iter};
 
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Loop, Request};
-use crate::stream::connection::{Completion, Connection, Stream};
+use crate::runtime::Loop;
+use crate::stream::connection::{Completion, Connection, Stream, Waiter};
 use crate::stream::machine::{Refusal, Sending, Stage};
 use crate::sys::{self, Ready};
 
@@ -51,8 +51,8 @@ impl Stream {
     pub(in crate::stream) fn flush(self, lp: &mut Loop, may_wait: bool) {
         let Some((it, mut port, _)) = self.parts(lp) else { return };
         let queued = it.machine.queued();
-        if !it.machine.is_connected() || (queued > 0 && !port.readiness().intersects(Ready::WRITE))
-        {
+        let is_blocked = queued > 0 && !port.readiness().intersects(Ready::WRITE);
+        if is_blocked || !it.machine.is_connected() {
             return self.sync(lp);
         }
         let may_wait = may_wait && port.is_gathering() && it.is_socket();
@@ -164,24 +164,11 @@ impl Stream {
     }
 
     /// Answers a request, and notes if that tells someone of the stream's error.
-    pub(super) fn answer<T: 'static>(
-        self,
-        lp: &mut Loop,
-        request: Request<Result<T, Error>>,
-        result: Result<T, Error>,
-    ) {
-        let tells = result.is_err() && request.is_waiting(lp);
+    pub(super) fn answer<T: 'static>(self, lp: &mut Loop, to: Waiter<T>, result: Result<T, Error>) {
+        let tells = result.is_err() && to.is_waiting(lp);
         if let Some(it) = self.get_mut(lp).filter(|it| tells && it.machine.error().is_some()) {
             it.machine.note_told(true);
         }
-        request.answer(lp, result);
-    }
-
-    pub(super) fn deliver_drain(self, lp: &mut Loop) {
-        if lp.is_leaving() {
-            lp.queue_pending(self.id);
-        } else if self.get_mut(lp).is_some_and(|connection| connection.machine.take_drained()) {
-            self.notify(lp, |hooks| &mut hooks.on_drain);
-        }
+        to.answer(lp, result);
     }
 }

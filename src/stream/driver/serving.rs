@@ -87,7 +87,11 @@ impl Stream {
     #[inline]
     fn run_pending(self, lp: &mut Loop) {
         self.deliver_completions(lp);
-        self.deliver_drain(lp);
+        if lp.is_leaving() {
+            lp.queue_pending(self.id);
+        } else if self.get_mut(lp).is_some_and(|connection| connection.machine.take_drained()) {
+            self.notify(lp, |hooks| &mut hooks.on_drain);
+        }
         self.close_if_replied(lp);
     }
 
@@ -122,11 +126,11 @@ impl Stream {
         let Some(it) = self.live(lp) else { return };
         let is_connecting = !it.machine.is_connected();
         if manner == Manner::Abort || (is_connecting && it.machine.queued() == 0) {
-            let error =
-                it.error(ErrorKind::Cancelled, if is_connecting { "connect" } else { "close" });
+            let operation = if is_connecting { "connect" } else { "close" };
+            let error = it.error(ErrorKind::Cancelled, operation);
             let hint = "streams close with their scope; connect in `lp.detached` or in a future";
-            return self
-                .fail(lp, if is_connecting && has_stopped { error.detail(hint) } else { error });
+            let error = if is_connecting && has_stopped { error.detail(hint) } else { error };
+            return self.fail(lp, error);
         } else if it.machine.error().is_some() {
             return self.finish(lp);
         }
@@ -164,14 +168,11 @@ impl Stream {
         let (Some(scope), Some(site)) = (lp.owner_of(self.id), lp.site_of(self.id)) else { return };
         let scope_failed = matches!(scope.stop_reason(lp), Some(Exit::Failed | Exit::TimedOut));
         let Some(it) = self.get_mut(lp) else { return };
-        match (it.hooks.take(|it| &mut it.on_close), result(it)) {
-            (Some(hook), result) => {
-                lp.invoke_cleanup(self.id, hook.site, |lp| hook.call.into_inner()(lp, result))
-            }
-            (None, Err(error)) if it.machine.is_news(error.kind(), scope_failed) => {
-                lp.report(site, error)
-            }
-            (None, _) => {}
+        let result = result(it);
+        if let Some(hook) = it.hooks.take(|it| &mut it.on_close) {
+            lp.invoke_cleanup(self.id, hook.site, |lp| hook.call.into_inner()(lp, result));
+        } else if let Some(error) = result.err().filter(|e| it.machine.is_news(e, scope_failed)) {
+            lp.report(site, error);
         }
     }
 

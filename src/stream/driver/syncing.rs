@@ -31,11 +31,9 @@ impl Connection {
 impl Stream {
     /// Sets interest, activity and the alarm. Call it after any change.
     pub(in crate::stream) fn sync(self, lp: &mut Loop) {
-        let Some((Connection { machine, is_served, .. }, mut port, context)) = self.parts(lp)
-        else {
-            return;
-        };
-        *is_served = false;
+        let Some((it, mut port, context)) = self.parts(lp) else { return };
+        it.is_served = false;
+        let machine = &mut it.machine;
         if !machine.is_live() {
             return;
         } else if machine.is_done() {
@@ -65,13 +63,7 @@ impl Stream {
         }
     }
 
-    pub(in crate::stream) fn fail_as(
-        self,
-        lp: &mut Loop,
-        kind: ErrorKind,
-        at: &'static str,
-        why: &str,
-    ) {
+    pub(crate) fn fail_as(self, lp: &mut Loop, kind: ErrorKind, at: &'static str, why: &str) {
         if let Some(connection) = self.get(lp) {
             self.fail(lp, connection.error(kind, at).detail(why));
         }

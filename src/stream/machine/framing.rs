@@ -7,7 +7,7 @@ use crate::error::ErrorKind;
 const LENGTH_BYTES: usize = size_of::<u32>();
 
 /// The first `searched` bytes hold no line feed, so a trickled line costs no more than a whole one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Framing {
     Bytes,
     Lines { limit: u32, searched: u32 },

@@ -91,7 +91,6 @@ impl Machine {
     #[inline(always)]
     pub(crate) fn next(&mut self, input: &[u8], may_deliver: bool) -> Next {
         let is_open = self.receiving == Receiving::Open;
-        let more = || if is_open { Next::Read } else { Next::End };
         if input.is_empty() && is_open {
             return Next::Read;
         } else if self.stage == Stage::Closing {
@@ -107,7 +106,8 @@ impl Machine {
                 self.meet(MET_BY_READING);
                 Next::Deliver(piece)
             }
-            Ok(None) => more(),
+            Ok(None) if is_open => Next::Read,
+            Ok(None) => Next::End,
             Err(malformed) => Next::Reject(malformed),
         }
     }

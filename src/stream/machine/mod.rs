@@ -8,7 +8,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub(super) use framing::Framing;
+pub(crate) use framing::Framing;
 pub(super) use input::Next;
 pub use limits::StreamTimeout;
 pub(super) use output::Refusal;

@@ -291,10 +291,10 @@ impl Machine {
 
     /// Peers hang up all the time, and who aborts or cancels knows of it. Neither is news unless
     /// bytes were lost. A scope's failure has been reported, and stands for the reset it caused.
-    pub(crate) fn is_news(&self, kind: ErrorKind, scope_failed: bool) -> bool {
+    pub(crate) fn is_news(&self, error: &Error, scope_failed: bool) -> bool {
         let is_untold = self.rare.lost > self.rare.told.unwrap_or(0)
-            || !(self.rare.told.is_some() || kind.is_hang_up());
-        is_untold && !(scope_failed && kind == ErrorKind::Cancelled)
+            || !(self.rare.told.is_some() || error.kind().is_hang_up());
+        is_untold && !(scope_failed && error.kind() == ErrorKind::Cancelled)
     }
 
     pub(crate) fn queued(&self) -> usize {
