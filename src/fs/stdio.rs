@@ -44,7 +44,7 @@ pub(super) fn open(
     };
     let bell = Arc::clone(&relay.bell);
     let stream = Stream::open(lp, site, Box::new(relay), peer, None)?;
-    bell.get_or_init(|| lp.reactor.bell(stream.id()));
+    bell.get_or_init(|| lp.reactor.bell(stream.id));
     Ok(stream)
 }
 

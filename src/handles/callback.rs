@@ -134,7 +134,7 @@ impl<T: 'static> Callback<T> {
     /// It is false once its scope has finished, though a call then still runs it, for as long as
     /// other work keeps that scope alive.
     pub fn is_waiting(&self, lp: &Loop) -> bool {
-        let scope = self.request.as_ref().and_then(|request| lp.owner_of(request.id()));
+        let scope = self.request.as_ref().and_then(|request| lp.owner_of(request.id));
         self.is_wanted(lp) && scope.is_some_and(|scope| scope.is_open(lp))
     }
 
@@ -193,7 +193,7 @@ impl<T: 'static> Callback<T> {
     }
 
     fn grouped(mut callbacks: Vec<Self>, decided_by: Decision) -> Vec<Self> {
-        let members = callbacks.iter().flat_map(|it| &it.request).map(Request::id).collect();
+        let members = callbacks.iter().flat_map(|it| &it.request).map(|it| it.id).collect();
         let group = Rc::new(Group { decided_by, is_decided: Cell::new(false), members });
         callbacks.iter_mut().for_each(|callback| callback.group = Some(Rc::clone(&group)));
         callbacks
@@ -213,7 +213,7 @@ impl<T> Callback<T> {
 impl<T> Drop for Callback<T> {
     fn drop(&mut self) {
         if let Some(request) = &self.request {
-            self.notices.post((request.id(), Notice::Dropped));
+            self.notices.post((request.id, Notice::Dropped));
             self.decide(Decision::FirstDrop);
         }
     }

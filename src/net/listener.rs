@@ -132,7 +132,7 @@ fn hand_over(lp: &mut Loop, id: Id, mut transport: Box<dyn Transport>, peer: End
     match Stream::open(lp, site, transport, peer, Some(Origin { scope, listener: id })) {
         Ok(stream) if stream.is_closed(lp) => {}
         Ok(stream) => lp.invoke_handler(
-            stream.id(),
+            stream.id,
             |lp| lp.object_mut(id).map(|listener: &mut Listener| &mut listener.handler),
             |lp, on_connection| on_connection(lp, stream),
         ),

@@ -57,7 +57,8 @@ impl Loop {
     /// Newest first, as in libuv. One that starts meanwhile is newer still, so it waits a turn.
     fn call_watchers(&mut self, watch: Watch) {
         let list = self.queues.watchers(watch);
-        let (oldest, mut next) = (list.keys().next().copied(), list.last_key_value());
+        let oldest = list.first_key_value().map(|(&serial, _)| serial);
+        let mut next = list.last_key_value();
         while let Some((&serial, &id)) = next.filter(|_| !self.is_leaving()) {
             if let Some(entry) = self.registry.get(id) {
                 self.serve(id, entry.kind, entry.kind.ready);

@@ -11,14 +11,8 @@ type Call<T> = InlineOnce<Loop, T, CallResult>;
 
 /// It goes stale when its scope is cancelled, and then answering it does nothing.
 pub(crate) struct Request<T> {
-    id: Id,
+    pub(crate) id: Id,
     value: PhantomData<fn(T)>,
-}
-
-impl<T> Request<T> {
-    pub(crate) fn id(&self) -> Id {
-        self.id
-    }
 }
 
 impl<T: 'static> Request<T> {

@@ -252,13 +252,11 @@ impl Scope {
     #[track_caller]
     pub fn drain(self, lp: &mut Loop, grace: Duration) {
         let Some(top) = self.stoppable(lp) else { return };
-        let alarm = match lp.registry.scopes.edit(top).grace {
-            Some(alarm) => alarm,
-            None => lp.insert_object(&GRACE, Location::caller(), top, Object::Empty),
-        };
+        let (site, earlier) = (Location::caller(), lp.registry.scopes.edit(top).grace);
+        let alarm = earlier.unwrap_or_else(|| lp.insert_object(&GRACE, site, top, Object::Empty));
         lp.registry.scopes.edit(top).grace = Some(alarm);
-        let earlier = lp.time.alarm(alarm.slot).unwrap_or(Instant::NEVER);
-        lp.set_alarm(alarm, earlier.min(lp.read_clock() + grace));
+        let due = lp.time.alarm(alarm.slot).unwrap_or(Instant::NEVER);
+        lp.set_alarm(alarm, due.min(lp.read_clock() + grace));
         lp.set_activity(alarm, Activity::Active);
         for key in lp.registry.scopes.drain(top) {
             let node = &lp.registry.scopes[key];

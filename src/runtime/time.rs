@@ -43,7 +43,7 @@ pub(crate) struct Time {
     polled_from: Instant,
     /// The wait for a timer lasts at least until then, so that dense timers fire in batches.
     earliest_wake: Instant,
-    /// The deadline of the alarm that fired last.
+    /// The deadline of the timer that fired last.
     fired_for: Instant,
     idle: Duration,
 }
@@ -169,9 +169,11 @@ impl Time {
     }
 
     /// Timers come first, then deadlines.
+    #[inline(always)]
     pub(super) fn pop_alarm(&mut self, due_by: Instant) -> Option<u32> {
-        let due = self.timers.pop(due_by).or_else(|| self.deadlines.pop(self.polled_from));
-        let (slot, deadline) = due?;
+        let Some((slot, deadline)) = self.timers.pop(due_by) else {
+            return self.deadlines.pop(self.polled_from).map(|(slot, _)| slot);
+        };
         self.fired_for = deadline;
         Some(slot)
     }

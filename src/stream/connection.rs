@@ -37,7 +37,7 @@ use crate::sys::{Clock, Endpoint, Shape, Transport};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stream {
-    pub(super) id: Id,
+    pub(crate) id: Id,
 }
 
 handle_verbs!(Stream);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::connection::{Connection, Stream};
 use super::machine::{Stage, StreamTimeout};
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Handler, Id, Loop, Outcome};
+use crate::runtime::{Handler, Loop, Outcome};
 use crate::sys::{SocketOption, Transport};
 
 impl Stream {
@@ -107,10 +107,6 @@ impl Stream {
     /// Whether it is the connection that the current scope works for.
     pub(crate) fn is_client(self, lp: &Loop) -> bool {
         lp.client_of(lp.scope()).is_some_and(|(id, _)| id == self.id)
-    }
-
-    pub(crate) fn id(self) -> Id {
-        self.id
     }
 
     pub(crate) fn transport(self, lp: &Loop) -> Option<&dyn Transport> {

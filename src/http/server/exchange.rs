@@ -221,14 +221,14 @@ impl Connection {
     }
 
     pub(super) fn upgrade(self, lp: &mut Loop, head: Head<'_>, callback: OnUpgrade) {
-        let Some(record) = self.record(lp) else { return lp.free(callback.id()) };
+        let Some(record) = self.record(lp) else { return lp.free(callback.id) };
         let (stream, is_allowed) = (record.stream, record.terms.allows_upgrade(head.status));
         if !is_allowed || record.incoming.as_ref().is_some_and(|it| !it.decoder.is_done()) {
-            lp.free(callback.id());
+            lp.free(callback.id);
             let rule = "an upgrade is a 101 in HTTP/1.1 or a 2xx to CONNECT, after the whole body";
             return self.blunder(lp, rule);
         }
-        let Some(exchange) = &mut record.exchange else { return lp.free(callback.id()) };
+        let Some(exchange) = &mut record.exchange else { return lp.free(callback.id) };
         exchange.stage = Stage::Upgrading(callback);
         // The input that is being worked on has to be put by first.
         let id = exchange.id;
@@ -247,7 +247,7 @@ impl Connection {
         let (stream, early) = (record.stream, mem::take(&mut record.unread));
         // `on_close` is the handler's from here on.
         let parent = record.scope;
-        parent.enter(lp, |lp| lp.add_close_callback(stream.id(), move |lp| parent.finish(lp)));
+        parent.enter(lp, |lp| lp.add_close_callback(stream.id, move |lp| parent.finish(lp)));
         stream.set_timeout(lp, StreamTimeout::Idle, None);
         lp.free(id);
         lp.free(self.id);

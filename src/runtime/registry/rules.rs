@@ -65,7 +65,7 @@ impl<L: Host> Registry<L> {
     }
 
     /// Lists the members that the scope's status closes, or all of them if it `exits`.
-    #[inline]
+    #[inline(always)]
     fn list_members(&mut self, key: ScopeKey, exits: bool, out: &mut Stopping<L>) {
         let node = &self.scopes[key];
         for (slot, entry) in node.members.iter(&self.entries) {

@@ -152,15 +152,10 @@ impl Stream {
 
     /// The close phase: each request is answered, then the close callback runs.
     fn finalize(self, lp: &mut Loop) {
-        let result = |it: &Connection| {
-            let late = || (it.machine.lost() > 0).then(|| it.error(ErrorKind::Closed, "write"));
-            let error = it.machine.error().cloned().or_else(late);
-            error.map_or(Ok(()), |error| Err(it.machine.with_loss(error)))
-        };
         let Some(it) = self.get_mut(lp) else { return };
         it.machine.begin_finalizing();
         let request = it.hooks.take(|it| &mut it.opening).and_then(|opening| opening.request);
-        if let (Some(request), Err(error)) = (request, result(it)) {
+        if let (Some(request), Err(error)) = (request, it.machine.result(&it.peer)) {
             self.answer(lp, request, Err(error));
         }
         self.fail_pull(lp, ErrorKind::Closed);
@@ -168,7 +163,7 @@ impl Stream {
         let (Some(scope), Some(site)) = (lp.owner_of(self.id), lp.site_of(self.id)) else { return };
         let scope_failed = matches!(scope.stop_reason(lp), Some(Exit::Failed | Exit::TimedOut));
         let Some(it) = self.get_mut(lp) else { return };
-        let result = result(it);
+        let result = it.machine.result(&it.peer);
         if let Some(hook) = it.hooks.take(|it| &mut it.on_close) {
             lp.invoke_cleanup(self.id, hook.site, |lp| hook.call.into_inner()(lp, result));
         } else if let Some(error) = result.err().filter(|e| it.machine.is_news(e, scope_failed)) {

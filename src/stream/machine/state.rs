@@ -6,7 +6,7 @@ use crate::data::buffers::Queue;
 use crate::data::sparse::{Blank, Sparse};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Activity;
-use crate::sys::{Ready, Shape};
+use crate::sys::{Endpoint, Ready, Shape};
 use crate::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -272,8 +272,10 @@ impl Machine {
         self.rare.edit().error.get_or_insert(error);
     }
 
-    pub(crate) fn lost(&self) -> u64 {
-        self.rare.lost
+    /// What the stream closes with. Bytes that were written too late are an error by themselves.
+    pub(crate) fn result(&self, peer: &Endpoint) -> Result<(), Error> {
+        let late = || (self.rare.lost > 0).then(|| Error::new(ErrorKind::Closed, "write", peer));
+        self.error().cloned().or_else(late).map_or(Ok(()), |error| Err(self.with_loss(error)))
     }
 
     pub(crate) fn with_loss(&self, error: Error) -> Error {
