@@ -114,9 +114,14 @@ impl Time {
         self.timers.arm(slot, deadline);
     }
 
+    /// The first branch looks where a restart does, so that a stop and a start share one lookup.
     #[inline(always)]
     pub(crate) fn stop_timer(&mut self, id: Id) {
-        self.timers.disarm_if(id.slot, |claim| claim.is_of(id));
+        if self.has_claim_at_hand(id) {
+            self.timers.disarm(id.slot);
+        } else {
+            self.timers.disarm_if(id.slot, |claim| claim.is_of(id));
+        }
     }
 
     pub(crate) fn timer_deadline(&self, id: Id) -> Option<Instant> {
