@@ -18,10 +18,8 @@ static LOAN: Kind = Kind::new("loan", Role::Internal);
 /// scope that has finished.
 ///
 /// ```
-/// use phaseloop::{Callback, Loop};
-///
-/// let lp = &mut Loop::new()?;
-/// let parts = Callback::join(lp, 3, |_, squares| assert_eq!(squares, [0, 1, 4]));
+/// let lp = &mut phaseloop::Loop::new()?;
+/// let parts = phaseloop::Callback::join(lp, 3, |_, squares| assert_eq!(squares, [0, 1, 4]));
 /// for (n, part) in parts.into_iter().enumerate().rev() {
 ///     lp.set_immediate(move |lp| part.call(lp, n * n));
 /// }

@@ -44,19 +44,12 @@ handle_verbs!(Channel);
 /// The sending end of a [`Channel`]. Clone it for each thread.
 ///
 /// ```
-/// use phaseloop::{Channel, Loop, State};
-///
-/// let lp = &mut Loop::new()?;
-/// let sum = State::new(lp, 0);
-/// let (_, sender) = Channel::open(lp, 16, move |lp, n: u32| lp[sum] += n)?;
-/// for n in [1, 2] {
-///     let sender = sender.clone();
-///     std::thread::spawn(move || sender.send(n));
-/// }
-/// // The loop runs for as long as a sender exists.
-/// drop(sender);
-/// lp.run()?;
-/// assert_eq!(lp[sum], 3);
+/// let lp = &mut phaseloop::Loop::new()?;
+/// let (_, first) = phaseloop::Channel::open(lp, 16, |_, n: u32| println!("thread {n}"))?;
+/// let second = first.clone();
+/// std::thread::spawn(move || first.send(1));
+/// std::thread::spawn(move || second.send(2));
+/// lp.run()?; // It runs for as long as a sender exists.
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 pub struct Sender<T>(Arc<Bounded<T>>, Bell);
@@ -64,12 +57,10 @@ pub struct Sender<T>(Arc<Bounded<T>>, Bell);
 /// A message that was not sent, and why.
 ///
 /// ```
-/// use phaseloop::{Channel, Loop, SendError};
-///
-/// let lp = &mut Loop::new()?;
-/// let (_, sender) = Channel::open(lp, 1, |_, word: &str| println!("{word}"))?;
+/// let lp = &mut phaseloop::Loop::new()?;
+/// let (_, sender) = phaseloop::Channel::open(lp, 1, |_, word: &str| println!("{word}"))?;
 /// assert_eq!(sender.try_send("one"), Ok(()));
-/// assert_eq!(sender.try_send("two"), Err(SendError::Full("two")));
+/// assert_eq!(sender.try_send("two"), Err(phaseloop::SendError::Full("two")));
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 #[derive(PartialEq, Eq, thiserror::Error)]

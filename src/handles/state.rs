@@ -15,10 +15,8 @@ static STATE: Kind = Kind::new("state", Role::State);
 /// One that clients share belongs in the root scope or the [shared](Loop::shared) one.
 ///
 /// ```
-/// use phaseloop::{Loop, State};
-///
-/// let lp = &mut Loop::new()?;
-/// let hits = State::new(lp, 0);
+/// let lp = &mut phaseloop::Loop::new()?;
+/// let hits = phaseloop::State::new(lp, 0);
 /// lp.set_immediate(move |lp| lp[hits] += 1);
 /// lp.set_immediate(move |lp| lp[hits] += 1);
 /// lp.run()?;

@@ -18,15 +18,12 @@ const TIMER: Kind = Kind { alarm: fire, ..Kind::new("timer", Role::Plain) };
 /// It still fires after its scope has finished, unless it is [unreferenced](Self::unref).
 ///
 /// ```
-/// use phaseloop::Loop;
-/// use std::time::Duration;
-///
-/// let lp = &mut Loop::builder().virtual_clock(true).build()?;
-/// let start = lp.now();
-/// let quiet = lp.set_timeout(Duration::from_secs(5), |_| println!("five quiet seconds"));
-/// lp.set_timeout(Duration::from_secs(3), move |lp| quiet.refresh(lp));
+/// let lp = &mut phaseloop::Loop::builder().virtual_clock(true).build()?;
+/// let (start, second) = (lp.now(), std::time::Duration::from_secs(1));
+/// let quiet = lp.set_timeout(5 * second, |_| println!("five quiet seconds"));
+/// lp.set_timeout(3 * second, move |lp| quiet.refresh(lp));
 /// lp.run()?;
-/// assert_eq!(lp.now() - start, Duration::from_secs(8));
+/// assert_eq!(lp.now() - start, 8 * second);
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,19 +37,13 @@ pub struct Timeout {
 /// [`Loop::set_interval`] reads the clock when it repeats and at [`again`](Self::again), as Node's does.
 ///
 /// ```
-/// use phaseloop::{Loop, Repeat, Timer};
-/// use std::time::Duration;
-///
-/// let lp = &mut Loop::builder().virtual_clock(true).build()?;
-/// let mut frames = 0;
-/// let timer = Timer::new(lp, move |lp, timer| {
-///     frames += 1;
-///     if frames == 60 {
-///         timer.close(lp);
-///     }
+/// let lp = &mut phaseloop::Loop::builder().virtual_clock(true).build()?;
+/// let mut delays = [1, 2, 4].map(std::time::Duration::from_secs).into_iter();
+/// let retry = phaseloop::Timer::new(lp, move |lp, retry| match delays.next() {
+///     Some(delay) => retry.start(lp, delay),
+///     None => retry.close(lp),
 /// });
-/// timer.set_repeat(lp, Repeat::FixedRate(Duration::from_secs(1) / 60));
-/// timer.start(lp, Duration::ZERO);
+/// retry.start_at(lp, lp.now());
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
@@ -65,10 +56,9 @@ pub struct Timer {
 ///
 /// ```
 /// use phaseloop::{Loop, Repeat, Timer};
-/// use std::time::Duration;
 ///
 /// let lp = &mut Loop::builder().virtual_clock(true).build()?;
-/// let (start, second) = (lp.now(), Duration::from_secs(1));
+/// let (start, second) = (lp.now(), std::time::Duration::from_secs(1));
 /// let timer = Timer::new(lp, move |lp, timer| {
 ///     // It is half a second late, and keeps its beat.
 ///     assert_eq!(timer.deadline(lp), Some(start + 2 * second));

@@ -3,15 +3,10 @@
 /// The settings for a [`Loop`](crate::Loop).
 ///
 /// ```
-/// use phaseloop::Loop;
-/// use std::time::Duration;
-///
 /// // A loop for tests: an hour passes at once, and no failed assertion is swallowed.
-/// let lp = &mut Loop::builder().virtual_clock(true).propagate_panics(true).build()?;
-/// let start = lp.now();
-/// lp.set_timeout(Duration::from_secs(3600), move |lp| {
-///     assert_eq!(lp.now() - start, Duration::from_secs(3600));
-/// });
+/// let lp = &mut phaseloop::Loop::builder().virtual_clock(true).propagate_panics(true).build()?;
+/// let (start, hour) = (lp.now(), std::time::Duration::from_secs(3600));
+/// lp.set_timeout(hour, move |lp| assert_eq!(lp.now() - start, hour));
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Error>(())
 /// ```

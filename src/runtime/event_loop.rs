@@ -28,11 +28,8 @@ pub(crate) type Kind = registry::Kind<Loop>;
 /// used in a forked child; make a new one there.
 ///
 /// ```
-/// use phaseloop::Loop;
-/// use std::time::Duration;
-///
-/// let lp = &mut Loop::new()?;
-/// lp.set_timeout(Duration::from_millis(1), |lp| {
+/// let lp = &mut phaseloop::Loop::new()?;
+/// lp.set_timeout(std::time::Duration::from_millis(1), |lp| {
 ///     println!("a timer, in turn {}", lp.turn());
 ///     lp.set_immediate(|_| println!("then an immediate"));
 /// });

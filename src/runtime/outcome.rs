@@ -10,8 +10,7 @@ pub(crate) type CallResult = Result<(), Failure>;
 /// `Err` fails the callback's [`Scope`](crate::Scope), as a panic does.
 ///
 /// ```
-/// # use phaseloop::Loop;
-/// let lp = &mut Loop::new()?;
+/// let lp = &mut phaseloop::Loop::new()?;
 /// lp.set_immediate(|_| println!("nothing"));
 /// lp.set_immediate(|lp| lp.set_immediate(|_| println!("a handle")));
 /// lp.set_immediate(|_| {

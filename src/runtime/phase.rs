@@ -5,10 +5,8 @@ use std::fmt;
 /// A part of the loop's turn.
 ///
 /// ```
-/// use phaseloop::{Loop, Phase};
-///
-/// let lp = &mut Loop::new()?;
-/// lp.set_immediate(|lp| assert_eq!(lp.phase(), Some(Phase::Check)));
+/// let lp = &mut phaseloop::Loop::new()?;
+/// lp.set_immediate(|lp| assert_eq!(lp.phase(), Some(phaseloop::Phase::Check)));
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
@@ -39,11 +37,9 @@ impl fmt::Display for Phase {
 /// How far [`Loop::run_with`] goes.
 ///
 /// ```
-/// use phaseloop::{Loop, RunMode};
-///
-/// let lp = &mut Loop::new()?;
+/// let lp = &mut phaseloop::Loop::new()?;
 /// lp.set_timeout(std::time::Duration::from_secs(3600), |_| {});
-/// let is_alive = lp.run_with(RunMode::NoWait)?;
+/// let is_alive = lp.run_with(phaseloop::RunMode::NoWait)?;
 /// assert!(is_alive && lp.turn() == 1);
 /// # Ok::<(), phaseloop::Error>(())
 /// ```

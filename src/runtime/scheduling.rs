@@ -15,8 +15,7 @@ use crate::failure::Site;
 /// let draft = lp.set_immediate(|_| unreachable!("it was withdrawn"));
 /// assert_eq!(draft.scope(lp), Some(lp.root_scope()));
 /// draft.close(lp);
-/// assert!(draft.is_closed(lp));
-/// assert_eq!(draft.scope(lp), None);
+/// assert!(draft.is_closed(lp) && draft.scope(lp).is_none());
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Error>(())
 /// ```

@@ -69,17 +69,11 @@ impl Loop {
     /// [shared](Self::shared) scope. A library should use a private type of its own.
     ///
     /// ```
-    /// use phaseloop::{Loop, State};
+    /// struct Hits(u64);
     ///
-    /// #[derive(Clone, Copy)]
-    /// struct Hits(State<u64>);
-    ///
-    /// let lp = &mut Loop::new()?;
-    /// for expected in [1, 2] {
-    ///     let Hits(hits) = *lp.local(|lp| Hits(State::new(lp, 0)));
-    ///     lp[hits] += 1;
-    ///     assert_eq!(lp[hits], expected);
-    /// }
+    /// let lp = &mut phaseloop::Loop::new()?;
+    /// lp.local(|_| Hits(0)).0 += 1;
+    /// assert_eq!(lp.local(|_| Hits(0)).0, 1);
     /// # Ok::<(), phaseloop::Error>(())
     /// ```
     pub fn local<T: Any>(&mut self, init: impl FnOnce(&mut Loop) -> T) -> &mut T {

@@ -7,21 +7,15 @@ use super::{Immediate, Loop, Scope};
 /// It is only a bound. The verbs, such as `close` and `unref`, are methods of each type.
 ///
 /// ```
-/// use phaseloop::resilience::{Done, Policy};
-/// use phaseloop::{Failure, Handle, Loop, State};
-///
-/// fn finish_with<H: Handle>(lp: &mut Loop, done: &Done<H, Failure>, handle: H) {
-///     done.keep(lp, handle);
-///     done.finish(lp, Ok(handle));
-/// }
+/// use phaseloop::{Loop, State, resilience::Policy};
 ///
 /// let lp = &mut Loop::new()?;
-/// let load = Policy::builder("load").build(lp)?;
-/// load.attempt(|lp, done| {
+/// let call = Policy::builder("load").build(lp)?.attempt(|lp, done| {
 ///     let rows = State::new(lp, vec![1, 2, 3]);
-///     finish_with(lp, &done, rows);
-/// })
-/// .start(lp, |lp, rows| assert_eq!(lp[rows.unwrap()], [1, 2, 3]));
+///     done.keep(lp, rows); // It would take a stream or a timer just as well.
+///     done.finish(lp, Ok::<_, phaseloop::Failure>(rows));
+/// });
+/// call.start(lp, |lp, rows| assert_eq!(lp[rows.unwrap()], [1, 2, 3]));
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Error>(())
 /// ```

@@ -22,10 +22,8 @@ use crate::sys::{Clock, Endpoint, Shape, Transport};
 /// [`on_close`](Self::on_close).
 ///
 /// ```
-/// use phaseloop::{Loop, Stream};
-///
-/// let lp = &mut Loop::new()?;
-/// let (left, right) = Stream::pair(lp)?;
+/// let lp = &mut phaseloop::Loop::new()?;
+/// let (left, right) = phaseloop::Stream::pair(lp)?;
 /// right.on_line(lp, 1024, move |lp, line| right.write(lp, format!("{line}!\n")));
 /// left.on_line(lp, 1024, move |lp, line| {
 ///     assert_eq!(line, "hello!");

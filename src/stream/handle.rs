@@ -55,19 +55,6 @@ impl Stream {
     }
 
     /// Sets a time limit, which starts afresh now; `None` switches it off.
-    ///
-    /// ```
-    /// use phaseloop::{ErrorKind, Loop, Stream, StreamTimeout};
-    /// use std::time::Duration;
-    ///
-    /// let lp = &mut Loop::builder().virtual_clock(true).build()?;
-    /// let (ours, _silent) = Stream::pair(lp)?;
-    /// ours.set_timeout(lp, StreamTimeout::Read, Duration::from_secs(60));
-    /// ours.on_data(lp, |_, _| {});
-    /// ours.on_close(lp, |_, result| assert_eq!(result.unwrap_err().kind(), ErrorKind::TimedOut));
-    /// lp.run()?;
-    /// # Ok::<(), phaseloop::Error>(())
-    /// ```
     pub fn set_timeout(
         self,
         lp: &mut Loop,

@@ -65,13 +65,11 @@ pub(crate) struct Kind<L> {
 /// What a handle says of itself. Each kind fills in what applies to it.
 ///
 /// ```
-/// use phaseloop::{Loop, inspect};
-/// use std::time::Duration;
-///
-/// let lp = &mut Loop::builder().virtual_clock(true).build()?;
-/// lp.set_timeout(Duration::from_secs(5), |_| {});
-/// let details = &inspect::handles(lp)[0].details;
-/// assert_eq!((details.time_left, details.pid), (Some(Duration::from_secs(5)), None));
+/// let lp = &mut phaseloop::Loop::builder().virtual_clock(true).build()?;
+/// let delay = std::time::Duration::from_secs(5);
+/// lp.set_timeout(delay, |_| {});
+/// let details = &phaseloop::inspect::handles(lp)[0].details;
+/// assert_eq!((details.time_left, details.pid), (Some(delay), None));
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

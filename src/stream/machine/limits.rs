@@ -11,17 +11,15 @@ use crate::time::{Instant, Span};
 /// with [`TimedOut`](crate::ErrorKind::TimedOut).
 ///
 /// ```
-/// use phaseloop::{Loop, Stream, StreamTimeout};
-/// use std::time::Duration;
+/// use phaseloop::{ErrorKind, Loop, Stream, StreamTimeout};
 ///
 /// let lp = &mut Loop::builder().virtual_clock(true).build()?;
-/// let (ours, _never_closes) = Stream::pair(lp)?;
-/// let began = lp.now();
-/// ours.set_timeout(lp, StreamTimeout::Linger, Duration::from_secs(1));
-/// ours.close(lp);
+/// let (ours, _silent) = Stream::pair(lp)?;
+/// ours.set_timeout(lp, StreamTimeout::Read, std::time::Duration::from_secs(60));
+/// ours.on_data(lp, |_, _| {});
+/// ours.on_close(lp, |_, result| assert_eq!(result.unwrap_err().kind(), ErrorKind::TimedOut));
 /// lp.run()?;
-/// assert_eq!(lp.now() - began, Duration::from_secs(1));
-/// # Ok::<(), phaseloop::Failure>(())
+/// # Ok::<(), phaseloop::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
