@@ -47,23 +47,17 @@ impl Loop {
         }
     }
 
-    #[inline]
-    pub(super) fn run_watchers(&mut self, watch: Watch) {
-        if !self.queues.watchers(watch).is_empty() {
-            self.call_watchers(watch);
-        }
-    }
-
     /// Newest first, as in libuv. One that starts meanwhile is newer still, so it waits a turn.
-    fn call_watchers(&mut self, watch: Watch) {
+    #[inline(always)]
+    pub(super) fn run_watchers(&mut self, watch: Watch) {
         let list = self.queues.watchers(watch);
-        let oldest = list.first_key_value().map(|(&serial, _)| serial);
+        let Some((&oldest, _)) = list.first_key_value() else { return };
         let mut next = list.last_key_value();
         while let Some((&serial, &id)) = next.filter(|_| !self.is_leaving()) {
             if let Some(entry) = self.registry.get(id) {
                 self.serve(id, entry.kind, entry.kind.ready);
             }
-            if Some(serial) == oldest {
+            if serial == oldest {
                 break;
             }
             next = self.queues.watchers(watch).range(..serial).next_back();

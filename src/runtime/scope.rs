@@ -331,7 +331,11 @@ impl Scope {
     /// Why it stopped, from then until it has exited. Close callbacks read this to learn of a
     /// cancellation.
     pub fn stop_reason(self, lp: &Loop) -> Option<Exit> {
-        self.node(lp)?.status.exit()
+        match self.node(lp)?.status {
+            Status::Open => None,
+            Status::Finished | Status::Ended => Some(Exit::Ended),
+            Status::Cancelled(exit) => Some(exit),
+        }
     }
 
     /// The scope that it was made in.

@@ -20,14 +20,6 @@ pub(crate) enum Status {
 }
 
 impl Status {
-    pub(crate) fn exit(self) -> Option<Exit> {
-        match self {
-            Self::Open => None,
-            Self::Finished | Self::Ended => Some(Exit::Ended),
-            Self::Cancelled(exit) => Some(exit),
-        }
-    }
-
     pub(crate) fn is_cancelled(self) -> bool {
         matches!(self, Self::Cancelled(_))
     }

@@ -108,9 +108,8 @@ impl Stream {
             if consumer == Consumer::Protocol {
                 let _cannot_fail = (reader.call)(lp, message);
             } else {
-                let callee =
-                    Callee { scope: owner, site: reader.site, role: Part::Handle(self.id) };
-                lp.guard(callee, |lp| (reader.call)(lp, message));
+                let (site, role) = (reader.site, Part::Handle(self.id));
+                lp.guard(Callee { scope: owner, site, role }, |lp| (reader.call)(lp, message));
             }
             lp.follow_up();
             lent = Some(reader);

@@ -33,10 +33,9 @@ impl Stream {
     ) -> Result<Self, Error> {
         transport.watch(lp.next_token()).map_err(|error| Error::io("watch", &peer, error))?;
         let shape = transport.shape();
-        let mut connection =
-            Connection::new(Machine::new(Stage::Open, shape), Some(transport), peer);
-        connection.origin = origin;
-        connection.machine.auto_pause = origin.is_some();
+        let machine = Machine::new(Stage::Open, shape);
+        let mut connection = Connection::new(machine, Some(transport), peer);
+        (connection.origin, connection.machine.auto_pause) = (origin, origin.is_some());
         let kind = if shape == Shape::Socket { &STREAM } else { &LOCAL_STREAM };
         let scope = origin.map_or(lp.scope(), |origin| origin.scope);
         let owner = lp.registry.scopes.find(scope).ok_or_else(|| Self::closed("open"))?;
