@@ -90,7 +90,9 @@ impl<J> Batches<J> {
     #[inline]
     pub(crate) fn end_batch(&mut self) {
         debug_assert!(self.batch.iter().all(|queued| queued.job.is_none()));
-        self.batch.drain(..).for_each(mem::forget);
+        // A drain that is forgotten leaves the list empty, though std does not promise so.
+        mem::forget(self.batch.drain(..));
+        self.batch.clear();
     }
 
     fn is_in_batch(&self, serial: Serial) -> bool {
