@@ -161,7 +161,7 @@ fn repeat(lp: &mut Loop, slot: u32, rhythm: Rhythm, period: Duration) {
     let mut from = if rhythm == Rhythm::EveryByClock { lp.read_clock() } else { lp.now() };
     if rhythm == Rhythm::FixedRate {
         let late = (from - lp.time.fired_for()).as_nanos().checked_rem(period.as_nanos());
-        from = from - Duration::from_nanos_u128(late.unwrap_or(0));
+        from -= Duration::from_nanos_u128(late.unwrap_or(0));
     }
     lp.time.start_timer(slot, from + period);
 }

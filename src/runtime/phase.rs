@@ -34,7 +34,7 @@ impl fmt::Display for Phase {
     }
 }
 
-/// How far [`Loop::run_with`] goes.
+/// How far [`Loop::run_with`](crate::Loop::run_with) goes.
 ///
 /// ```
 /// let lp = &mut phaseloop::Loop::new()?;

@@ -3,7 +3,7 @@
 use super::connection::{Connection, Pulled, Reader, Stream};
 use super::machine::{Consumer, End, Framing, Stage};
 use crate::error::ErrorKind;
-use crate::runtime::{Exit, Loop, Outcome, Scope};
+use crate::runtime::{Exit, Loop, Scope};
 
 impl Stream {
     /// Reads the next piece for the current scope, which must call [`Self::withdraw_pull`] when
@@ -20,7 +20,8 @@ impl Stream {
             return answer(Ok(None));
         }
         let give = move |lp: &mut Loop, bytes: &[u8]| {
-            self.answer_pull(lp, Ok(Some(bytes.into()))).into_result()
+            self.answer_pull(lp, Ok(Some(bytes.into())));
+            Ok(())
         };
         let reader: Reader = match cut {
             Framing::Lines { .. } => self.read_text(move |lp, line| give(lp, line.as_bytes())),

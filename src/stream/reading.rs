@@ -87,7 +87,10 @@ impl Stream {
     /// is a callback of its own, after which microtasks drain.
     #[cfg(feature = "http")]
     pub(crate) fn on_protocol(self, lp: &mut Loop, feed: impl Fn(&mut Loop, &[u8]) + 'static) {
-        let reader: Reader = Box::new(move |lp, bytes| feed(lp, bytes).into_result());
+        let reader: Reader = Box::new(move |lp, bytes| {
+            feed(lp, bytes);
+            Ok(())
+        });
         self.start_reading(lp, Consumer::Protocol, Framing::Bytes, reader);
     }
 
@@ -99,7 +102,8 @@ impl Stream {
             Ok(line) => callback(lp, line),
             Err(error) => {
                 let why = format!("a line is not UTF-8: {error}");
-                self.fail_as(lp, ErrorKind::InvalidData, "read", &why).into_result()
+                self.fail_as(lp, ErrorKind::InvalidData, "read", &why);
+                Ok(())
             }
         })
     }

@@ -28,7 +28,6 @@ pub(crate) enum Consumer {
     None,
     Callback,
     /// The crate's own code, which runs outside any guard and calls users' handlers itself.
-    #[cfg_attr(not(feature = "http"), expect(dead_code))]
     Protocol,
     Pipe,
     FullPipe,
