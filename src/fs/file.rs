@@ -156,7 +156,7 @@ impl File {
     /// check [`metadata`](Self::metadata) before promising a client its contents.
     ///
     /// # Errors
-    /// If the file is closed, or the system has no descriptors left.
+    /// If the file is closed, the current scope has stopped, or the system has no descriptors left.
     #[track_caller]
     pub fn into_stream(self, lp: &mut Loop) -> Result<Stream, Error> {
         let Opened { file, name } =
@@ -164,7 +164,11 @@ impl File {
         let (file, name) =
             (file.try_clone().map_err(|e| Error::io("stream", name, e))?, name.clone());
         self.close(lp);
-        stdio::open(lp, file.into(), &name, None)
+        let stream = stdio::open(lp, file.into(), &name, None)?;
+        if stream.is_closed(lp) {
+            return Err(lp.explain_stopped(Error::new(ErrorKind::Closed, "stream", name)));
+        }
+        Ok(stream)
     }
 
     fn get(self, lp: &Loop) -> Option<&Opened> {

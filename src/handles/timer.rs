@@ -131,12 +131,14 @@ impl Loop {
 
 fn fire_once(lp: &mut Loop, id: Id) {
     let Some(entry) = lp.remove(id) else { return };
-    let (scope, site) = (entry.owner(), entry.site);
-    match entry.object {
-        Object::Timeout { link, call, .. } if lp.follow_link(scope, site, link) => {
-            lp.guard(Callee { scope, site, role: Part::Request }, |lp| call.call(lp, ()));
-        }
-        object => lp.dispose(scope, site, object),
+    let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Request };
+    // Where a scope is left over, only a future's sleeps fire without being referenced.
+    let is_sleep = !entry.is_referenced();
+    let Object::Timeout { link, call, .. } = entry.object else { return };
+    if lp.registry.scopes[callee.scope].is_left_over {
+        lp.follow_link(callee, link, is_sleep, |lp| call.call(lp, ()));
+    } else {
+        lp.guard(callee, |lp| call.call(lp, ()));
     }
 }
 

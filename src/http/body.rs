@@ -187,7 +187,7 @@ impl Body {
                 let call: OnEnd = Box::new(|lp, result| callback(lp, result).into_result());
                 pipe.on_end = Some(Handler::new(call));
             }
-            None => lp.next_tick(|lp| callback(lp, Err(Self::cut_short()))),
+            None => lp.next_tick(|lp| callback(lp, Err(lp.explain_stopped(Self::cut_short())))),
         }
     }
 

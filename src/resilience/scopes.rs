@@ -29,6 +29,16 @@ pub(super) fn finish(lp: &mut Loop, scope: Scope) {
     let Some(key) = lp.registry.scopes.find(scope) else { return };
     lp.registry.scopes.edit(key).catcher = None;
     lp.stop_scope(key, Status::Finished);
+    if has_own_work(lp, key) {
+        lp.set_deadline_of(key, None);
+    }
+}
+
+/// Whether it has timeouts or futures. They are no part of the call, so its timeout is lifted.
+fn has_own_work(lp: &Loop, top: ScopeKey) -> bool {
+    let scopes = &lp.registry.scopes;
+    let all = scopes.subtree(top, |it| it.status == Status::Finished).map(|key| &scopes[key]);
+    all.filter(|it| it.is_left_over).any(|it| it.has_timeouts() || it.bond == Bond::Future)
 }
 
 /// Cancels a scope, and tells whether work that cannot be stopped still goes on in it: a
@@ -51,22 +61,17 @@ fn requests_under(lp: &Loop, top: ScopeKey, life: Life) -> impl Iterator<Item = 
     members.filter(move |(_, it)| it.kind.role == Role::Request && it.life == life).map(|it| it.0)
 }
 
-/// The timeout of an attempt that has finished cuts, in silence, the requests that it left in
-/// flight. Its timeouts and futures are no part of the call, so alone they go on.
+/// The timeout of an attempt that has finished cuts the requests that it left in flight. Its
+/// caller has been answered, so that is no failure.
 fn time_out(lp: &mut Loop, deadline: Id) {
     let Some(key) = lp.registry.get(deadline).map(|entry| entry.owner()) else { return };
-    let (scopes, node) = (&lp.registry.scopes, &lp.registry.scopes[key]);
-    let below = || scopes.subtree(key, |it| it.bond != Bond::Future).map(|key| &scopes[key]);
-    if node.extras().is_some_and(|it| it.catcher.is_some())
-        || lp.registry.has_only_cleanup_left(key)
-    {
+    let is_running = lp.registry.scopes[key].extras().is_some_and(|it| it.catcher.is_some());
+    if is_running || lp.registry.has_only_cleanup_left(key) {
         lp.time_out(deadline);
-    } else if !below().any(|it| it.has_timeouts() || it.bond == Bond::Future) {
-        lp.stop_scope(key, Status::Cancelled(Exit::TimedOut));
-    } else if below().any(|it| it.bond != Bond::Future && it.requests() > 0) {
-        lp.time_out(deadline);
-    } else {
+    } else if has_own_work(lp, key) {
         lp.set_deadline_of(key, None);
+    } else {
+        lp.stop_scope(key, Status::Cancelled(Exit::TimedOut));
     }
 }
 

@@ -10,10 +10,11 @@ use crate::error::Error;
 use crate::sys::{self, Event, Ready, Token, Wait};
 use crate::time::Instant;
 
-/// On a virtual clock a run takes no time until it has made this much effort without a wait:
-/// a million microtasks, or ten thousand turns.
+/// On a virtual clock a run takes no time until it has made this much effort without a wait: a
+/// million microtasks, 200,000 turns, or 10,000 with an idle watcher, which seldom ends.
 const FREE_EFFORT: usize = 1_000_000;
-const TURN_EFFORT: usize = 100;
+const TURN_EFFORT: usize = 5;
+const IDLE_TURN_EFFORT: usize = 100;
 /// Tables that are far too large shrink before a wait this long, or when they have been so for
 /// ten times as long. Sooner, they might still be emptying or about to fill again.
 const SHRINK_WAIT: Duration = Duration::from_millis(50);
@@ -56,7 +57,8 @@ impl Loop {
 
     pub(super) fn run_poll_phase(&mut self, may_wait: bool) {
         if let Some(end) = self.progress.virtual_end {
-            self.progress.effort = self.progress.effort.saturating_add(TURN_EFFORT);
+            let is_idling = !self.queues.watchers(Watch::Idle).is_empty();
+            self.progress.effort += if is_idling { IDLE_TURN_EFFORT } else { TURN_EFFORT };
             if self.is_restless() {
                 self.time.skip_ahead(end);
             }

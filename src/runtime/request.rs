@@ -32,10 +32,10 @@ impl<T: 'static> Request<T> {
         lp.is_open(self.id)
     }
 
-    /// Calls it now.
-    pub(crate) fn answer(self, lp: &mut Loop, value: T) {
+    /// Calls it now, as a callback of `handle`.
+    pub(crate) fn answer(self, lp: &mut Loop, handle: Id, value: T) {
         if let Some((name, job)) = self.take_job(lp, value) {
-            lp.guard_job(name, Part::Request, job);
+            lp.guard_job(name, Part::Handle(handle), job);
             lp.follow_up();
         }
     }

@@ -216,7 +216,7 @@ impl Scope {
         lp.set_referenced(future, referenced);
         let parent = lp.registry.scopes.parent(key);
         if !referenced && lp.registry.scopes[parent].status == Status::Finished {
-            self.end(lp);
+            self.finish(lp);
         }
     }
 
@@ -239,8 +239,8 @@ impl Scope {
     /// Shuts the scope down gracefully.
     ///
     /// It closes the listeners inside, calls the [`on_shutdown`](Self::on_shutdown) hooks, and
-    /// waits for streams, futures and requests, but not for timers or watchers. Then the scope
-    /// ends. If `grace` passes first, it is cancelled. A second call can only shorten the grace.
+    /// waits for connections, futures and requests, and for those timeouts of finished scopes that
+    /// are due within `grace`. Then the scope ends. If `grace` passes first, it is cancelled. A second call can only shorten the grace.
     ///
     /// Draining [`Loop::root_scope`] makes [`Loop::run`] return `Ok`.
     #[track_caller]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::registry::{Node, Wait};
-use super::{Bond, Exit, Id, Loop, Scope, ScopeKey, Status};
+use super::{Bond, Call, Callee, Exit, Id, Loop, Scope, Status};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::time::Instant;
@@ -15,7 +15,7 @@ struct CutChains(BTreeSet<Site>);
 impl Loop {
     /// Makes the scope of a client, or of one of its requests.
     pub(crate) fn child_scope(&mut self, parent: Scope, site: Site) -> Option<Scope> {
-        let key = self.registry.add_scope(self.registry.scopes.find(parent)?, site, Bond::Child);
+        let key = self.registry.add_scope(self.registry.scopes.find(parent)?, site, Bond::Client);
         if self.scope_count() > self.config.queue_limit {
             // The child takes the blame, or one client too many would fail the whole server.
             self.overflow(key, site, "scope tree");
@@ -36,16 +36,11 @@ impl Loop {
     pub(crate) fn await_reply(&mut self, scope: Scope, horizon: Instant, id: Id) -> bool {
         let Some(top) = self.registry.scopes.find(scope) else { return false };
         self.registry.scopes.survey(top);
-        let scopes = &self.registry.scopes;
-        let last_timeout = || {
-            let owners = scopes.subtree(top, |_| true).filter(|&key| scopes[key].has_timeouts());
-            let members = owners.flat_map(|key| self.registry.members(key));
-            let work = members.filter(|(_, entry)| entry.is_work());
-            let due = work.filter_map(|(id, it)| Some((self.time.timer_deadline(id)?, id, it)));
-            let last = due.filter(|&(at, ..)| at <= horizon).max_by_key(|&(at, ..)| at);
-            last.map(|(_, timeout, entry)| (entry.owner(), Some(timeout)))
-        };
-        let wait = scopes.is_busy(top, Wait::Reply).then_some((top, None)).or_else(last_timeout);
+        let is_busy = self.registry.scopes.is_busy(top, Wait::Reply);
+        // What a future or an attempt has left behind is no part of the reply.
+        let timeout = || self.last_timeout(top, horizon, |node| node.status == Status::Open);
+        let wait =
+            is_busy.then_some((top, None)).or_else(|| timeout().map(|it| (it.2, Some(it.1))));
         wait.map(|(key, on)| self.registry.scopes.edit(key).reply_wait = Some((id, on))).is_some()
     }
 
@@ -53,23 +48,45 @@ impl Loop {
         &self.registry.scopes[self.current()]
     }
 
-    /// Whether a timeout that is due may fire, or is one too many for a scope that has finished.
-    pub(crate) fn follow_link(&mut self, key: ScopeKey, site: Site, link: u32) -> bool {
-        let limit = self.config.timeout_chain_limit;
-        let may_fire = self.registry.scopes.follow_link(key, link) <= limit;
-        if !may_fire && self.singleton::<CutChains>().0.insert(site) {
-            std::hint::cold_path();
+    /// Fires a timeout that is left over, unless it is one link too many. What the scope sets next
+    /// is a further link only if this may have led to it, as a sleep always has.
+    #[cold]
+    pub(crate) fn follow_link(
+        &mut self,
+        callee: Callee,
+        link: u32,
+        is_sleep: bool,
+        call: impl Call,
+    ) {
+        let (Callee { scope, site, .. }, limit) = (callee, self.config.timeout_chain_limit);
+        let requests = self.registry.scopes[scope].requests();
+        let earlier = self.registry.scopes.replace_link(scope, link);
+        if link <= limit {
+            self.guard(callee, call);
+        } else {
+            self.dispose(scope, site, call);
+        }
+        if !is_sleep && self.registry.scopes[scope].requests() <= requests {
+            self.registry.scopes.replace_link(scope, if link <= limit { earlier } else { 0 });
+        }
+        if link > limit && self.singleton::<CutChains>().0.insert(site) {
             let error = Error::new(ErrorKind::TimeoutChain, "fire", "timeout")
                 .detail(format!("{limit} fired one after another since their scope finished"))
                 .detail("`unref` it to drop it with its scope, or start it in `lp.detached` to let it go on");
             self.report(site, error);
         }
-        may_fire
     }
 
-    /// Whether the last timeout that came due in the current scope was dropped from its chain.
-    pub(crate) fn is_chain_cut(&self) -> bool {
-        self.current_node().link > self.config.timeout_chain_limit
+    /// Whether a sleep in the current scope has just been dropped from its chain.
+    pub(crate) fn take_chain_cut(&mut self) -> bool {
+        self.registry.scopes.replace_link(self.current(), 0) > self.config.timeout_chain_limit
+    }
+
+    /// Adds the likely cause to an error about a stream or a body, if the current scope has stopped.
+    pub(crate) fn explain_stopped(&self, error: Error) -> Error {
+        let hint = "its scope has stopped, and takes no streams; use a future or `lp.detached`";
+        let has_stopped = self.scope().stop_reason(self) == Some(Exit::Ended);
+        if has_stopped { error.detail(hint) } else { error }
     }
 
     /// Adds to `error` where a closed service was made. If that line's services have closed with

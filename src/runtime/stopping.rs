@@ -1,13 +1,16 @@
 //! Carrying out a scope's stop, and saying what a failure drops with it.
 
-use super::registry::{Due, Registry, Stopping};
-use super::{Loop, Role, ScopeKey, Status};
+use super::registry::{Due, Node, Registry, Stopping};
+use super::{Id, Kind, Loop, Object, Role, ScopeKey, Status};
 use crate::failure::DroppedWork;
+use crate::time::Instant;
 
 /// Past this many members, the room that a stop needed goes back to the allocator.
 const KEPT_WORKLIST: usize = 256;
 /// A failure looks this far back in each queue, so that many failures do not cost their square.
 const JOBS_SEARCHED: usize = 1024;
+
+static DRAIN: Kind = Kind { alarm: Loop::free, ..Kind::new("drain", Role::Request) };
 
 impl Loop {
     pub(crate) fn stop_scope(&mut self, top: ScopeKey, status: Status) {
@@ -39,9 +42,35 @@ impl Loop {
         while let Some(due) = self.registry.next_due() {
             match due {
                 Due::End(key) => self.stop_scope(key, Status::Ended),
+                Due::Drained(key, grace) => self.conclude_drain(key, grace),
                 Due::Wake(id) => self.queue_pending(id),
             }
         }
+    }
+
+    /// Ends the scope, unless work that clients have left behind is due within the grace.
+    fn conclude_drain(&mut self, top: ScopeKey, grace: Id) {
+        let end = self.time.alarm(grace.slot);
+        let last = end.and_then(|end| self.last_timeout(top, end, |node| node.is_left_over));
+        let Some(((due, ..), site)) = last.zip(self.site_of(grace)) else {
+            return self.stop_scope(top, Status::Ended);
+        };
+        let wait = self.insert_object(&DRAIN, site, top, Object::Empty);
+        self.set_alarm(wait, due);
+    }
+
+    /// The last timeout that is due by `horizon` in the scopes under `top` that count, and its owner.
+    pub(super) fn last_timeout(
+        &self,
+        top: ScopeKey,
+        horizon: Instant,
+        counts: fn(&Node<Self>) -> bool,
+    ) -> Option<(Instant, Id, ScopeKey)> {
+        let scopes = &self.registry.scopes;
+        let owners = scopes.subtree(top, |_| true).filter(|&key| counts(&scopes[key]));
+        let work = owners.flat_map(|key| self.registry.members(key)).filter(|it| it.1.is_work());
+        let due = work.filter_map(|(id, it)| Some((self.time.timer_deadline(id)?, id, it.owner())));
+        due.filter(|&(at, ..)| at <= horizon).max_by_key(|&(at, ..)| at)
     }
 
     /// What cancelling the scope would keep from running, apart from the work that it was made for.

@@ -107,8 +107,8 @@ impl Loop {
     /// Runs for `duration`, even with nothing to keep the loop alive, or until [`stop`](Self::stop).
     ///
     /// On a virtual clock this is how a test moves time on: when it returns, what was due up to
-    /// and at the last instant has run. If the loop is too busy to wait for ten thousand turns or
-    /// a million microtasks, as with an [`Idle`](crate::Idle), each further turn takes until the
+    /// and at the last instant has run. If the loop is too busy to wait for 200,000 turns (10,000
+    /// with an [`Idle`](crate::Idle)) or a million microtasks, each further turn takes until the
     /// next timer.
     ///
     /// # Errors

@@ -60,7 +60,7 @@ impl Stream {
         }
         let source = self.get(lp).filter(|it| it.machine.is_usable());
         match source.and(destination.get(lp)).filter(|it| it.machine.takes_writes()) {
-            None => Err(Self::closed("pipe")),
+            None => Err(lp.explain_stopped(Self::closed("pipe"))),
             Some(it) if it.hooks.feed.is_some() => {
                 Err(it.error(ErrorKind::Busy, "pipe to").detail("it has a source already"))
             }

@@ -70,10 +70,10 @@ impl Shared {
     /// Whether the future only passes on that its own client has left, which is no failure.
     fn is_hang_up(&self, lp: &Loop, failure: &Failure) -> bool {
         let Some((stream, error)) = &*self.last_error.borrow() else { return false };
+        let is_left_over = lp.current_node().is_left_over;
         failure.downcast_ref().is_some_and(|returned| error.is_clone_of(returned))
-            && (error.kind().is_hang_up() || error.kind() == ErrorKind::Closed)
             && stream.is_client(lp)
-            && lp.current_node().is_left_over
+            && (error.kind().is_hang_up() || (error.kind() == ErrorKind::Closed && is_left_over))
     }
 }
 
@@ -166,11 +166,12 @@ impl Task {
         }
         let error = Error::new(ErrorKind::Cancelled, "wait for", "a callback");
         self.send(move |lp| {
-            if !lp.is_chain_cut() {
+            if !lp.take_chain_cut() {
                 return Err(Failure::at(site, error.detail("it was dropped uncalled")));
             }
             // It waited for a timeout that was one too many, and that has been reported.
-            lp.scope().end(lp);
+            lp.scope().unref(lp);
+            lp.scope().finish(lp);
             Ok(())
         });
         std::future::pending().await

@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use phaseloop::http::{Client, Responder, Server, StatusCode};
+use phaseloop::http::{Client, Request, Responder, Server, StatusCode};
 use phaseloop::resilience::{Done, Policy};
-use phaseloop::{Callback, Loop, State, fs};
+use phaseloop::{Callback, Error, Loop, State, fs};
 
 use crate::kit::*;
 use crate::support::{Trace, ms, record_reports, virtual_loop};
@@ -70,6 +70,36 @@ fn a_join_of_two_calls_writes_its_file_after_the_client_has_reset() {
     }
     spin_until(lp, |lp| lp[written]);
     assert_eq!(std::fs::read(folder.path().join("audit")).unwrap(), b"okok");
+}
+
+#[test]
+fn streams_after_a_202_fail_with_advice_that_works() {
+    fn read_both(lp: &mut Loop, client: Client, url: &str, trace: Trace) {
+        let note = move |outcome: Result<(), Error>| match outcome {
+            Ok(()) => trace.push("read"),
+            Err(error) if error.to_string().contains("`lp.detached`") => trace.push("advice"),
+            Err(error) => trace.push(error),
+        };
+        let (request, also) = (Request::get(url).body(()).unwrap(), note.clone());
+        client.send_streaming(lp, request, move |lp, response| {
+            response.unwrap().into_body().collect(lp, 64, move |_, body| also(body.map(drop)));
+        });
+        fs::File::open(lp, file!(), move |lp, file| note(file.unwrap().into_stream(lp).map(drop)));
+    }
+    for (is_detached, expected) in [(false, "advice"), (true, "read")] {
+        let (lp, trace) = (&mut virtual_loop(), Trace::default());
+        let (client, notes) = (Client::new(lp), trace.clone());
+        let url = format!("http://{}/", listen(lp, mirror()));
+        let server = Server::new(move |lp, _, responder| {
+            responder.text(lp, StatusCode::ACCEPTED, "");
+            let read = |lp: &mut Loop| read_both(lp, client, &url, notes.clone());
+            if is_detached { lp.detached(read) } else { read(lp) }
+        });
+        visit(lp, server).ask(lp, GET);
+        let mut seen = Vec::new();
+        spin_until(lp, |_| (seen.extend(trace.take()), seen.len() == 2).1);
+        assert_eq!(seen, [expected; 2]);
+    }
 }
 
 /// Makes something that it then uses to answer each request.

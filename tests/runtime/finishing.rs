@@ -125,6 +125,110 @@ fn the_limit_counts_links_and_not_timeouts_or_other_steps() {
 }
 
 #[test]
+fn expiries_that_a_long_job_sets_are_no_chain_even_beside_one_that_is_cut() {
+    fn beat(lp: &mut Loop) {
+        lp.set_timeout(ms(1), |lp| _ = lp.set_immediate(beat));
+    }
+    fn job(lp: &mut Loop, left: u32) {
+        lp.set_timeout(ms(1), |_| log("expired"));
+        lp.block_for(ms(1));
+        if left > 1 {
+            lp.set_immediate(move |lp| job(lp, left - 1));
+        }
+    }
+    let lp = &mut forgiving_loop();
+    let client = visit(lp, |lp, _| {
+        beat(lp);
+        lp.set_timeout(secs(1), |lp| job(lp, 300));
+    });
+    client.abort(lp);
+    finish(lp, &[&["report TimeoutChain"][..], &["expired"; 300]].concat());
+}
+
+#[test]
+fn a_future_that_is_cut_keeps_its_expiry() {
+    let lp = &mut forgiving_loop();
+    let client = visit(lp, |lp, _| {
+        lp.spawn(async |task| -> () {
+            task.with(|lp| lp.set_timeout(secs(600), |_| log("expired"))).await;
+            loop {
+                task.sleep(secs(1)).await;
+            }
+        });
+    });
+    client.abort(lp);
+    finish(lp, &["report TimeoutChain", "expired"]);
+}
+
+#[test]
+fn a_client_of_a_server_that_is_left_over_has_no_limit() {
+    fn beat(lp: &mut Loop) {
+        log("beat");
+        lp.set_timeout(secs(1), beat);
+    }
+    for main_lasts in [ms(0), secs(1)] {
+        let lp = &mut virtual_loop();
+        let server = async |task: &phaseloop::task::Task| {
+            let listen = |lp: &mut Loop| TcpListener::bind(lp, "127.0.0.1:0", |lp, _| beat(lp));
+            let listener = task.with(listen).await.unwrap();
+            task.with(move |lp| Stream::connect(lp, listener.local_addr(lp).unwrap(), |_, _| {}))
+                .await;
+            std::future::pending::<()>().await
+        };
+        lp.spawn(async move |task| {
+            task.with(move |lp| lp.spawn(server)).await;
+            task.sleep(main_lasts).await;
+        });
+        lp.run_for(ms(299_500)).unwrap();
+        assert_eq!(take_log().len(), 300);
+    }
+}
+
+#[test]
+fn expiries_do_not_reset_a_client_that_has_finished_sending() {
+    let lp = &mut virtual_loop();
+    let client = visit(lp, |lp, _| {
+        for seconds in [20, 30, 40] {
+            lp.set_timeout(secs(seconds), |lp| log_at(lp, "expired"));
+        }
+    });
+    client.on_close(lp, |_, result| log(result.is_ok()));
+    client.shutdown(lp);
+    finish(lp, &["expired@20s", "expired@30s", "true", "expired@40s"]);
+}
+
+#[test]
+fn a_connection_does_not_wait_for_the_expiry_of_the_future_that_served_it() {
+    let lp = &mut virtual_loop();
+    let client = visit(lp, |lp, conn| {
+        lp.spawn(async move |task| {
+            task.read_line(conn, 64).await.unwrap();
+            task.with(|lp| lp.set_timeout(secs(20), |_| log("expired"))).await;
+        });
+    });
+    client.on_close(lp, |_, result| log(result.is_ok()));
+    client.write(lp, "set\n");
+    finish(lp, &["true", "expired"]);
+}
+
+#[test]
+fn a_future_whose_write_finds_its_client_gone_keeps_its_expiry() {
+    let lp = &mut virtual_loop();
+    let client = State::new(lp, None::<Stream>);
+    let connected = visit(lp, move |lp, conn| {
+        lp.spawn(async move |task| {
+            task.with(|lp| lp.set_timeout(secs(60), |_| log("expired"))).await;
+            task.sleep(secs(1)).await;
+            task.with(move |lp| lp[client].unwrap().abort(lp)).await;
+            task.write(conn, "stored\n").await?;
+            Ok(())
+        });
+    });
+    lp[client] = Some(connected);
+    finish(lp, &["expired"]);
+}
+
+#[test]
 fn a_stored_callback_holds_nothing_open_but_runs_while_its_scope_lives() {
     for (work, expected) in [(1, &["exit"][..]), (3, &["called", "exit"])] {
         let lp = &mut virtual_loop();
@@ -176,6 +280,25 @@ fn an_attempt_leaves_its_timeouts_running_and_its_slot_free() {
 }
 
 #[test]
+fn what_an_attempts_timeouts_and_futures_start_is_free_of_its_timeout() {
+    let lp = &mut virtual_loop();
+    let policy = Policy::builder("p").timeout(secs(1)).build(lp).unwrap();
+    let slow = Policy::builder("slow").build(lp).unwrap();
+    let call = policy.attempt(move |lp, done: Done<(), ()>| {
+        lp.set_timeout(ms(800), move |lp| {
+            let wait = |lp: &mut Loop, done: Done<(), ()>| {
+                lp.set_timeout(secs(2), move |lp| done.finish(lp, Ok(())));
+            };
+            slow.attempt(wait).start(lp, |_, result| log(result.is_ok()));
+        });
+        done.finish(lp, Ok(()));
+    });
+    call.start(lp, |_, _| {});
+    lp.run().unwrap();
+    assert_log(&["true"]);
+}
+
+#[test]
 fn ending_by_hand_drops_what_a_finish_left() {
     let lp = &mut virtual_loop();
     let scope = State::new(lp, lp.scope());
@@ -191,19 +314,21 @@ fn ending_by_hand_drops_what_a_finish_left() {
 }
 
 #[test]
-fn a_drain_waits_for_futures_that_were_left_but_not_for_timeouts() {
+fn a_drain_waits_for_the_work_that_was_left_if_it_is_due_within_the_grace() {
     let lp = &mut virtual_loop();
     let client = visit(lp, |lp, _| {
         lp.set_timeout(secs(3600), |_| log("expiry"));
+        lp.set_timeout(secs(3), |lp| _ = lp.set_timeout(secs(1), |_| log("second step")));
         lp.spawn(async |task| {
             task.sleep(secs(2)).await;
             log("audit");
         });
     });
     client.abort(lp);
+    lp.set_timeout(secs(9), |_| log("no client left this"));
     lp.root_scope().on_exit(lp, |lp, exit| log_at(lp, &format!("{exit:?}")));
     lp.root_scope().drain(lp, secs(10));
-    finish(lp, &["audit", "Ended@2s"]);
+    finish(lp, &["audit", "second step", "Ended@4s"]);
 }
 
 #[test]

@@ -57,6 +57,20 @@ fn the_run_ends_on_time_and_timers_fire_on_time() {
 }
 
 #[test]
+fn a_long_exchange_takes_no_time() {
+    let (lp, mut left) = (&mut virtual_loop(), 20_000);
+    let (near, far) = Stream::pair(lp).unwrap();
+    far.on_data(lp, move |lp, bytes| far.write(lp, bytes));
+    near.on_data(lp, move |lp, bytes| {
+        left -= 1;
+        if left == 0 { log_at(lp, "done") } else { near.write(lp, bytes) }
+    });
+    near.write(lp, "x");
+    lp.run_for(secs(60)).unwrap();
+    assert_log(&["done@0ns"]);
+}
+
+#[test]
 fn a_busy_spell_that_ends_takes_no_time() {
     let (lp, mut left) = (&mut virtual_loop(), 5000);
     Idle::start(lp, move |lp, idle| {

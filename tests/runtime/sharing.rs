@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use phaseloop::{Callback, Loop, Scope, State};
+use phaseloop::{Callback, Loop, Scope, State, Stream};
 
 use crate::helpers::*;
 
@@ -34,6 +34,14 @@ fn a_bad_byte_costs_a_shared_connection_and_nothing_else() {
 }
 
 #[test]
+fn a_failed_write_callback_costs_its_shared_connection() {
+    let lp = &mut forgiving_loop();
+    let (stream, _peer) = lp.shared(stream_and_peer);
+    lp.shared(|lp| stream.write_then(lp, "x", |_, _| fail("no luck")));
+    finish(lp, &["report no luck"]);
+}
+
+#[test]
 fn nobody_can_stop_the_shared_scope() {
     let lp = &mut virtual_loop();
     lp.shared(|lp| {
@@ -52,8 +60,11 @@ fn a_drain_of_the_root_closes_what_is_shared_and_keeps_its_state() {
     let lp = &mut virtual_loop();
     let count = lp.shared(|lp| State::new(lp, 1));
     lp.shared(|lp| lp.set_interval(secs(1), |_, _| log("beat")));
+    let (near, far) = lp.shared(Stream::pair).unwrap();
+    far.on_data(lp, |_, _| {});
+    near.on_close(lp, |lp, result| log_at(lp, &format!("{result:?}")));
     lp.root_scope().drain(lp, secs(5));
-    finish(lp, &[]);
+    finish(lp, &["Ok(())@0ns"]);
     lp.shared(|lp| lp.set_timeout(secs(1), move |lp| log(lp[count])));
     finish(lp, &["1"]);
 }

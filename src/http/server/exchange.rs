@@ -258,6 +258,6 @@ impl Connection {
         stream.on_data(lp, |_, _| Err("input came on an upgraded stream with no reader".into()));
         stream.on_end(lp, move |lp| stream.close(lp));
         stream.resume(lp);
-        callback.answer(lp, (stream, early));
+        callback.answer(lp, stream.id, (stream, early));
     }
 }

@@ -35,6 +35,8 @@ impl Status {
 pub(crate) enum Bond {
     /// It stops when its parent does.
     Child,
+    /// The same, but it serves a client, so its work is never left over while it is open.
+    Client,
     /// A future runs in it, so it stays open when its parent finishes.
     Future,
     /// It is a request of its parent's, which only a cancellation reaches.
@@ -46,6 +48,12 @@ pub(crate) enum Bond {
 }
 
 impl Bond {
+    /// Whether a scope with this status is left over when its parent is.
+    pub(super) fn is_left_over_as(self, status: Status) -> bool {
+        status == Status::Finished
+            || (status == Status::Open && matches!(self, Self::Child | Self::Future))
+    }
+
     /// What a scope's status becomes when its parent has this one.
     pub(super) fn inherit(self, parent: Status) -> Status {
         match (self, parent) {
@@ -123,7 +131,7 @@ pub(crate) struct Node<L: 'static> {
     pub(crate) client: ScopeKey,
     /// The accepted connection that it was made for.
     pub(crate) connection: Option<Id>,
-    /// The place in its chain of the timeout that fired last, while it is left over.
+    /// While it is left over, the place in its chain of the last timeout that may lead to another.
     pub(crate) link: u32,
     pub(crate) bond: Bond,
     pub(crate) status: Status,
@@ -203,9 +211,11 @@ impl<L> Node<L> {
             Status::Finished => has(Tally::Others) || (is_leaf && !self.has_timeouts()),
             Status::Ended | Status::Cancelled(_) => true,
         };
+        // The shared scope's connections are not clients, and never close by themselves.
+        let has_clients = has(Tally::Connections) && self.bond != Bond::Shared;
         self.requests() > 0
             || self.extras().is_some_and(|extras| extras.busy_children[wait as usize] > 0)
-            || (matches!(wait, Wait::Drain) && (has(Tally::Connections) || is_leaving))
+            || (matches!(wait, Wait::Drain) && (has_clients || is_leaving))
     }
 
     pub(crate) fn extras(&self) -> Option<&Extras<L>> {

@@ -18,6 +18,8 @@ pub(crate) struct Stopping<L: 'static> {
 /// What follows from a change in a scope's counts.
 pub(crate) enum Due {
     End(ScopeKey),
+    /// Only timeouts can still hold up the drain, whose grace is this entry's alarm.
+    Drained(ScopeKey, Id),
     /// The handle no longer has a reply to wait for.
     Wake(Id),
 }
@@ -45,9 +47,8 @@ impl<L: Host> Registry<L> {
             let node = &mut self.scopes.tree[key];
             let stops = node.status.can_become(status);
             // A future stays open, but it is left over with all that is in it.
-            let is_spared = status == Status::Open && node.bond != Bond::Request;
-            let is_reached = is_spared || (stops && status == Status::Finished);
-            let is_left_over = is_reached && !mem::replace(&mut node.is_left_over, true);
+            let is_left_over =
+                node.bond.is_left_over_as(status) && !mem::replace(&mut node.is_left_over, true);
             if stops {
                 (node.status, node.attention) = (status, node.attention.max(Attention::Own));
                 out.has_jobs |= node.jobs > 0;
@@ -102,11 +103,13 @@ impl<L: Host> Registry<L> {
                     return Some(Due::Wake(id));
                 }
             }
-            let is_drained = extras.is_some_and(|it| it.grace.is_some())
-                && !self.scopes.is_busy(key, Wait::Drain);
+            let grace =
+                extras.and_then(|it| it.grace).filter(|_| !self.scopes.is_busy(key, Wait::Drain));
             let serves = || self.members(key).any(|(_, entry)| entry.kind.role == Role::Service);
             match (node.status, node.bond) {
-                (Status::Open | Status::Finished, _) if is_drained => return Some(Due::End(key)),
+                (Status::Open | Status::Finished, _) if let Some(grace) = grace => {
+                    return Some(Due::Drained(key, grace));
+                }
                 (Status::Open, Bond::Detached) if self.is_spent(key) && !serves() => {
                     return Some(Due::End(key));
                 }

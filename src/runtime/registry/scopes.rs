@@ -74,7 +74,7 @@ impl<L> Scopes<L> {
         let (parent, mut node) = (&self[to], Node::new(serial, site, bond));
         (node.status, node.is_draining) = (bond.inherit(parent.status), parent.is_draining);
         node.client = parent.client;
-        if parent.is_left_over && bond != Bond::Request {
+        if parent.is_left_over && bond.is_left_over_as(node.status) {
             (node.is_left_over, node.link) = (true, parent.link);
         }
         if bond != Bond::Detached {
@@ -109,13 +109,8 @@ impl<L> Scopes<L> {
         earlier.map(|(_, alarm)| alarm)
     }
 
-    /// Notes that a timeout is due, and gives the length of the scope's chain.
-    pub(crate) fn follow_link(&mut self, key: ScopeKey, link: u32) -> u32 {
-        let node = &mut self.tree[key];
-        if node.is_left_over {
-            node.link = link;
-        }
-        node.link
+    pub(crate) fn replace_link(&mut self, key: ScopeKey, link: u32) -> u32 {
+        mem::replace(&mut self.tree[key].link, link)
     }
 
     /// Says that the scope, and the children that it will have, work for `connection`.

@@ -97,6 +97,6 @@ impl Stream {
         let request = self.get_mut(lp).and_then(|it| it.hooks.take(|it| &mut it.opening)?.request);
         lp.queue_flush(self.id);
         self.change(lp, Machine::on_connected);
-        request.into_iter().for_each(|request| request.answer(lp, Ok(self)));
+        request.into_iter().for_each(|request| request.answer(lp, self.id, Ok(self)));
     }
 }

@@ -144,14 +144,15 @@ impl Stream {
 
     /// Closes a connection whose peer has finished, unless a reply may still come.
     pub(in crate::stream) fn close_if_replied(self, lp: &mut Loop) {
+        let now = lp.now();
         let Some(it) = self.get_mut(lp).filter(|it| it.machine.is_usable()) else { return };
         let (End::AwaitingReply, Some(origin)) = (it.machine.end, it.origin) else { return };
         // A drain, or the end of a feed, queues the stream for the pending phase again.
         let has_producer =
             it.hooks.feed.is_some() || (it.machine.was_full() && it.hooks.on_drain.is_some());
         // A timeout that is too late to be waited for is no reply. It fires after the close.
-        let horizon = it.machine.limits().get(StreamTimeout::Reply);
-        if !lp.await_reply(origin.scope, lp.read_clock() + horizon, self.id) && !has_producer {
+        let horizon = it.machine.limits().deadline(StreamTimeout::Reply, now);
+        if !lp.await_reply(origin.scope, horizon, self.id) && !has_producer {
             self.close(lp);
         }
         self.sync(lp);

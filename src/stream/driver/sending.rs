@@ -169,6 +169,6 @@ impl Stream {
         if let Some(it) = self.get_mut(lp).filter(|it| tells && it.machine.error().is_some()) {
             it.machine.note_told(true);
         }
-        to.answer(lp, result);
+        to.answer(lp, self.id, result);
     }
 }

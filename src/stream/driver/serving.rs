@@ -109,6 +109,7 @@ impl Stream {
             self.try_next_address(lp);
         }
         self.flush(lp, false);
+        self.close_if_replied(lp);
         let Some(limits) = self.live(lp).map(|it| it.machine.limits()) else { return };
         match limits.passed(polled_from) {
             None => {}
@@ -121,15 +122,12 @@ impl Stream {
     }
 
     fn begin_close(self, lp: &mut Loop, manner: Manner) {
-        let has_stopped = self.scope(lp).is_some_and(|it| it.stop_reason(lp) == Some(Exit::Ended));
         let Some(it) = self.live(lp) else { return };
         let is_connecting = !it.machine.is_connected();
         if manner == Manner::Abort || (is_connecting && it.machine.queued() == 0) {
             let operation = if is_connecting { "connect" } else { "close" };
             let error = it.error(ErrorKind::Cancelled, operation);
-            let hint = "streams close with their scope; connect in `lp.detached` or in a future";
-            let error = if is_connecting && has_stopped { error.detail(hint) } else { error };
-            return self.fail(lp, error);
+            return self.fail(lp, if is_connecting { lp.explain_stopped(error) } else { error });
         } else if it.machine.error().is_some() {
             return self.finish(lp);
         }

@@ -148,6 +148,11 @@ impl Limits {
         (mem::take(&mut self.needs_alarm) || before != self.running).then(|| self.next_deadline())
     }
 
+    /// When a limit passes, if it is running or starts `now`.
+    pub(crate) fn deadline(&self, which: StreamTimeout, now: Instant) -> Instant {
+        self.deadlines().find(|it| it.0 == which).map_or(now + self.get(which), |(_, at)| at)
+    }
+
     fn deadlines(&self) -> impl Iterator<Item = (StreamTimeout, Instant)> {
         let running = ALL.into_iter().filter(|which| self.running & which.bit() != 0);
         running.map(|which| (which, self.since[which as usize] + self.get(which)))
