@@ -1,7 +1,7 @@
 //! Carrying out a scope's stop, and saying what a failure drops with it.
 
 use super::registry::{Due, Node, Registry, Stopping};
-use super::{Id, Kind, Loop, Object, Role, ScopeKey, Status};
+use super::{Bond, Id, Kind, Loop, Object, Role, ScopeKey, Status};
 use crate::failure::DroppedWork;
 use crate::time::Instant;
 
@@ -78,10 +78,12 @@ impl Loop {
         let (scopes, mut work) = (&self.registry.scopes, DroppedWork::default());
         let catcher = scopes[top].extras().and_then(|extras| extras.catcher).map(|(id, _)| id);
         let mut with_jobs = Vec::new();
-        for key in scopes.subtree(top, |node| !node.status.is_cancelled()) {
-            if scopes[key].status.is_cancelled() {
-                continue;
-            }
+        // A guarded call stands for its running attempts.
+        let is_listed = |node: &Node<Self>| match (node.status, node.bond) {
+            (Status::Open, Bond::Request) => std::ptr::eq(node, &scopes[top]),
+            (status, _) => !status.is_cancelled(),
+        };
+        for key in scopes.subtree(top, is_listed).filter(|&key| is_listed(&scopes[key])) {
             with_jobs.extend((scopes[key].jobs > 0).then_some(key));
             for (id, entry) in self.registry.members(key) {
                 let is_own = Some(id) == catcher || (key == top && entry.kind.role == Role::Future);
