@@ -29,7 +29,8 @@ pub(super) fn finish(lp: &mut Loop, scope: Scope) {
     let Some(key) = lp.registry.scopes.find(scope) else { return };
     lp.registry.scopes.edit(key).catcher = None;
     lp.stop_scope(key, Status::Finished);
-    if has_own_work(lp, key) {
+    let scopes = &lp.registry.scopes;
+    if scopes[key].has_timeouts() || (!scopes.is_leaf(key) && has_own_work(lp, key)) {
         lp.set_deadline_of(key, None);
     }
 }

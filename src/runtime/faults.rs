@@ -39,6 +39,7 @@ impl Loop {
         self.singleton::<Reporting>().root_failure.take().map(Contained::into_inner)
     }
 
+    #[inline]
     pub(super) fn handle_faults(&mut self) {
         while self.dispatch.has_faults()
             && let Some(fault) = self.dispatch.next_fault()

@@ -140,20 +140,25 @@ impl Loop {
     #[inline(always)]
     fn drain_lane(&mut self, lane: Lane, budget: &mut usize) -> bool {
         while !self.is_leaving() {
-            let Some(job) = self.queues.pop_lane(lane) else { return true };
             if *budget == 0 {
-                let (site, budget) = (job.site, self.config.microtask_budget);
-                if self.queues.postpone(lane, job) {
-                    let why = format_args!("{budget} ran; the rest wait a turn");
-                    let error =
-                        Error::new(ErrorKind::MicrotaskBudget, "drain", "ticks and microtasks");
-                    self.report(site, error.detail(why));
-                }
-                break;
+                return self.postpone(lane);
             }
+            let Some(job) = self.queues.pop_lane(lane) else { return true };
             *budget -= 1;
             self.run_job(lane.name(), job);
             self.handle_faults();
+        }
+        false
+    }
+
+    /// Puts the rest off for a turn. Returns whether this queue was empty anyway.
+    #[cold]
+    fn postpone(&mut self, lane: Lane) -> bool {
+        let Some(next) = self.queues.pop_lane(lane) else { return true };
+        let (site, budget) = (next.site, self.config.microtask_budget);
+        if self.queues.postpone(lane, next) {
+            let error = Error::new(ErrorKind::MicrotaskBudget, "drain", "ticks and microtasks");
+            self.report(site, error.detail(format_args!("{budget} ran; the rest wait a turn")));
         }
         false
     }

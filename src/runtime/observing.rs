@@ -35,6 +35,7 @@ impl Loop {
     }
 
     /// A ticket for the cause of the entry in `slot` or, without one, of whatever is made now.
+    #[inline]
     pub(super) fn ticket(&mut self, slot: Option<u32>) -> Option<Ticket> {
         self.observe(move |observer, lp| {
             let ticket = lp.dispatch.next_ticket();

@@ -190,7 +190,8 @@ impl Loop {
     fn fetch_upcoming_timers(&self) {
         let slots = self.time.upcoming_timers(FETCHED_TOGETHER as usize);
         for entry in slots.filter_map(|slot| self.registry.entries().get(slot)) {
-            black_box((entry.owner(), matches!(entry.object, Object::Timer { call: Some(_), .. })));
+            let is_timer = matches!(entry.object, Object::Timer { call: Some(_), .. });
+            black_box((is_timer, entry.id(0).serial, entry.life));
         }
     }
 }
