@@ -39,8 +39,8 @@ impl Stream {
         } else if machine.is_done() {
             return self.finish(lp);
         }
-        let alarm = machine.next_deadline(|| context.clock.now());
-        port.set_interest(machine.interest());
+        let (interest, alarm) = (machine.interest(), machine.next_deadline(|| context.clock.now()));
+        port.set_interest(interest);
         let wanted = machine.activity();
         if wanted != context.activity {
             lp.set_activity(self.id, wanted);

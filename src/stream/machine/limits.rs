@@ -135,6 +135,7 @@ impl Limits {
     }
 
     /// Runs the limits that apply. Gives the time for the alarm, if that has to be set.
+    #[inline]
     pub(super) fn sync(&mut self, applying: Set, now: impl FnOnce() -> Instant) -> Option<Instant> {
         let before = mem::replace(&mut self.running, applying & self.enabled);
         let mut restarted = self.running & (mem::take(&mut self.met) | !before);

@@ -236,10 +236,13 @@ impl Machine {
             return None;
         }
         let applying = self.applying_limits();
-        (self.rare.limits.is_some() || applying & ON_BY_DEFAULT != 0)
-            .then(|| self.limits().sync(applying, now))?
+        if self.rare.limits.is_none() && applying & ON_BY_DEFAULT != 0 {
+            self.limits();
+        }
+        self.rare.edited()?.limits.as_mut()?.sync(applying, now)
     }
 
+    #[inline]
     fn applying_limits(&self) -> Set {
         use StreamTimeout::{Connect, Flush, Handshake, Idle, Linger, Read, Reply, Write};
         let when = |limit: StreamTimeout, applies| if applies { limit.bit() } else { 0 };
