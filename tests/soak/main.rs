@@ -53,7 +53,7 @@ fn ten_thousand_connections_are_held_through_trouble() {
     let idle = server.holdings();
     let cold = Memory::measure(&server);
 
-    // The loop's tables stay at their peak size, so a first load sets the baseline for memory.
+    // Tables of this size keep their room, so a first load sets the baseline for memory.
     let mut held = Held::open(&server, rng);
     cycle::run(&server, &mut held, rng);
     held.release(&server);

@@ -7,7 +7,7 @@ use crate::held::CONNECTIONS;
 use crate::protocol::Query;
 
 const KIB: usize = 1024;
-/// The loop's tables do not shrink. They keep about 430 bytes for each connection of the peak.
+/// Tables of this size do not shrink. They keep about 430 bytes for each connection of the peak.
 const HEAP_KEPT_FOR_A_CONNECTION: usize = 600;
 /// Nor does the allocator return the connections' pages: with the tables, about 1,250 bytes each.
 const RESIDENT_KEPT_FOR_A_CONNECTION: usize = 2000;
