@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use derive_where::derive_where;
+
 use super::serials::Serial;
 
 struct Queued<J> {
@@ -11,6 +13,7 @@ struct Queued<J> {
 }
 
 /// Serials rise, so a search finds one. An item that *holds* calls for a batch by itself.
+#[derive_where(Default)]
 pub(crate) struct Batches<J> {
     /// Those of the current batch, or of one that was cut short.
     batch: Vec<Queued<J>>,
@@ -21,12 +24,6 @@ pub(crate) struct Batches<J> {
     loose: usize,
     /// Up to this one, even those that do not hold are waited for.
     owed_through: Option<Serial>,
-}
-
-impl<J> Default for Batches<J> {
-    fn default() -> Self {
-        Self { batch: Vec::new(), queue: Vec::new(), withdrawn: 0, loose: 0, owed_through: None }
-    }
 }
 
 impl<J> Batches<J> {

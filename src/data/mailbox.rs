@@ -4,15 +4,12 @@ use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use derive_where::derive_where;
+
+#[derive_where(Default)]
 pub(crate) struct Mailbox<T> {
     has_mail: AtomicBool,
     letters: Mutex<Vec<T>>,
-}
-
-impl<T> Default for Mailbox<T> {
-    fn default() -> Self {
-        Self { has_mail: AtomicBool::new(false), letters: Mutex::default() }
-    }
 }
 
 impl<T> Mailbox<T> {

@@ -2,19 +2,16 @@
 //!
 //! A lookup is two loads and no call, so it costs a table nothing to keep one as a fallback.
 
+use derive_where::derive_where;
+
 const PAGE: usize = 64;
 
 type Page<T> = [Option<Box<T>>; PAGE];
 
+#[derive_where(Default)]
 pub(crate) struct Scattered<T> {
     pages: Vec<Option<Box<Page<T>>>>,
     len: usize,
-}
-
-impl<T> Default for Scattered<T> {
-    fn default() -> Self {
-        Self { pages: Vec::new(), len: 0 }
-    }
 }
 
 impl<T> Scattered<T> {

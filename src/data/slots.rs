@@ -4,6 +4,7 @@ use std::hint::cold_path;
 use std::mem;
 use std::ops::{Index, IndexMut};
 
+use derive_where::derive_where;
 use slab::Slab;
 
 use super::scattered::Scattered;
@@ -13,16 +14,11 @@ pub(crate) const KEPT_ROOM: usize = 1 << 15;
 /// A table is sparse when under one in this many of its slots is in use.
 pub(crate) const SPARSE: usize = 16;
 
+#[derive_where(Default)]
 pub(crate) struct Slots<T> {
     slab: Slab<T>,
     /// Those that lay past the end when the slab shrank. The slab takes each back as it regrows.
     stragglers: Scattered<T>,
-}
-
-impl<T> Default for Slots<T> {
-    fn default() -> Self {
-        Self { slab: Slab::new(), stragglers: Scattered::default() }
-    }
 }
 
 impl<T> Slots<T> {

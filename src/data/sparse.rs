@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use derive_where::derive_where;
+
 /// A value that is the same for every owner, until one changes it.
 pub(crate) trait Blank: 'static {
     const BLANK: Self;
@@ -10,13 +12,8 @@ pub(crate) trait Blank: 'static {
 }
 
 /// Reads as [`Blank::BLANK`] and takes one word, until it is first edited.
+#[derive_where(Default)]
 pub(crate) struct Sparse<T>(Option<Box<T>>);
-
-impl<T> Default for Sparse<T> {
-    fn default() -> Self {
-        Self(None)
-    }
-}
 
 impl<T: Blank> Sparse<T> {
     #[inline]

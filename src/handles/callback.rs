@@ -1,9 +1,10 @@
 //! Stored callbacks, and ways to combine them.
 
 use std::cell::{Cell, RefCell};
-use std::fmt;
 use std::panic::Location;
 use std::rc::Rc;
+
+use derive_where::derive_where;
 
 use crate::data::contained::Contained;
 use crate::runtime::{Id, Kind, Loop, Notice, Notices, Outcome, Request, Role, ScopeKey};
@@ -27,6 +28,8 @@ static LOAN: Kind = Kind::new("loan", Role::Internal);
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 #[must_use = "a callback that is dropped never runs"]
+#[derive_where(Debug)]
+#[derive_where(skip_inner)]
 pub struct Callback<T> {
     request: Option<Request<Parcel<T>>>,
     notices: Notices,
@@ -214,11 +217,5 @@ impl<T> Drop for Callback<T> {
             self.notices.post((request.id, Notice::Dropped));
             self.decide(Decision::FirstDrop);
         }
-    }
-}
-
-impl<T> fmt::Debug for Callback<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Callback").finish_non_exhaustive()
     }
 }

@@ -4,10 +4,11 @@ use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd};
 use std::panic::Location;
 
+use derive_where::derive_where;
+
 use crate::error::Error;
 use crate::runtime::{
-    Activity, CallResult, Handler, Id, Kind, Loop, Manner, Outcome, Role, generic_handle_traits,
-    handle_verbs,
+    Activity, CallResult, Handler, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs,
 };
 use crate::sys::{FdWatch, Ready};
 
@@ -63,12 +64,13 @@ impl Direction {
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Failure>(())
 /// ```
+#[derive_where(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FdWatcher<T> {
     id: Id,
+    #[derive_where(skip)]
     source: PhantomData<fn() -> T>,
 }
 
-generic_handle_traits!(FdWatcher);
 handle_verbs!(FdWatcher<T>);
 
 type Report = Box<dyn FnMut(&mut Loop, Id, Direction) -> CallResult>;

@@ -5,7 +5,9 @@ use std::mem;
 use std::ops::{Index, IndexMut};
 use std::panic::Location;
 
-use crate::runtime::{Id, Kind, Loop, Object, Role, generic_handle_traits, handle_verbs};
+use derive_where::derive_where;
+
+use crate::runtime::{Id, Kind, Loop, Object, Role, handle_verbs};
 
 static STATE: Kind = Kind::new("state", Role::State);
 
@@ -23,12 +25,13 @@ static STATE: Kind = Kind::new("state", Role::State);
 /// assert_eq!(lp[hits], 2);
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
+#[derive_where(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct State<T> {
     id: Id,
+    #[derive_where(skip)]
     value: PhantomData<fn() -> T>,
 }
 
-generic_handle_traits!(State);
 handle_verbs!(State<T>);
 
 /// Returns a value to its slot, even on unwinding.

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use derive_where::derive_where;
+
 use crate::time::Instant;
 
+#[derive_where(Default)]
 pub(super) struct Nesting<T>(Vec<Level<T>>);
 
 struct Level<T> {
@@ -18,12 +21,6 @@ pub(super) struct Ended<T> {
     pub(super) began: Instant,
     /// Its time without that of the callbacks inside it.
     pub(super) own: Duration,
-}
-
-impl<T> Default for Nesting<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
 }
 
 impl<T> Nesting<T> {

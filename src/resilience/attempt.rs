@@ -5,6 +5,8 @@
 use std::marker::PhantomData;
 use std::mem;
 
+use derive_where::derive_where;
+
 use super::call::Answer;
 use super::flight::{Ending, Flight};
 use super::monitor::Verdict;
@@ -19,17 +21,10 @@ use crate::time::Instant;
 
 type Handover = InlineOnce<Loop, Scope, ()>;
 
+#[derive_where(Clone, Copy)]
 pub(super) struct Attempt<T, E> {
     pub(super) id: Id,
     types: PhantomData<fn(T, E)>,
-}
-
-impl<T, E> Copy for Attempt<T, E> {}
-
-impl<T, E> Clone for Attempt<T, E> {
-    fn clone(&self) -> Self {
-        *self
-    }
 }
 
 struct Record {

@@ -5,6 +5,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use derive_where::derive_where;
+
 use super::attempt::Attempt;
 use crate::data::inline::InlineOnce;
 use crate::runtime::{Handle, Id, Loop, Notice, Notices};
@@ -37,6 +39,7 @@ use crate::runtime::{Handle, Id, Loop, Notice, Notices};
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
+#[derive_where(Clone)]
 pub struct Done<T, E> {
     /// One word, so that a closure with it and two more is stored inline.
     watch: Rc<DropWatch>,
@@ -95,12 +98,6 @@ impl<T: 'static, E: 'static> Done<T, E> {
     /// Whether [`finish`](Self::finish) would still count.
     pub fn is_waiting(&self, lp: &Loop) -> bool {
         self.attempt().is_running(lp)
-    }
-}
-
-impl<T, E> Clone for Done<T, E> {
-    fn clone(&self) -> Self {
-        Self { watch: Rc::clone(&self.watch), types: PhantomData }
     }
 }
 

@@ -8,6 +8,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 use std::time::Duration;
 
+use derive_where::derive_where;
+
 use super::attempt::{Attempt, busy_until, is_cancelled};
 use super::call::{Answer, Operation, Rules};
 use super::monitor::Verdict;
@@ -36,17 +38,10 @@ impl<T, E> Ending<T, E> {
     }
 }
 
+#[derive_where(Clone, Copy)]
 pub(super) struct Flight<T, E> {
     id: Id,
     types: PhantomData<fn(T, E)>,
-}
-
-impl<T, E> Copy for Flight<T, E> {}
-
-impl<T, E> Clone for Flight<T, E> {
-    fn clone(&self) -> Self {
-        *self
-    }
 }
 
 struct Record<T: 'static, E: 'static> {

@@ -88,7 +88,7 @@ impl LoopBuilder {
             registry: Registry::new(Location::caller()),
             time: Time::new(clock),
             reactor: Reactor::new(driver),
-            queues: Queues::new(),
+            queues: Queues::default(),
             dispatch: Dispatch::new(),
             config: self,
             progress: Progress::default(),
@@ -191,7 +191,7 @@ impl Drop for Loop {
         let site = self.registry.scopes[ScopeKey::ROOT].site;
         self.registry.take_entries().drain().for_each(|entry| drop_alone(entry.site, entry));
         drop_alone(site, mem::replace(&mut self.registry, Registry::new(site)));
-        drop_alone(site, mem::replace(&mut self.queues, Queues::new()));
+        drop_alone(site, mem::take(&mut self.queues));
         drop_alone(site, mem::replace(&mut self.dispatch, Dispatch::new()));
         mem::take(&mut self.locals).into_values().for_each(|value| drop_alone(site, value));
     }

@@ -53,4 +53,4 @@ pub(crate) use request::Request;
 pub use scheduling::Immediate;
 pub(crate) use scope::Entered;
 pub use verbs::Handle;
-pub(crate) use verbs::{Movable, generic_handle_traits, handle_verbs};
+pub(crate) use verbs::{Movable, handle_verbs};

@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
+use derive_where::derive_where;
+
 use super::{Id, Job, Serial};
 use crate::data::batches::Batches;
 use crate::data::slots::KEPT_ROOM;
@@ -34,6 +36,7 @@ pub(super) enum Waiting<L: 'static> {
     Handle(Id),
 }
 
+#[derive_where(Default)]
 pub(crate) struct Queues<L: 'static> {
     lanes: [VecDeque<Job<L>>; 2],
     /// What went past the budget, and waits for the next turn.
@@ -52,20 +55,6 @@ pub(crate) struct Queues<L: 'static> {
 }
 
 impl<L> Queues<L> {
-    pub(super) fn new() -> Self {
-        Self {
-            lanes: Default::default(),
-            postponed: Default::default(),
-            overrun_reported: false,
-            pending: VecDeque::new(),
-            immediates: Batches::default(),
-            watchers: Default::default(),
-            closing: Vec::new(),
-            close_batch: Vec::new(),
-            close_callbacks: BTreeMap::new(),
-        }
-    }
-
     pub(super) fn has_microtasks(&self) -> bool {
         !(self.lanes[0].is_empty() & self.lanes[1].is_empty())
     }

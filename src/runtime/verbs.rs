@@ -99,37 +99,4 @@ macro_rules! handle_verbs {
     };
 }
 
-/// Gives a generic handle the traits that `derive` would give only if its parameter had them.
-macro_rules! generic_handle_traits {
-    ($name:ident) => {
-        impl<T> Copy for $name<T> {}
-
-        impl<T> Clone for $name<T> {
-            fn clone(&self) -> Self {
-                *self
-            }
-        }
-
-        impl<T> Eq for $name<T> {}
-
-        impl<T> PartialEq for $name<T> {
-            fn eq(&self, other: &Self) -> bool {
-                self.id == other.id
-            }
-        }
-
-        impl<T> std::hash::Hash for $name<T> {
-            fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
-                self.id.hash(hasher);
-            }
-        }
-
-        impl<T> std::fmt::Debug for $name<T> {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.debug_struct(stringify!($name)).field("id", &self.id).finish()
-            }
-        }
-    };
-}
-
-pub(crate) use {generic_handle_traits, handle_verbs};
+pub(crate) use handle_verbs;

@@ -3,21 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use derive_where::derive_where;
 use slab::Slab;
 
 use crate::time::Instant;
 
+#[derive_where(Default)]
 pub(super) struct Agenda<T> {
     /// The time, the count of earlier additions, and the entry's key.
     order: BinaryHeap<Reverse<(Instant, u64, usize)>>,
     entries: Slab<T>,
     added: u64,
-}
-
-impl<T> Default for Agenda<T> {
-    fn default() -> Self {
-        Self { order: BinaryHeap::new(), entries: Slab::new(), added: 0 }
-    }
 }
 
 impl<T> Agenda<T> {

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use derive_where::derive_where;
+
 use super::entry::Tally;
 use crate::data::list::List;
 use crate::failure::{Failure, Site};
@@ -90,6 +92,7 @@ pub(crate) enum Wait {
 pub(crate) type Catch<L> = fn(&mut L, Id, Failure) -> Option<Failure>;
 
 /// What most scopes never have.
+#[derive_where(Default)]
 pub(crate) struct Extras<L: 'static> {
     pub(crate) on_stop: Vec<Job<L>>,
     pub(crate) on_exit: VecDeque<Job<L>>,
@@ -103,19 +106,6 @@ pub(crate) struct Extras<L: 'static> {
     pub(super) deadline: Option<(Instant, Id)>,
     /// For each [`Wait`], how many children hold it up.
     pub(super) busy_children: [u32; 2],
-}
-
-impl<L> Extras<L> {
-    pub(super) const NONE: Self = Self {
-        on_stop: Vec::new(),
-        on_exit: VecDeque::new(),
-        on_shutdown: Vec::new(),
-        catcher: None,
-        grace: None,
-        reply_wait: None,
-        deadline: None,
-        busy_children: [0; 2],
-    };
 }
 
 pub(crate) struct Node<L: 'static> {

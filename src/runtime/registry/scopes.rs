@@ -51,7 +51,7 @@ impl<L> Scopes<L> {
 
     #[inline]
     pub(crate) fn edit(&mut self, key: ScopeKey) -> &mut Extras<L> {
-        let new = || self.spare_extras.pop().unwrap_or_else(|| Box::new(Extras::NONE));
+        let new = || self.spare_extras.pop().unwrap_or_default();
         self.tree[key].extras.get_or_insert_with(new)
     }
 
