@@ -89,11 +89,12 @@ pub mod watch;
 pub mod web;
 pub mod work;
 
+pub use data::bounded::SendError;
 pub use error::{Error, ErrorKind};
 pub use failure::Failure;
 pub use handles::{
-    Callback, Channel, Check, Direction, FdWatcher, Idle, Prepare, Remote, Repeat, SendError,
-    Sender, State, Timeout, Timer,
+    Callback, Channel, Check, Direction, FdWatcher, Idle, Prepare, Remote, Repeat, Sender, State,
+    Timeout, Timer,
 };
 pub use inspect::listing::HandleInfo;
 pub use net::{

@@ -1,13 +1,33 @@
 //! A bounded queue from many threads to one reader, who takes all that waits in one go.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
+use std::{fmt, mem};
 
-pub(crate) enum Refused {
-    Full,
-    Closed,
+/// A message that was not sent, and why.
+///
+/// ```
+/// let lp = &mut phaseloop::Loop::new()?;
+/// let (_, sender) = phaseloop::Channel::open(lp, 1, |_, word: &str| println!("{word}"))?;
+/// assert_eq!(sender.try_send("one"), Ok(()));
+/// assert_eq!(sender.try_send("two"), Err(phaseloop::SendError::Full("two")));
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[derive(PartialEq, Eq, thiserror::Error)]
+pub enum SendError<T> {
+    /// The channel holds as many messages as its capacity.
+    #[error("the channel is full")]
+    Full(T),
+    /// The channel is closed, or its loop is gone.
+    #[error("the channel is closed")]
+    Closed(T),
+}
+
+impl<T> fmt::Debug for SendError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if let Self::Full(_) = self { "Full(..)" } else { "Closed(..)" })
+    }
 }
 
 pub(crate) struct Bounded<T> {
@@ -19,15 +39,16 @@ pub(crate) struct Bounded<T> {
 
 struct Inner<T> {
     items: VecDeque<T>,
-    writers: usize,
+    has_writer: bool,
     blocked_writers: usize,
     is_closed: bool,
 }
 
 impl<T> Bounded<T> {
-    /// It has one writer, and this thread reads it.
+    /// This thread reads it.
     pub(crate) fn new(capacity: usize) -> Self {
-        let inner = Inner { items: [].into(), writers: 1, blocked_writers: 0, is_closed: false };
+        let inner =
+            Inner { items: [].into(), has_writer: true, blocked_writers: 0, is_closed: false };
         let reader = thread::current().id();
         Self { inner: Mutex::new(inner), room: Condvar::new(), capacity, reader }
     }
@@ -36,38 +57,30 @@ impl<T> Bounded<T> {
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn capacity(&self) -> usize {
-        self.capacity
-    }
-
     /// Tells whether the reader must be woken. The reader's own thread never waits for room.
     #[inline]
-    pub(crate) fn push(&self, item: T, may_wait: bool) -> Result<bool, (Refused, T)> {
+    pub(crate) fn push(&self, item: T, may_wait: bool) -> Result<bool, SendError<T>> {
         let mut inner = self.lock();
         while inner.items.len() >= self.capacity {
             if !may_wait || thread::current().id() == self.reader {
-                return Err((Refused::Full, item));
+                return Err(SendError::Full(item));
             }
             inner.blocked_writers += 1;
             inner = self.room.wait(inner).unwrap_or_else(PoisonError::into_inner);
             inner.blocked_writers -= 1;
         }
         if inner.is_closed {
-            return Err((Refused::Closed, item));
+            return Err(SendError::Closed(item));
         }
         inner.items.push_back(item);
         Ok(inner.items.len() == 1)
     }
 
-    pub(crate) fn add_writer(&self) {
-        self.lock().writers += 1;
-    }
-
     /// Tells whether the reader must be woken.
     pub(crate) fn drop_writer(&self) -> bool {
         let mut inner = self.lock();
-        inner.writers -= 1;
-        inner.writers == 0 && !inner.is_closed
+        inner.has_writer = false;
+        !inner.is_closed
     }
 
     /// Exchanges what waits for an empty list.
@@ -79,10 +92,10 @@ impl<T> Bounded<T> {
         }
     }
 
-    /// If nothing waits, how many writers there are.
-    pub(crate) fn writers_if_empty(&self) -> Option<usize> {
+    /// If nothing waits, whether more can come.
+    pub(crate) fn has_writer_if_empty(&self) -> Option<bool> {
         let inner = self.lock();
-        inner.items.is_empty().then_some(inner.writers)
+        inner.items.is_empty().then_some(inner.has_writer)
     }
 
     /// Gives back what waits, to be dropped without the lock.

@@ -248,6 +248,11 @@ impl<T: Tag> Wheel<T> {
         self.alarms.get(key).filter(|alarm| alarm.order != 0).map(|alarm| alarm.deadline)
     }
 
+    /// The deadline that the key was last armed with, even if its alarm is off now.
+    pub(crate) fn last_deadline(&self, key: u32) -> Instant {
+        self.alarms.get(key).map_or(Instant::NEVER, |alarm| alarm.deadline)
+    }
+
     /// A time that is not after the earliest deadline, and is that deadline unless its alarm moved.
     #[inline]
     pub(crate) fn next_check(&self) -> Instant {
@@ -275,9 +280,9 @@ impl<T: Tag> Wheel<T> {
         }
     }
 
-    /// Switches off the batch's next alarm that is due by `now`, and gives its key and deadline.
+    /// Switches off the batch's next alarm that is due by `now`, and gives its key.
     #[inline]
-    pub(crate) fn pop(&mut self, now: Instant) -> Option<(u32, Instant)> {
+    pub(crate) fn pop(&mut self, now: Instant) -> Option<u32> {
         loop {
             let due = *self.due.get(self.fired).filter(|due| due.deadline <= now)?;
             self.fired += 1;
@@ -285,7 +290,7 @@ impl<T: Tag> Wheel<T> {
                 alarm.order = 0;
                 self.armed -= 1;
                 self.holding -= usize::from(alarm.tag.holds());
-                return Some((due.key, due.deadline));
+                return Some(due.key);
             }
         }
     }

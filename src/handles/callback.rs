@@ -7,7 +7,9 @@ use std::rc::Rc;
 use derive_where::derive_where;
 
 use crate::data::contained::Contained;
-use crate::runtime::{Id, Kind, Loop, Notice, Notices, Outcome, Request, Role, ScopeKey};
+use crate::runtime::{
+    CallResult, Id, Kind, Loop, Notice, Notices, Outcome, Request, Role, ScopeKey,
+};
 
 static CALLBACK: Kind = Kind::new("callback", Role::Waiter);
 static LOAN: Kind = Kind::new("loan", Role::Internal);
@@ -64,8 +66,8 @@ impl Drop for Receipt {
 /// The callbacks of one join or race, which all stop waiting when its outcome is known.
 struct Group {
     decided_by: Decision,
-    is_decided: Cell<bool>,
-    members: Vec<Id>,
+    /// Empty once the outcome is known.
+    members: RefCell<Vec<Id>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,14 +83,7 @@ impl<T: 'static> Callback<T> {
         lp: &mut Loop,
         callback: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) -> Self {
-        Self::of_parcel(lp, |lp, parcel| callback(lp, parcel.open()))
-    }
-
-    #[track_caller]
-    fn of_parcel<R: Outcome>(
-        lp: &mut Loop,
-        call: impl FnOnce(&mut Loop, Parcel<T>) -> R + 'static,
-    ) -> Self {
+        let call = |lp: &mut Loop, parcel: Parcel<T>| callback(lp, parcel.open());
         let request = Some(Request::new(lp, &CALLBACK, call));
         Self { request, notices: lp.reactor.notices().clone(), group: None }
     }
@@ -141,7 +136,7 @@ impl<T: 'static> Callback<T> {
 
     fn is_wanted(&self, lp: &Loop) -> bool {
         self.request.as_ref().is_some_and(|request| request.is_waiting(lp))
-            && !self.group.as_ref().is_some_and(|group| group.is_decided.get())
+            && !self.group.as_ref().is_some_and(|group| group.members.borrow().is_empty())
     }
 
     /// Makes `count` callbacks. When all have been called, `callback` gets their values, in the
@@ -158,19 +153,7 @@ impl<T: 'static> Callback<T> {
             Callback::new(lp, callback).call(lp, Vec::new());
             return Vec::new();
         }
-        let gathered = Rc::new(RefCell::new((Vec::with_capacity(count), Some(callback))));
-        let mut parts = Vec::with_capacity(count);
-        for position in 0..count {
-            let gathered = Rc::clone(&gathered);
-            parts.push(Self::of_parcel(lp, move |lp, value| {
-                let (values, callback) = &mut *gathered.borrow_mut();
-                values.push((position, value));
-                let Some(call) = callback.take_if(|_| values.len() == count) else { return Ok(()) };
-                values.sort_unstable_by_key(|(position, _)| *position);
-                call(lp, values.drain(..).map(|(_, value)| value.open()).collect()).into_result()
-            }));
-        }
-        Self::grouped(parts, Decision::FirstDrop)
+        Self::group(lp, count, Decision::FirstDrop, |lp, all| callback(lp, all).into_result())
     }
 
     /// Makes `count` callbacks. `callback` gets the value of the first to be called, and the
@@ -182,31 +165,46 @@ impl<T: 'static> Callback<T> {
         count: usize,
         callback: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) -> Vec<Self> {
-        let callback = Rc::new(Cell::new(Some(callback)));
-        let mut runners = Vec::with_capacity(count);
-        for _ in 0..count {
-            let callback = Rc::clone(&callback);
-            runners.push(Self::new(lp, move |lp, value| {
-                callback.take().map_or(Ok(()), |callback| callback(lp, value).into_result())
-            }));
-        }
-        Self::grouped(runners, Decision::FirstCall)
+        let call = |lp: &mut Loop, mut first: Vec<T>| callback(lp, first.remove(0)).into_result();
+        Self::group(lp, count, Decision::FirstCall, call)
     }
 
-    fn grouped(mut callbacks: Vec<Self>, decided_by: Decision) -> Vec<Self> {
-        let members = callbacks.iter().flat_map(|it| &it.request).map(|it| it.id).collect();
-        let group = Rc::new(Group { decided_by, is_decided: Cell::new(false), members });
-        callbacks.iter_mut().for_each(|callback| callback.group = Some(Rc::clone(&group)));
-        callbacks
+    #[track_caller]
+    fn group(
+        lp: &mut Loop,
+        count: usize,
+        decided_by: Decision,
+        call: impl FnOnce(&mut Loop, Vec<T>) -> CallResult + 'static,
+    ) -> Vec<Self> {
+        let needed = if decided_by == Decision::FirstCall { 1 } else { count };
+        let gathered = Rc::new(RefCell::new((Vec::with_capacity(needed), Some(call))));
+        let group = Rc::new(Group { decided_by, members: RefCell::default() });
+        let mut parts = Vec::with_capacity(count);
+        for position in 0..count {
+            let gathered = Rc::clone(&gathered);
+            let request = Request::new(lp, &CALLBACK, move |lp, value: Parcel<T>| {
+                let (values, call) = &mut *gathered.borrow_mut();
+                values.push((position, value));
+                let Some(call) = call.take_if(|_| values.len() == needed) else { return Ok(()) };
+                values.sort_unstable_by_key(|(position, _)| *position);
+                call(lp, values.drain(..).map(|(_, value)| value.open()).collect())
+            });
+            group.members.borrow_mut().push(request.id);
+            let (notices, group) = (lp.reactor.notices().clone(), Some(Rc::clone(&group)));
+            parts.push(Self { request: Some(request), notices, group });
+        }
+        parts
     }
 }
 
 impl<T> Callback<T> {
     fn decide(&self, decision: Decision) {
-        if let Some(group) = self.group.as_ref().filter(|group| group.decided_by == decision)
-            && !group.is_decided.replace(true)
-        {
-            group.members.iter().for_each(|&id| _ = self.notices.post((id, Notice::Dropped)));
+        if let Some(group) = self.group.as_ref().filter(|group| group.decided_by == decision) {
+            group
+                .members
+                .take()
+                .into_iter()
+                .for_each(|id| _ = self.notices.post((id, Notice::Dropped)));
         }
     }
 }

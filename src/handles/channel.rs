@@ -1,11 +1,13 @@
 //! A typed, bounded channel from other threads into the loop.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::panic::Location;
 use std::sync::Arc;
-use std::{fmt, mem};
 
-use crate::data::bounded::{Bounded, Refused};
+use derive_where::derive_where;
+
+use crate::data::bounded::{Bounded, SendError};
 use crate::data::contained::Contained;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
@@ -52,26 +54,11 @@ handle_verbs!(Channel);
 /// lp.run()?; // It runs for as long as a sender exists.
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
-pub struct Sender<T>(Arc<Bounded<T>>, Bell);
+#[derive_where(Clone, Debug)]
+pub struct Sender<T>(#[derive_where(skip(Debug))] Arc<Writer<T>>);
 
-/// A message that was not sent, and why.
-///
-/// ```
-/// let lp = &mut phaseloop::Loop::new()?;
-/// let (_, sender) = phaseloop::Channel::open(lp, 1, |_, word: &str| println!("{word}"))?;
-/// assert_eq!(sender.try_send("one"), Ok(()));
-/// assert_eq!(sender.try_send("two"), Err(phaseloop::SendError::Full("two")));
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-#[derive(PartialEq, Eq, thiserror::Error)]
-pub enum SendError<T> {
-    /// The channel holds as many messages as its capacity.
-    #[error("the channel is full")]
-    Full(T),
-    /// The channel is closed, or its loop is gone.
-    #[error("the channel is closed")]
-    Closed(T),
-}
+/// It tells the loop when the last sender has gone.
+struct Writer<T>(Arc<Bounded<T>>, Bell);
 
 type Deliver<T> = Box<dyn FnMut(&mut Loop, T) -> CallResult>;
 
@@ -118,7 +105,7 @@ impl Channel {
         let id = lp.insert(&Receiver::<T>::KIND, Location::caller(), receiver);
         Self { id }.resume(lp);
         lp.admit(id);
-        (Self { id }, Sender(shared, lp.reactor.bell(id)))
+        (Self { id }, Sender(Arc::new(Writer(shared, lp.reactor.bell(id)))))
     }
 
     /// Holds messages back until [`resume`](Self::resume), so that senders wait when it is full.
@@ -179,9 +166,9 @@ impl<T: 'static> Receiver<T> {
         };
         receiver.handler = Some(handler);
         let is_drained = is_active && receiver.batch.is_empty();
-        match receiver.shared.writers_if_empty().filter(|_| is_drained) {
-            Some(0) => lp.close_handle(id, Manner::Graceful),
-            Some(_) => lp.clear_ready(id, Ready::READ),
+        match receiver.shared.has_writer_if_empty().filter(|_| is_drained) {
+            Some(false) => lp.close_handle(id, Manner::Graceful),
+            Some(true) => lp.clear_ready(id, Ready::READ),
             None => {}
         }
     }
@@ -193,11 +180,9 @@ impl<T: 'static> Receiver<T> {
     }
 
     fn close(lp: &mut Loop, id: Id, _: Manner) {
-        let Some(receiver) = lp.object_mut::<Self>(id) else { return };
-        receiver.batch.append(&mut receiver.shared.close());
-        let undelivered = receiver.batch.len();
-        let Some(entry) = lp.registry.get_mut(id) else { return };
-        let (site, receiver) = (entry.site, mem::replace(&mut entry.object, Object::Empty));
+        let (Some(site), Some(it)) = (lp.site_of(id), lp.object_mut::<Self>(id)) else { return };
+        it.batch.append(&mut it.shared.close());
+        let (undelivered, receiver) = (it.batch.len(), lp.swap_object(id, Object::Empty));
         lp.discard(id, site, receiver);
         if undelivered > 0 {
             let error = Error::new(ErrorKind::Closed, "deliver", "channel");
@@ -235,39 +220,18 @@ impl<T> Sender<T> {
     }
 
     fn put(&self, message: T, may_wait: bool) -> Result<(), SendError<T>> {
-        match self.0.push(message, may_wait) {
-            Ok(true) => self.1.ring(),
-            Ok(false) => {}
-            Err((Refused::Full, message)) => return Err(SendError::Full(message)),
-            Err((Refused::Closed, message)) => return Err(SendError::Closed(message)),
+        let Writer(queue, bell) = &*self.0;
+        if queue.push(message, may_wait)? {
+            bell.ring();
         }
         Ok(())
     }
 }
 
-impl<T> Clone for Sender<T> {
-    fn clone(&self) -> Self {
-        self.0.add_writer();
-        Self(Arc::clone(&self.0), self.1.clone())
-    }
-}
-
-impl<T> Drop for Sender<T> {
+impl<T> Drop for Writer<T> {
     fn drop(&mut self) {
         if self.0.drop_writer() {
             self.1.ring();
         }
-    }
-}
-
-impl<T> fmt::Debug for Sender<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sender").field("capacity", &self.0.capacity()).finish_non_exhaustive()
-    }
-}
-
-impl<T> fmt::Debug for SendError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if let Self::Full(_) = self { "Full(..)" } else { "Closed(..)" })
     }
 }

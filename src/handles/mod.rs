@@ -9,7 +9,7 @@ mod timer;
 mod watcher;
 
 pub use callback::Callback;
-pub use channel::{Channel, SendError, Sender};
+pub use channel::{Channel, Sender};
 pub use fd_watcher::{Direction, FdWatcher};
 pub use remote::Remote;
 pub use state::State;

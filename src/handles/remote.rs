@@ -1,6 +1,7 @@
 //! Posting closures to the loop from other threads.
 
-use super::channel::{Channel, SendError, Sender};
+use super::channel::{Channel, Sender};
+use crate::data::bounded::SendError;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{CallResult, Handler, Loop, Outcome};
 

@@ -43,9 +43,7 @@ struct Loan<'a> {
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        if let Some(entry) = self.lp.registry.get_mut(self.id) {
-            mem::swap(&mut entry.object, &mut self.object);
-        }
+        self.lp.swap_object(self.id, mem::replace(&mut self.object, Object::Empty));
     }
 }
 
@@ -70,7 +68,8 @@ impl<T: 'static> State<T> {
 
     /// Takes the value out and closes the handle.
     pub fn take(self, lp: &mut Loop) -> Option<T> {
-        let Object::Boxed(value) = self.lift(lp)? else { return None };
+        self.get(lp)?;
+        let Object::Boxed(value) = lp.swap_object(self.id, Object::Empty) else { return None };
         self.close(lp);
         value.downcast().ok().map(|value| *value)
     }
@@ -81,15 +80,9 @@ impl<T: 'static> State<T> {
     /// If the value is gone, or this is inside its own `with`.
     #[track_caller]
     pub fn with<U>(self, lp: &mut Loop, body: impl FnOnce(&mut Loop, &mut T) -> U) -> U {
-        let Some(object) = self.lift(lp) else { self.missing(lp) };
-        let mut loan = Loan { lp, id: self.id, object };
+        let mut loan = Loan { object: lp.swap_object(self.id, Object::Empty), lp, id: self.id };
         let Some(value) = loan.object.downcast() else { self.missing(loan.lp) };
         body(loan.lp, value)
-    }
-
-    fn lift(self, lp: &mut Loop) -> Option<Object<Loop>> {
-        self.get(lp)?;
-        lp.registry.get_mut(self.id).map(|entry| mem::replace(&mut entry.object, Object::Empty))
     }
 
     #[cold]

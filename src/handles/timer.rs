@@ -162,7 +162,7 @@ fn fire(lp: &mut Loop, id: Id) {
 fn repeat(lp: &mut Loop, slot: u32, rhythm: Rhythm, period: Duration) {
     let mut from = if rhythm == Rhythm::EveryByClock { lp.read_clock() } else { lp.now() };
     if rhythm == Rhythm::FixedRate {
-        let late = (from - lp.time.fired_for()).as_nanos().checked_rem(period.as_nanos());
+        let late = (from - lp.time.fired_for(slot)).as_nanos().checked_rem(period.as_nanos());
         from -= Duration::from_nanos_u128(late.unwrap_or(0));
     }
     lp.time.start_timer(slot, from + period);

@@ -278,14 +278,13 @@ impl Observer<Loop> for Inspector {
         }
     }
 
-    fn keep_cause(&mut self, lp: &Loop, ticket: Ticket, slot: Option<u32>) -> bool {
+    fn keep_cause(&mut self, lp: &Loop, slot: Option<u32>) -> Option<Ticket> {
         if !self.needs_causes() {
-            return false;
+            return None;
         }
         let cause = slot.map_or_else(|| self.present_cause(lp), |slot| self.causes.of_entry(slot));
         // An answered request that has no cause must not be given that of whoever answered it.
-        self.causes.keep(ticket, cause);
-        true
+        Some(self.causes.keep(cause))
     }
 
     fn drop_cause(&mut self, ticket: Ticket) {

@@ -42,7 +42,7 @@ pub fn output<R: Outcome>(
     let name = format!("{:?}", command.get_program());
     let request = Request::new(lp, &OUTPUT, callback);
     // The pipes get a scope of their own, so that they outlast the end of the caller's.
-    let scope = lp.bound_scope(site, Bond::Request);
+    let scope = lp.add_scope(lp.current(), site, Bond::Request);
     let request_id = request.id;
     let Some(Entered { lp, .. }) = &mut lp.enter_scope(scope) else {
         return Err(Error::new(ErrorKind::Cancelled, "spawn", name));

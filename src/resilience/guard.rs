@@ -7,7 +7,7 @@ use super::monitor::Monitor;
 use super::{GuardKind, Snapshot};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
-use crate::runtime::{Id, Kind, Loop};
+use crate::runtime::{Id, Kind, Loop, Object};
 
 /// What is behind a handle. Calls share it, so they can finish after the handle has closed.
 ///
@@ -39,8 +39,9 @@ impl<S: 'static> Guard<S> {
         state: S,
     ) -> Rc<Self> {
         let state = RefCell::new(state);
-        let id = lp.insert_with(kind, site, |_, id| Rc::new(Self { id, name, monitor, state }));
-        let guard = Self::find(lp, id).expect("nothing has closed it yet");
+        let id = lp.insert(kind, site, ());
+        let guard = Rc::new(Self { id, name, monitor, state });
+        lp.swap_object(id, Object::Boxed(Box::new(Rc::clone(&guard))));
         lp.admit(id);
         guard
     }

@@ -17,10 +17,10 @@ pub(super) fn open<T: Any>(
     catch: Catch<Loop>,
     object: impl FnOnce(Scope) -> T,
 ) -> Option<Id> {
-    let key = lp.add_scope(lp.registry.scopes.find(caller)?, site, Bond::Request);
-    let object = Object::Boxed(Box::new(object(lp.registry.scopes.handle(key))));
-    let id = lp.insert_object(kind, site, key, object);
-    lp.registry.scopes.edit(key).catcher = Some((id, catch));
+    let scope = lp.add_scope(lp.registry.scopes.find(caller)?, site, Bond::Request);
+    let object = Object::Boxed(Box::new(object(scope)));
+    let id = lp.insert_object(kind, site, scope.key, object);
+    lp.registry.scopes.edit(scope.key).catcher = Some((id, catch));
     Some(id)
 }
 

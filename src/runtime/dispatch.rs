@@ -96,8 +96,7 @@ pub(crate) trait Observer<L>: Any {
     fn polled(&mut self, lp: &L, waited: Duration, events: usize);
     fn entry_made(&mut self, lp: &L, id: Id);
     /// Keeps the cause of the entry in `slot` or, without one, that of whatever is made now.
-    /// Returns whether there was one to keep.
-    fn keep_cause(&mut self, lp: &L, ticket: Ticket, slot: Option<u32>) -> bool;
+    fn keep_cause(&mut self, lp: &L, slot: Option<u32>) -> Option<Ticket>;
     fn drop_cause(&mut self, ticket: Ticket);
     /// What led to the running callback or, between callbacks, to the entry that is served.
     fn chain(&self, lp: &L) -> Option<Chain>;
@@ -124,8 +123,6 @@ pub(crate) struct Dispatch<L> {
     is_observed: bool,
     /// Stored whether or not anyone looks, which is cheaper than asking.
     served: Option<Served>,
-    /// It goes on across observers, so that none takes an earlier one's ticket for its own.
-    last_ticket: Ticket,
 }
 
 impl<L> Dispatch<L> {
@@ -138,7 +135,6 @@ impl<L> Dispatch<L> {
             admission: None,
             is_observed: false,
             served: None,
-            last_ticket: Ticket::MAX,
         }
     }
 
@@ -209,10 +205,5 @@ impl<L> Dispatch<L> {
     #[inline]
     pub(super) fn serve(&mut self, served: Option<Served>) {
         self.served = served;
-    }
-
-    pub(super) fn next_ticket(&mut self) -> Ticket {
-        self.last_ticket = self.last_ticket.checked_add(1).unwrap_or(Ticket::MIN);
-        self.last_ticket
     }
 }

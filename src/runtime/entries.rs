@@ -41,21 +41,6 @@ impl Loop {
         self.insert_object(kind, site, self.current(), Object::Boxed(Box::new(object)))
     }
 
-    /// Like [`Self::insert`], for an object that knows its own id.
-    pub(crate) fn insert_with<T: Any>(
-        &mut self,
-        kind: &'static Kind,
-        site: Site,
-        object: impl FnOnce(&mut Self, Id) -> T,
-    ) -> Id {
-        let id = self.insert_object(kind, site, self.current(), Object::Empty);
-        let object = Object::Boxed(Box::new(object(self, id)));
-        if let Some(entry) = self.registry.get_mut(id) {
-            entry.object = object;
-        }
-        id
-    }
-
     #[inline(always)]
     pub(crate) fn insert_object(
         &mut self,
@@ -172,6 +157,12 @@ impl Loop {
 
     pub(crate) fn object_mut<T: Any>(&mut self, id: Id) -> Option<&mut T> {
         self.registry.get_mut(id)?.object.downcast()
+    }
+
+    /// Gives the entry's earlier object, or this one back if the entry has gone.
+    pub(crate) fn swap_object(&mut self, id: Id, object: Object<Self>) -> Object<Self> {
+        let Some(entry) = self.registry.get_mut(id) else { return object };
+        mem::replace(&mut entry.object, object)
     }
 
     /// Whether the handle exists and has not begun to close.

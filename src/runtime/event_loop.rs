@@ -10,7 +10,7 @@ use std::{fmt, mem};
 use super::dispatch::Dispatch;
 use super::queues::Queues;
 use super::reactor::Reactor;
-use super::registry::{self, Registry, Stopping};
+use super::registry::{self, Doomed, Registry};
 use super::time::Time;
 use super::{Entry, LoopBuilder, Phase, ScopeKey};
 use crate::data::contained::take_later_panics;
@@ -44,7 +44,8 @@ pub struct Loop {
     pub(crate) dispatch: Dispatch<Self>,
     pub(super) config: LoopBuilder,
     pub(super) progress: Progress,
-    pub(super) stopping: Option<Box<Stopping<Self>>>,
+    /// Empty between stops, and kept so that a stop allocates nothing.
+    pub(super) doomed: Doomed,
     pub(super) locals: BTreeMap<TypeId, Box<dyn Any>>,
     rng: fastrand::Rng,
 }
@@ -80,7 +81,7 @@ impl LoopBuilder {
     }
 
     #[track_caller]
-    pub(super) fn build_on(self, clock: Clock, driver: Box<dyn Driver>) -> Result<Loop, Error> {
+    pub(crate) fn build_on(self, clock: Clock, driver: Box<dyn Driver>) -> Result<Loop, Error> {
         let refuse = |reason| Error::new(ErrorKind::InvalidInput, "build", "loop").detail(reason);
         self.check().map_err(refuse)?;
         let seed = self.seed.or(self.virtual_clock.then_some(0));
@@ -92,7 +93,7 @@ impl LoopBuilder {
             dispatch: Dispatch::new(),
             config: self,
             progress: Progress::default(),
-            stopping: None,
+            doomed: Vec::new(),
             locals: BTreeMap::new(),
             // std's hasher keys come from the system, so processes that start together still differ.
             rng: fastrand::Rng::with_seed(seed.unwrap_or_else(|| RandomState::new().hash_one(()))),

@@ -43,7 +43,7 @@ pub(crate) use job::{Handler, Job, Ticket};
 pub use outcome::Outcome;
 pub(crate) use outcome::{CallResult, Sealed};
 pub use phase::{Phase, RunMode};
-pub(crate) use queues::Watch;
+pub(crate) use queues::{Lane, Watch};
 pub(crate) use reactor::{Bell, Notice, Notices, Port, Source};
 pub use registry::Details;
 pub(crate) use registry::{

@@ -37,10 +37,7 @@ impl Loop {
     /// A ticket for the cause of the entry in `slot` or, without one, of whatever is made now.
     #[inline]
     pub(super) fn ticket(&mut self, slot: Option<u32>) -> Option<Ticket> {
-        self.observe(move |observer, lp| {
-            let ticket = lp.dispatch.next_ticket();
-            observer.keep_cause(lp, ticket, slot).then_some(ticket)
-        })?
+        self.observe(move |observer, lp| observer.keep_cause(lp, slot))?
     }
 
     /// For a job that will not run.

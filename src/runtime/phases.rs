@@ -151,8 +151,8 @@ impl Loop {
         // A hook may have started a request, or added another hook.
         let is_done = hooks(self) == 0 && self.registry.can_exit(key);
         if is_done {
-            let hooks = self.close_members(|registry, out| registry.begin_exit(key, out));
-            hooks.into_iter().for_each(|hook| self.drop_job(hook));
+            self.close_members(|registry, out| registry.begin_exit(key, out));
+            self.registry.scopes.clear_extras(key).into_iter().for_each(|hook| self.drop_job(hook));
             self.progress.stop_requested |= key == ScopeKey::ROOT;
         }
         self.registry.conclude_exit(key, is_done);

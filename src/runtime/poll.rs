@@ -149,6 +149,7 @@ impl Loop {
             self.time.shrink();
             self.queues.shrink();
             self.reactor.shrink();
+            self.doomed.shrink_to_fit();
             sys::release_free_memory();
         }
     }

@@ -12,7 +12,7 @@ use crate::data::slots::KEPT_ROOM;
 
 /// The two queues that drain after every callback.
 #[derive(Clone, Copy)]
-pub(super) enum Lane {
+pub(crate) enum Lane {
     Ticks,
     Microtasks,
 }

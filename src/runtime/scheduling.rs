@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use super::queues::{Lane, Waiting};
-use super::{Call, Id, Job, Loop, Outcome, Scope, ScopeKey, Sealed, Serial};
+use super::{Call, Id, Job, Loop, Outcome, Scope, Sealed, Serial};
 use crate::failure::Site;
 
 /// A callback queued by [`Loop::set_immediate`].
@@ -30,38 +30,28 @@ impl Loop {
     #[inline]
     #[track_caller]
     pub fn next_tick<R: Outcome>(&mut self, callback: impl FnOnce(&mut Loop) -> R + 'static) {
-        self.queue_in(Lane::Ticks, self.current(), None, Location::caller(), callback);
+        self.queue_in(Lane::Ticks, None, |lp| callback(lp).into_result());
     }
 
     /// Calls `callback` as soon as the current callback and its ticks have ended.
     #[inline]
     #[track_caller]
     pub fn queue_microtask<R: Outcome>(&mut self, callback: impl FnOnce(&mut Loop) -> R + 'static) {
-        self.queue_in(Lane::Microtasks, self.current(), None, Location::caller(), callback);
+        self.queue_in(Lane::Microtasks, None, |lp| callback(lp).into_result());
     }
 
-    /// Queues a microtask as a callback of the handle: in its scope, and at its line.
-    pub(crate) fn queue_microtask_for(&mut self, id: Id, call: impl Call + 'static) {
-        if let Some(entry) = self.registry.get(id) {
-            self.queue_in(Lane::Microtasks, entry.owner(), Some(id.slot), entry.site, call);
-        }
-    }
-
+    /// Queues a callback of the current scope or, in its scope and at its line, one of `handle`.
     #[inline]
-    fn queue_in<R: Outcome>(
-        &mut self,
-        lane: Lane,
-        scope: ScopeKey,
-        cause: Option<u32>,
-        site: Site,
-        callback: impl FnOnce(&mut Loop) -> R + 'static,
-    ) {
+    #[track_caller]
+    pub(crate) fn queue_in(&mut self, lane: Lane, handle: Option<Id>, call: impl Call + 'static) {
+        let own = handle.and_then(|id| self.callee(id)).map(|it| (it.scope, it.site));
+        let (scope, site) = own.unwrap_or((self.current(), Location::caller()));
         if self.queues.lane_len(lane) >= self.config.queue_limit {
-            return self.refuse(Job::new(scope, None, site, callback), lane.name());
+            return self.refuse(Job::new(scope, None, site, call), lane.name());
         }
         self.registry.scopes.add_job(scope);
-        let ticket = self.ticket(cause);
-        self.queues.push_lane(lane, || Job::new(scope, ticket, site, callback));
+        let ticket = self.ticket(handle.map(|id| id.slot));
+        self.queues.push_lane(lane, || Job::new(scope, ticket, site, call));
     }
 
     /// Calls `callback` in the next check phase, which follows the poll for I/O.
@@ -164,10 +154,11 @@ impl Immediate {
 
     /// Lets the loop wait or finish without it. It still runs if a check phase comes.
     pub fn unref(self, lp: &mut Loop) {
-        let scope = lp.queues.immediates.job(self.0).map(|job| job.scope);
-        if scope.is_some_and(|scope| lp.registry.scopes[scope].is_winding_down()) {
-            lp.queues.immediates.owe_a_pass();
-        }
+        lp.queues
+            .immediates
+            .job(self.0)
+            .into_iter()
+            .for_each(|it| lp.registry.scopes.touch(it.scope));
         lp.queues.immediates.set_holding(self.0, false);
     }
 
@@ -198,8 +189,6 @@ impl Immediate {
         let Some((target, job)) = target.zip(lp.queues.immediates.job_mut(self.0)) else { return };
         lp.registry.scopes.add_job(target);
         lp.registry.scopes.release_job(std::mem::replace(&mut job.scope, target));
-        if lp.registry.scopes[target].is_winding_down() {
-            lp.queues.immediates.owe_a_pass();
-        }
+        lp.registry.scopes.touch(target);
     }
 }

@@ -51,8 +51,8 @@ impl Loop {
     /// What it starts does not stop with the current scope, and does not share its deadline.
     #[track_caller]
     pub fn detached<T>(&mut self, start: impl FnOnce(&mut Loop) -> T) -> T {
-        let key = self.add_scope(ScopeKey::ROOT, Location::caller(), Bond::Detached);
-        start(self.enter(key).lp)
+        let scope = self.add_scope(ScopeKey::ROOT, Location::caller(), Bond::Detached);
+        start(self.enter(scope.key).lp)
     }
 
     /// Calls `make` now, in the loop's shared scope, so that what it makes can serve every client
@@ -86,18 +86,15 @@ impl Loop {
         value.expect("it is stored under its own type")
     }
 
-    pub(crate) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> ScopeKey {
+    pub(crate) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> Scope {
         let key = self.registry.add_scope(parent, site, bond);
         if self.scope_count() > self.config.queue_limit {
-            self.overflow(self.current(), site, "scope tree");
-            self.stop_scope(key, Status::Cancelled(Exit::Cancelled));
+            // A client takes the blame itself, or one too many would fail the whole server.
+            let is_client = bond == Bond::Client;
+            self.overflow(if is_client { key } else { self.current() }, site, "scope tree");
+            let exit = if is_client { Exit::Failed } else { Exit::Cancelled };
+            self.stop_scope(key, Status::Cancelled(exit));
         }
-        key
-    }
-
-    /// Makes a child of the current scope.
-    pub(crate) fn bound_scope(&mut self, site: Site, bond: Bond) -> Scope {
-        let key = self.add_scope(self.current(), site, bond);
         self.registry.scopes.handle(key)
     }
 
@@ -156,7 +153,7 @@ impl Scope {
     /// Makes a child of the current scope. It lives until it, or its parent, stops.
     #[track_caller]
     pub fn new(lp: &mut Loop) -> Self {
-        lp.bound_scope(Location::caller(), Bond::Child)
+        lp.add_scope(lp.current(), Location::caller(), Bond::Child)
     }
 
     /// Makes a child of the current scope that fails if it is still there after `timeout`.
@@ -240,7 +237,8 @@ impl Scope {
     ///
     /// It closes the listeners inside, calls the [`on_shutdown`](Self::on_shutdown) hooks, and
     /// waits for connections, futures and requests, and for those timeouts of finished scopes that
-    /// are due within `grace`. Then the scope ends. If `grace` passes first, it is cancelled. A second call can only shorten the grace.
+    /// are due within `grace`. Then the scope ends. If `grace` passes first, it is cancelled. A
+    /// second call can only shorten the grace.
     ///
     /// Draining [`Loop::root_scope`] makes [`Loop::run`] return `Ok`.
     #[track_caller]
@@ -253,10 +251,8 @@ impl Scope {
         lp.set_alarm(alarm, due.min(lp.read_clock() + grace));
         lp.set_activity(alarm, Activity::Active);
         for key in lp.registry.scopes.drain(top) {
+            lp.registry.scopes.touch(key);
             let node = &lp.registry.scopes[key];
-            if node.jobs > 0 {
-                lp.queues.immediates.owe_a_pass();
-            }
             if node.hears_shutdown() && node.extras().is_some() {
                 let hooks = std::mem::take(&mut lp.registry.scopes.edit(key).on_shutdown);
                 hooks.into_iter().for_each(|hook| lp.queue_pending_job(hook));
@@ -292,11 +288,8 @@ impl Scope {
         hook: impl FnOnce(&mut Loop, Exit) -> R + 'static,
     ) {
         let Some(hook) = self.hook(lp, hook) else { return };
-        if self.is_open(lp) {
-            lp.registry.scopes.edit(self.key).on_stop.push(hook)
-        } else {
-            lp.queue_close_job(hook)
-        }
+        lp.registry.scopes.edit(self.key).on_stop.push(hook);
+        lp.registry.scopes.touch(self.key);
     }
 
     /// Adds a hook for the close phase after the scope has stopped and its last handle, timeout,

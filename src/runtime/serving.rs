@@ -15,13 +15,7 @@ struct CutChains(BTreeSet<Site>);
 impl Loop {
     /// Makes the scope of a client, or of one of its requests.
     pub(crate) fn child_scope(&mut self, parent: Scope, site: Site) -> Option<Scope> {
-        let key = self.registry.add_scope(self.registry.scopes.find(parent)?, site, Bond::Client);
-        if self.scope_count() > self.config.queue_limit {
-            // The child takes the blame, or one client too many would fail the whole server.
-            self.overflow(key, site, "scope tree");
-            self.stop_scope(key, Status::Cancelled(Exit::Failed));
-        }
-        Some(self.registry.scopes.handle(key))
+        Some(self.add_scope(self.registry.scopes.find(parent)?, site, Bond::Client))
     }
 
     /// The accepted connection that `scope` works for, and that connection's own scope.

@@ -6,32 +6,20 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::dispatch::Leave;
-use super::{Loop, LoopBuilder, Phase, RunMode, Watch};
+use super::{Loop, Phase, RunMode, Watch};
 use crate::error::{Error, ErrorKind};
 use crate::failure::panic_message;
-use crate::sys::{Clock, Driver, Wait};
-
-#[derive(Default)]
-struct IsSimulated(bool);
-
-impl LoopBuilder {
-    #[track_caller]
-    pub(crate) fn build_simulated(self, clock: Clock, on: Box<dyn Driver>) -> Result<Loop, Error> {
-        // The simulation moves the clock of a loop that is too busy to wait.
-        let mut lp = self.virtual_clock(false).build_on(clock, on)?;
-        lp.singleton::<IsSimulated>().0 = true;
-        Ok(lp)
-    }
-}
+use crate::sys::Wait;
 
 impl Loop {
-    pub(crate) fn is_simulated(&mut self) -> bool {
-        self.singleton::<IsSimulated>().0
+    /// Its clock is virtual, but not its own.
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.time.clock().is_virtual() && !self.config.virtual_clock
     }
 
     /// Stops an operation before it touches the real system.
     pub(crate) fn refuse_if_simulated(
-        &mut self,
+        &self,
         operation: &'static str,
         subject: impl fmt::Display,
     ) -> Result<(), Error> {

@@ -1,12 +1,10 @@
 //! Carrying out a scope's stop, and saying what a failure drops with it.
 
-use super::registry::{Due, Node, Registry, Stopping};
+use super::registry::{Doomed, Due, Node, Registry};
 use super::{Bond, Id, Kind, Loop, Object, Role, ScopeKey, Status};
 use crate::failure::DroppedWork;
 use crate::time::Instant;
 
-/// Past this many members, the room that a stop needed goes back to the allocator.
-const KEPT_WORKLIST: usize = 256;
 /// A failure looks this far back in each queue, so that many failures do not cost their square.
 const JOBS_SEARCHED: usize = 1024;
 
@@ -14,34 +12,26 @@ static DRAIN: Kind = Kind { alarm: Loop::free, ..Kind::new("drain", Role::Reques
 
 impl Loop {
     pub(crate) fn stop_scope(&mut self, top: ScopeKey, status: Status) {
-        self.close_members(|registry, stopping| registry.stop(top, status, stopping));
+        self.close_members(|registry, doomed| registry.stop(top, status, doomed));
     }
 
     #[inline]
-    pub(super) fn close_members<T>(
-        &mut self,
-        list: impl FnOnce(&mut Registry<Self>, &mut Stopping<Self>) -> T,
-    ) -> T {
-        let new = || Box::new(Stopping { members: Vec::new(), hooks: Vec::new(), has_jobs: false });
-        let mut stopping = self.stopping.take().unwrap_or_else(new);
-        let value = list(&mut self.registry, &mut stopping);
-        if std::mem::take(&mut stopping.has_jobs) {
-            self.queues.immediates.owe_a_pass();
-        }
-        stopping.members.iter().for_each(|&(id, manner)| self.close_handle(id, manner));
-        stopping.members.clear();
-        // The close phase takes the newest first.
-        while let Some(hook) = stopping.hooks.pop() {
-            self.queue_close_job(hook);
-        }
-        self.stopping = (stopping.members.capacity() <= KEPT_WORKLIST).then_some(stopping);
-        value
+    pub(super) fn close_members(&mut self, list: impl FnOnce(&mut Registry<Self>, &mut Doomed)) {
+        let mut doomed = std::mem::take(&mut self.doomed);
+        list(&mut self.registry, &mut doomed);
+        doomed.drain(..).for_each(|(id, manner)| self.close_handle(id, manner));
+        self.doomed = doomed;
     }
 
     pub(super) fn settle_scopes(&mut self) {
         while let Some(due) = self.registry.next_due() {
             match due {
                 Due::End(key) => self.stop_scope(key, Status::Ended),
+                // The close phase takes the newest first.
+                Due::StopHooks(all) => {
+                    all.into_iter().rev().for_each(|it| self.queue_close_job(it))
+                }
+                Due::Immediates => self.queues.immediates.owe_a_pass(),
                 Due::Drained(key, grace) => self.conclude_drain(key, grace),
                 Due::Wake(id) => self.queue_pending(id),
             }

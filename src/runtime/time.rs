@@ -43,8 +43,6 @@ pub(crate) struct Time {
     polled_from: Instant,
     /// The wait for a timer lasts at least until then, so that dense timers fire in batches.
     earliest_wake: Instant,
-    /// The deadline of the timer that fired last.
-    fired_for: Instant,
     idle: Duration,
 }
 
@@ -57,7 +55,6 @@ impl Time {
             deadlines: Wheel::default(),
             polled_from: Instant::ZERO,
             earliest_wake: Instant::ZERO,
-            fired_for: Instant::ZERO,
             idle: Duration::ZERO,
         }
     }
@@ -85,11 +82,7 @@ impl Time {
     pub(super) fn polled(&mut self, began: Instant, waited: bool) -> Duration {
         self.polled_from = began;
         let now = self.update();
-        if !waited {
-            return Duration::ZERO;
-        }
-        self.idle += now - began;
-        now - began
+        waited.then(|| now - began).inspect(|&time| self.idle += time).unwrap_or_default()
     }
 
     pub(super) fn idle(&self) -> Duration {
@@ -176,15 +169,11 @@ impl Time {
     /// Timers come first, then deadlines.
     #[inline(always)]
     pub(super) fn pop_alarm(&mut self, due_by: Instant) -> Option<u32> {
-        let Some((slot, deadline)) = self.timers.pop(due_by) else {
-            return self.deadlines.pop(self.polled_from).map(|(slot, _)| slot);
-        };
-        self.fired_for = deadline;
-        Some(slot)
+        self.timers.pop(due_by).or_else(|| self.deadlines.pop(self.polled_from))
     }
 
-    pub(crate) fn fired_for(&self) -> Instant {
-        self.fired_for
+    pub(crate) fn fired_for(&self, slot: u32) -> Instant {
+        self.timers.last_deadline(slot)
     }
 
     pub(super) fn upcoming_timers(&self, count: usize) -> impl Iterator<Item = u32> {

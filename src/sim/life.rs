@@ -49,8 +49,9 @@ impl Sim {
             drives: matches!(host.role, Role::Attached).then(|| Self { stage: Rc::clone(stage) }),
         };
         let builder = stage.loop_builder.borrow().clone().seed(stage.dice.borrow_mut().seed());
-        let mut lp =
-            builder.build_simulated(Clock::Virtual(Rc::clone(&host.clock)), Box::new(driver))?;
+        // The simulation moves the clock of a loop that is too busy to wait.
+        let clock = Clock::Virtual(Rc::clone(&host.clock));
+        let mut lp = builder.virtual_clock(false).build_on(clock, Box::new(driver))?;
         let (woken, index) = (Arc::clone(&stage.stirred.woken), host.index);
         host.pools.borrow().serve(&mut lp, move || woken.add(index));
         stage.directory.serve(&mut lp);

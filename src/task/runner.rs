@@ -10,7 +10,8 @@ use std::thread::{self, ThreadId};
 
 use super::{Shared, Task};
 use crate::runtime::{
-    Activity, Bell, Bond, CallResult, Id, Kind, Loop, Manner, Notice, Notices, Outcome, Role, Scope,
+    Activity, Bell, Bond, CallResult, Id, Kind, Lane, Loop, Manner, Notice, Notices, Object,
+    Outcome, Role, Scope,
 };
 use crate::sys::Ready;
 
@@ -93,22 +94,22 @@ impl Loop {
     #[track_caller]
     pub fn spawn<R: Outcome>(&mut self, body: impl AsyncFnOnce(&Task) -> R + 'static) -> Scope {
         let site = Location::caller();
-        let scope = self.bound_scope(site, Bond::Future);
+        let scope = self.add_scope(self.current(), site, Bond::Future);
         let shared = Rc::<Shared>::default();
         let task = Task { shared: Rc::clone(&shared) };
         let future = Box::pin(async move { body(&task).await.into_result() });
         scope.enter(self, |lp| {
-            let id = lp.insert_with(&FUTURE, site, |lp, id| {
-                let signal = Arc::new(Signal {
-                    is_woken: AtomicBool::new(true),
-                    id,
-                    loop_thread: thread::current().id(),
-                    notices: lp.reactor.notices().clone(),
-                    bell: lp.reactor.bell(id),
-                });
-                let (stage, turn) = (Stage::Asleep, lp.turn());
-                Runner { future: Some(future), shared, signal, stage, turn, polls: 0 }
+            let id = lp.insert(&FUTURE, site, ());
+            let signal = Arc::new(Signal {
+                is_woken: AtomicBool::new(true),
+                id,
+                loop_thread: thread::current().id(),
+                notices: lp.reactor.notices().clone(),
+                bell: lp.reactor.bell(id),
             });
+            let (stage, turn) = (Stage::Asleep, lp.turn());
+            let runner = Runner { future: Some(future), shared, signal, stage, turn, polls: 0 };
+            lp.swap_object(id, Object::Boxed(Box::new(runner)));
             lp.set_activity(id, Activity::Active);
             lp.set_interest(id, Ready::READ);
             lp.admit(id);
@@ -126,7 +127,7 @@ fn queue_if_woken(lp: &mut Loop, id: Id) {
     let Some(runner) = runner(lp, id) else { return };
     if runner.stage == Stage::Asleep && runner.signal.is_woken() {
         runner.stage = Stage::Awake;
-        lp.queue_microtask_for(id, move |lp| advance(lp, id));
+        lp.queue_in(Lane::Microtasks, Some(id), move |lp| advance(lp, id));
     }
 }
 

@@ -1,9 +1,16 @@
 //! Which callback made each handle, and queued each job.
 
+use std::cell::Cell;
+
 use crate::chain::Chain;
 use crate::inspect::number_map::NumberMap;
 use crate::inspect::records::Running;
 use crate::runtime::{Id, Ticket};
+
+thread_local! {
+    /// It goes on across inspectors, so that none takes an earlier one's ticket for its own.
+    static LAST_TICKET: Cell<Ticket> = const { Cell::new(Ticket::MAX) };
+}
 
 #[derive(Clone)]
 pub(crate) struct Cause {
@@ -49,8 +56,11 @@ impl Causes {
         }
     }
 
-    pub(crate) fn keep(&mut self, ticket: Ticket, cause: Option<Cause>) {
+    pub(crate) fn keep(&mut self, cause: Option<Cause>) -> Ticket {
+        let ticket = LAST_TICKET.get().checked_add(1).unwrap_or(Ticket::MIN);
+        LAST_TICKET.set(ticket);
         self.by_ticket.extend(cause.map(|cause| (ticket, cause)));
+        ticket
     }
 
     pub(crate) fn redeem(&mut self, ticket: Option<Ticket>) -> Option<Cause> {

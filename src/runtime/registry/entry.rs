@@ -27,30 +27,6 @@ pub(crate) enum Activity {
     Busy,
 }
 
-/// The counts that a scope keeps of its entries.
-#[derive(Clone, Copy)]
-pub(super) enum Tally {
-    Others,
-    Timeouts,
-    Connections,
-    Requests,
-    Waiters,
-}
-
-impl Tally {
-    pub(super) fn of(role: Role, referenced: bool) -> Option<Self> {
-        match role {
-            Role::Timeout if referenced => Some(Self::Timeouts),
-            Role::Future if referenced => Some(Self::Requests),
-            Role::Plain | Role::Timeout | Role::Future => Some(Self::Others),
-            Role::Connection => Some(Self::Connections),
-            Role::Request => Some(Self::Requests),
-            Role::Waiter => Some(Self::Waiters),
-            Role::Service | Role::State | Role::Internal => None,
-        }
-    }
-}
-
 /// When a timer fires again.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Rhythm {
@@ -92,7 +68,7 @@ pub(crate) struct Entry<L: Host> {
     /// A timer's stays idle, since its alarm tells instead.
     pub(super) activity: Activity,
     pub(super) referenced: bool,
-    pub(super) tally: Option<Tally>,
+    pub(super) counts_as: Role,
     pub(crate) kind: &'static Kind<L>,
     pub(crate) site: Site,
     pub(crate) object: Object<L>,
@@ -134,7 +110,7 @@ impl<L: Host> Entry<L> {
 
     /// Whether it goes on when its scope finishes.
     pub(crate) fn is_work(&self) -> bool {
-        matches!(self.tally, Some(Tally::Timeouts | Tally::Requests))
+        matches!(self.counts_as, Role::Timeout | Role::Request)
     }
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::runtime::id::Id;
 
-/// How scopes treat an entry. A cancellation aborts all but the last two.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How scopes treat an entry. They count the first five, and a cancellation spares the last two.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub(crate) enum Role {
     /// Closed when its scope stops.
     Plain,
@@ -14,18 +14,28 @@ pub(crate) enum Role {
     Connection,
     /// Goes on when its scope finishes, if it is referenced.
     Timeout,
-    /// The same, and a drain waits for it.
-    Future,
     /// Goes on when its scope finishes or ends.
     Request,
     /// A request that someone else answers. In a finished scope it holds nothing open.
     Waiter,
+    /// Counts as a request while it is referenced, but is dropped when its scope ends.
+    Future,
     /// Does nothing by itself, like a client or a policy. It stays for a finished scope's last work.
     Service,
     /// Freed when its scope has exited.
     State,
     /// The loop's own: unlisted, awaited by nothing, and freed when its scope has exited.
     Internal,
+}
+
+impl Role {
+    pub(super) fn counts_as(self, referenced: bool) -> Self {
+        match self {
+            Self::Timeout | Self::Future if !referenced => Self::Plain,
+            Self::Future => Self::Request,
+            role => role,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

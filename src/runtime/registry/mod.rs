@@ -11,5 +11,5 @@ pub(crate) use entry::{Activity, Entry, Host, Life, Object, Rhythm};
 pub use kind::Details;
 pub(crate) use kind::{Hook, Kind, Manner, Role};
 pub(crate) use node::{Bond, Catch, Node, Status, Wait};
-pub(super) use rules::{Due, Stopping};
+pub(super) use rules::{Doomed, Due};
 pub(super) use table::Registry;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use derive_where::derive_where;
 
-use super::entry::Tally;
+use super::kind::Role;
 use crate::data::list::List;
 use crate::failure::{Failure, Site};
 use crate::runtime::{Exit, Id, Job, ScopeKey, Serial};
@@ -112,7 +112,7 @@ pub(crate) struct Node<L: 'static> {
     pub(super) serial: Serial,
     pub(crate) site: Site,
     pub(super) members: List,
-    pub(super) tally: [u32; Tally::Waiters as usize + 1],
+    pub(super) tally: [u32; Role::Waiter as usize + 1],
     /// Its callbacks that wait in queues.
     pub(crate) jobs: u32,
     /// The earliest of its own and its ancestors'.
@@ -162,8 +162,8 @@ impl<L> Node<L> {
         }
     }
 
-    pub(super) fn count(&mut self, tally: Option<Tally>, change: i32) {
-        if let Some(count) = tally.map(|tally| &mut self.tally[tally as usize]) {
+    pub(super) fn count(&mut self, role: Role, change: i32) {
+        if let Some(count) = self.tally.get_mut(role as usize) {
             *count = count.wrapping_add_signed(change);
         }
     }
@@ -178,31 +178,31 @@ impl<L> Node<L> {
     }
 
     pub(crate) fn has_timeouts(&self) -> bool {
-        self.tally[Tally::Timeouts as usize] > 0
+        self.tally[Role::Timeout as usize] > 0
     }
 
     pub(crate) fn requests(&self) -> u32 {
         let holds_waiters = self.status != Status::Finished;
-        let waiters = if holds_waiters { self.tally[Tally::Waiters as usize] } else { 0 };
-        self.jobs + self.tally[Tally::Requests as usize] + waiters
+        let waiters = if holds_waiters { self.tally[Role::Waiter as usize] } else { 0 };
+        self.jobs + self.tally[Role::Request as usize] + waiters
     }
 
     /// Whether it has no handle or request of its own that an exit would wait for.
     pub(super) fn is_idle(&self) -> bool {
-        self.requests() == 0 && self.tally[..Tally::Requests as usize] == [0; 3]
+        self.requests() == 0 && self.tally[..Role::Request as usize] == [0; 3]
     }
 
     /// Whether it, or a descendant as last counted, holds `wait` up.
     pub(super) fn is_busy(&self, wait: Wait, is_leaf: bool) -> bool {
-        let has = |tally| self.tally[tally as usize] > 0;
+        let has = |role| self.tally[role as usize] > 0;
         // Close callbacks and exit hooks may still start work.
         let is_leaving = match self.status {
             Status::Open => false,
-            Status::Finished => has(Tally::Others) || (is_leaf && !self.has_timeouts()),
+            Status::Finished => has(Role::Plain) || (is_leaf && !self.has_timeouts()),
             Status::Ended | Status::Cancelled(_) => true,
         };
         // The shared scope's connections are not clients, and never close by themselves.
-        let has_clients = has(Tally::Connections) && self.bond != Bond::Shared;
+        let has_clients = has(Role::Connection) && self.bond != Bond::Shared;
         self.requests() > 0
             || self.extras().is_some_and(|extras| extras.busy_children[wait as usize] > 0)
             || (matches!(wait, Wait::Drain) && (has_clients || is_leaving))

@@ -8,16 +8,15 @@ use super::node::{Attention, Bond, Node, Status, Wait};
 use super::table::Registry;
 use crate::runtime::{Id, Job, ScopeKey};
 
-/// What a stop leaves for the loop to do. The loop keeps one, so that a stop allocates nothing.
-pub(crate) struct Stopping<L: 'static> {
-    pub(crate) members: Vec<(Id, Manner)>,
-    pub(crate) hooks: Vec<Job<L>>,
-    pub(crate) has_jobs: bool,
-}
+/// The members that a stop leaves for the loop to close.
+pub(crate) type Doomed = Vec<(Id, Manner)>;
 
 /// What follows from a change in a scope's counts.
-pub(crate) enum Due {
+pub(crate) enum Due<L: 'static> {
     End(ScopeKey),
+    StopHooks(Vec<Job<L>>),
+    /// A scope waits for its jobs, so even an unreferenced immediate needs a check phase.
+    Immediates,
     /// Only timeouts can still hold up the drain, whose grace is this entry's alarm.
     Drained(ScopeKey, Id),
     /// The handle no longer has a reply to wait for.
@@ -40,7 +39,7 @@ impl<L: Host> Node<L> {
 
 impl<L: Host> Registry<L> {
     /// Marks a scope and its descendants. Nothing closes meanwhile, since that stops scopes too.
-    pub(crate) fn stop(&mut self, top: ScopeKey, status: Status, out: &mut Stopping<L>) {
+    pub(crate) fn stop(&mut self, top: ScopeKey, status: Status, out: &mut Doomed) {
         let mut next = Some((top, status));
         let mut waiting = Vec::new();
         while let Some((key, status)) = next {
@@ -51,10 +50,8 @@ impl<L: Host> Registry<L> {
                 node.bond.is_left_over_as(status) && !mem::replace(&mut node.is_left_over, true);
             if stops {
                 (node.status, node.attention) = (status, node.attention.max(Attention::Own));
-                out.has_jobs |= node.jobs > 0;
-                node.extras.iter_mut().for_each(|extras| out.hooks.append(&mut extras.on_stop));
                 self.list_members(key, false, out);
-                self.scopes.note_change(key);
+                self.scopes.touch(key);
             }
             if stops || is_left_over {
                 for child in self.scopes.children(key) {
@@ -67,12 +64,12 @@ impl<L: Host> Registry<L> {
 
     /// Lists the members that the scope's status closes, or all of them if it `exits`.
     #[inline(always)]
-    fn list_members(&mut self, key: ScopeKey, exits: bool, out: &mut Stopping<L>) {
+    fn list_members(&mut self, key: ScopeKey, exits: bool, out: &mut Doomed) {
         let node = &self.scopes[key];
         for (slot, entry) in node.members.iter(&self.entries) {
             let fate = if exits { Some(Manner::Graceful) } else { node.fate(entry) };
             let Some(manner) = fate else { continue };
-            out.members.push((entry.id(slot), manner));
+            out.push((entry.id(slot), manner));
             if entry.kind.role == Role::Service && node.status != Status::Ended {
                 self.outlived.entry(entry.site).or_default();
             }
@@ -91,7 +88,7 @@ impl<L: Host> Registry<L> {
     }
 
     /// Acts on the changes in counts, until one calls for the loop.
-    pub(crate) fn next_due(&mut self) -> Option<Due> {
+    pub(crate) fn next_due(&mut self) -> Option<Due<L>> {
         loop {
             let key = self.scopes.next_touched()?;
             let (node, extras) = (&self.scopes[key], self.scopes[key].extras());
@@ -105,8 +102,14 @@ impl<L: Host> Registry<L> {
             }
             let grace =
                 extras.and_then(|it| it.grace).filter(|_| !self.scopes.is_busy(key, Wait::Drain));
+            let has_stop_hooks = extras.is_some_and(|it| !it.on_stop.is_empty());
             let serves = || self.members(key).any(|(_, entry)| entry.kind.role == Role::Service);
             match (node.status, node.bond) {
+                _ if node.status != Status::Open && has_stop_hooks => {
+                    self.scopes.touch(key);
+                    return Some(Due::StopHooks(mem::take(&mut self.scopes.edit(key).on_stop)));
+                }
+                _ if node.jobs > 0 && node.is_winding_down() => return Some(Due::Immediates),
                 (Status::Open | Status::Finished, _) if let Some(grace) = grace => {
                     return Some(Due::Drained(key, grace));
                 }
@@ -126,9 +129,8 @@ impl<L: Host> Registry<L> {
 
     /// Whether the scope and its descendants have stopped, and wait only for close phases.
     pub(crate) fn has_only_cleanup_left(&self, top: ScopeKey) -> bool {
-        let is_at_work = |(_, it): (Id, &Entry<L>)| {
-            it.life != Life::Retired && it.tally.is_some() && it.kind.role != Role::Waiter
-        };
+        let is_at_work =
+            |(_, it): (Id, &Entry<L>)| it.life != Life::Retired && it.counts_as < Role::Waiter;
         let has_stopped = |node: &Node<L>| node.status != Status::Open && node.requests() == 0;
         let mut all = self.scopes.subtree(top, |_| true);
         all.all(|key| has_stopped(&self.scopes[key]) && !self.members(key).any(is_at_work))
@@ -148,23 +150,21 @@ impl<L: Host> Registry<L> {
         self.is_spent(key) && !self.members(key).any(|(_, entry)| entry.life == Life::Retired)
     }
 
-    /// Lists what an exit closes, and takes the hooks that were never called. The root keeps its
-    /// state, so that results can be read and the loop used again.
-    pub(crate) fn begin_exit(&mut self, key: ScopeKey, out: &mut Stopping<L>) -> Vec<Job<L>> {
+    /// Lists what an exit closes. The root keeps its state, so that results can be read and the
+    /// loop used again.
+    pub(crate) fn begin_exit(&mut self, key: ScopeKey, out: &mut Doomed) {
         if key != ScopeKey::ROOT {
-            self.list_members(key, true, out);
-            return self.scopes.clear_extras(key);
+            return self.list_members(key, true, out);
         }
         self.scopes.count_as(ScopeKey::SHARED, 0);
         let deadline = self.scopes.set_deadline(key, None);
         let alarms = deadline.into_iter().chain(self.scopes.edit(key).grace);
-        out.members.extend(alarms.map(|id| (id, Manner::Graceful)));
+        out.extend(alarms.map(|id| (id, Manner::Graceful)));
         for key in [ScopeKey::ROOT, ScopeKey::SHARED] {
             let node = &mut self.scopes.tree[key];
             (node.status, node.is_draining) = (Status::Open, false);
             node.attention = Attention::None;
         }
-        self.scopes.clear_extras(key)
     }
 
     /// Takes a scope out if it is `done` and empty, and otherwise has it looked at again.

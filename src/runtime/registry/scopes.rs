@@ -56,7 +56,7 @@ impl<L> Scopes<L> {
     }
 
     /// Clears the extras of a scope that exits, and gives the hooks that were never called.
-    pub(super) fn clear_extras(&mut self, key: ScopeKey) -> Vec<Job<L>> {
+    pub(crate) fn clear_extras(&mut self, key: ScopeKey) -> Vec<Job<L>> {
         let Some(mut extras) = self.tree[key].extras.take() else { return Vec::new() };
         let hooks = mem::take(&mut extras.on_shutdown);
         if self.spare_extras.len() < SPARE_EXTRAS
@@ -170,16 +170,14 @@ impl<L> Scopes<L> {
         let node = &mut self.tree[key];
         node.jobs += 1;
         if node.attention == Attention::Surveyed {
-            self.note_change(key);
+            self.touch(key);
         }
     }
 
     #[inline]
     pub(crate) fn release_job(&mut self, key: ScopeKey) {
-        if !self.release_job_quietly(key) {
-            self.tree[key].jobs -= 1;
-            self.note_change(key);
-        }
+        self.tree[key].jobs -= 1;
+        self.touch(key);
     }
 
     /// Releases the job only if its scope is open and nothing waits for that.
@@ -189,18 +187,13 @@ impl<L> Scopes<L> {
         (node.attention == Attention::None).then(|| node.jobs -= 1).is_some()
     }
 
-    pub(super) fn touch(&mut self, key: ScopeKey) {
-        if self[key].attention != Attention::None {
-            self.note_change(key);
-        }
-    }
-
-    pub(super) fn note_change(&mut self, key: ScopeKey) {
+    /// Has the scope looked at when the callback has ended, if anyone cares.
+    pub(crate) fn touch(&mut self, key: ScopeKey) {
         let node = &mut self.tree[key];
         if node.attention == Attention::Surveyed && self.uncounted.last() != Some(&key) {
             self.uncounted.push(key);
         }
-        if !mem::replace(&mut node.is_touched, true) {
+        if node.attention != Attention::None && !mem::replace(&mut node.is_touched, true) {
             self.touched.push(key);
         }
     }

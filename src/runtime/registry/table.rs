@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use super::entry::{Activity, Entry, Host, Life, Object, Tally};
+use super::entry::{Activity, Entry, Host, Life, Object};
 use super::kind::{Kind, Role};
 use super::node::{Attention, Bond};
 use super::scopes::Scopes;
@@ -91,7 +91,7 @@ impl<L: Host> Registry<L> {
             links: Links::UNLINKED,
             activity: Activity::Idle,
             referenced: true,
-            tally: Tally::of(kind.role, true),
+            counts_as: kind.role.counts_as(true),
             kind,
             site,
             object,
@@ -101,11 +101,11 @@ impl<L: Host> Registry<L> {
             is_pending: false,
             has_close_callbacks: false,
         };
-        let (node, tally) = (&mut self.scopes.tree[owner], entry.tally);
-        node.count(tally, 1);
+        let node = &mut self.scopes.tree[owner];
+        node.count(entry.counts_as, 1);
         let slot = node.members.insert(&mut self.entries, entry);
         if node.attention == Attention::Surveyed {
-            self.scopes.note_change(owner);
+            self.scopes.touch(owner);
         }
         Id { serial, slot }
     }
@@ -113,29 +113,29 @@ impl<L: Host> Registry<L> {
     #[inline(always)]
     pub(crate) fn remove(&mut self, id: Id) -> Option<Entry<L>> {
         let entry = self.get(id)?;
-        let &Entry { owner, tally, links, .. } = entry;
+        let &Entry { owner, counts_as, links, .. } = entry;
         self.holding -= usize::from(entry.holds_loop());
-        self.leave(owner, tally, links);
+        self.leave(owner, counts_as, links);
         Some(self.entries.remove(id.slot))
     }
 
     #[inline(always)]
-    fn leave(&mut self, owner: ScopeKey, tally: Option<Tally>, links: Links) {
+    fn leave(&mut self, owner: ScopeKey, counts_as: Role, links: Links) {
         let node = &mut self.scopes.tree[owner];
         node.members = links.unlink(&mut self.entries).unwrap_or(node.members);
-        node.count(tally, -1);
+        node.count(counts_as, -1);
         if node.attention != Attention::None {
-            self.scopes.note_change(owner);
+            self.scopes.touch(owner);
         }
     }
 
     pub(crate) fn move_to(&mut self, id: Id, target: ScopeKey) {
         let Some(entry) = self.get_mut(id) else { return };
-        let &mut Entry { owner, tally, links, .. } = entry;
+        let &mut Entry { owner, counts_as, links, .. } = entry;
         entry.owner = target;
-        self.leave(owner, tally, links);
+        self.leave(owner, counts_as, links);
         self.scopes.tree[target].members.push(&mut self.entries, id.slot);
-        self.scopes.tree[target].count(tally, 1);
+        self.scopes.tree[target].count(counts_as, 1);
         self.scopes.touch(target);
     }
 
@@ -156,9 +156,9 @@ impl<L: Host> Registry<L> {
         let Some(entry) = entry else { return };
         let (owner, held) = (entry.owner, entry.holds_loop());
         let node = &mut self.scopes.tree[owner];
-        node.count(entry.tally, -1);
-        (entry.referenced, entry.tally) = (referenced, Tally::of(entry.kind.role, referenced));
-        node.count(entry.tally, 1);
+        node.count(entry.counts_as, -1);
+        (entry.referenced, entry.counts_as) = (referenced, entry.kind.role.counts_as(referenced));
+        node.count(entry.counts_as, 1);
         if entry.kind.role == Role::Future {
             node.bond = if referenced { Bond::Future } else { Bond::Child };
         }

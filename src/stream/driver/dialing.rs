@@ -77,7 +77,7 @@ impl Stream {
         let Some(it) = self.get_mut(lp) else { return };
         // Only now, because a read callback that began the upgrade had not yet given back the rest.
         if let Some(layer) = it.opening().and_then(|opening| opening.layer.take()) {
-            let early = it.machine.surrender_unread();
+            let early = it.machine.take_unread();
             it.transport = it.transport.take().map(|transport| layer(transport, early));
         }
         match it.transport.as_mut().map(|transport| transport.finish_connect()) {

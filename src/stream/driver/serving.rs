@@ -115,8 +115,9 @@ impl Stream {
             None => {}
             Some(StreamTimeout::Linger) => self.finish(lp),
             Some(which) => {
+                let (operation, _) = which.facts();
                 let why = format!("no progress for {:?}", limits.get(which));
-                self.fail_as(lp, ErrorKind::TimedOut, which.operation(), &why);
+                self.fail_as(lp, ErrorKind::TimedOut, operation, &why);
             }
         }
     }

@@ -74,14 +74,6 @@ impl Machine {
         !self.rare.unread.is_empty()
     }
 
-    /// Gives what was left over to a layer that now stands between the stream and its transport.
-    pub(crate) fn surrender_unread(&mut self) -> Vec<u8> {
-        if let Framing::Lines { searched, .. } = &mut self.framing {
-            *searched = 0;
-        }
-        self.take_unread()
-    }
-
     /// Whether it would take more from the transport.
     pub(crate) fn is_hungry(&self) -> bool {
         self.receiving == Receiving::Open && (self.wants_input() || self.stage == Stage::Closing)

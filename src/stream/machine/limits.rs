@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crate::time::{Instant, Span};
 
-/// A time limit on a [`Stream`](crate::Stream). Unless said otherwise, it is off by default, and fails the stream
-/// with [`TimedOut`](crate::ErrorKind::TimedOut).
+/// A time limit on a [`Stream`](crate::Stream). Unless said otherwise, it is off by default, and
+/// fails the stream with [`TimedOut`](crate::ErrorKind::TimedOut).
 ///
 /// ```
 /// use phaseloop::{ErrorKind, Loop, Stream, StreamTimeout};
@@ -60,24 +60,17 @@ impl StreamTimeout {
         1 << self as u8
     }
 
-    fn default_limit(self) -> Duration {
+    /// The operation that its error names, and its default.
+    pub(crate) fn facts(self) -> (&'static str, Duration) {
         match self {
-            Connect | Read | Write | Idle => Duration::MAX,
-            Flush | Reply => Duration::from_secs(30),
-            Handshake => Duration::from_secs(10),
-            Linger => Duration::from_secs(5),
-        }
-    }
-
-    pub(crate) fn operation(self) -> &'static str {
-        match self {
-            Connect => "connect",
-            Handshake => "handshake with",
-            Read => "read",
-            Write => "write",
-            Idle => "idle",
-            Flush | Linger => "close",
-            Reply => "reply to",
+            Connect => ("connect", Duration::MAX),
+            Handshake => ("handshake with", Duration::from_secs(10)),
+            Read => ("read", Duration::MAX),
+            Write => ("write", Duration::MAX),
+            Idle => ("idle", Duration::MAX),
+            Flush => ("close", Duration::from_secs(30)),
+            Linger => ("close", Duration::from_secs(5)),
+            Reply => ("reply to", Duration::from_secs(30)),
         }
     }
 }
@@ -97,7 +90,7 @@ pub(crate) struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            spans: ALL.map(|which| which.default_limit().into()),
+            spans: ALL.map(|which| which.facts().1.into()),
             since: [Instant::ZERO; _],
             enabled: ON_BY_DEFAULT,
             running: 0,

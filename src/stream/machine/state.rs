@@ -154,8 +154,12 @@ impl Machine {
     }
 
     pub(crate) fn begin_handshake(&mut self) {
-        self.stage = Stage::Handshaking;
-        (self.receiving, self.end) = (Receiving::Open, End::Unreported);
+        (self.stage, self.receiving) = (Stage::Handshaking, Receiving::Open);
+        self.end = End::Unreported;
+        // What is unread goes to the layer.
+        if let Framing::Lines { searched, .. } = &mut self.framing {
+            *searched = 0;
+        }
     }
 
     pub(crate) fn on_connected(&mut self) {
