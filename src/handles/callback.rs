@@ -1,5 +1,6 @@
 //! Stored callbacks, and ways to combine them.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::rc::Rc;
@@ -41,8 +42,8 @@ pub struct Callback<T> {
 /// A value on its way to a callback.
 enum Parcel<T> {
     Given(Contained<T>),
-    /// Its sender looks for it there when the receipt has gone.
-    Lent(Rc<Cell<Option<Contained<T>>>>, Receipt),
+    /// Its sender looks for it there when the box, a receipt, is dropped.
+    Lent(Rc<Cell<Option<Contained<T>>>>, Box<dyn Any>),
 }
 
 impl<T> Parcel<T> {
@@ -51,15 +52,6 @@ impl<T> Parcel<T> {
             Self::Given(value) => value.into_inner(),
             Self::Lent(value, _receipt) => value.take().expect("the receipt is here").into_inner(),
         }
-    }
-}
-
-/// Closes an entry when it is dropped.
-struct Receipt(Id, Notices);
-
-impl Drop for Receipt {
-    fn drop(&mut self) {
-        self.1.post((self.0, Notice::Dropped));
     }
 }
 
@@ -104,14 +96,15 @@ impl<T: 'static> Callback<T> {
         otherwise: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) {
         let value = Rc::new(Cell::new(Some(Contained::new(value))));
-        let (left, shared) = (Rc::clone(&value), lp.enter(ScopeKey::SHARED));
-        let loan = shared.lp.insert(&LOAN, Location::caller(), ());
-        shared.lp.add_close_callback(loan, move |lp| match left.take() {
+        let (left, mut shared) = (Rc::clone(&value), lp.enter(ScopeKey::SHARED));
+        let loan = shared.insert(&LOAN, Location::caller(), ());
+        shared.add_close_callback(loan, move |lp| match left.take() {
             Some(value) => otherwise(lp, value.into_inner()).into_result(),
             None => Ok(()),
         });
         drop(shared);
-        let receipt = Receipt(loan, self.notices.clone());
+        let end_loan = move |notices: Notices| _ = notices.post((loan, Notice::Dropped));
+        let receipt = Box::new(scopeguard::guard(self.notices.clone(), end_loan));
         self.send(lp, Parcel::Lent(value, receipt));
     }
 
@@ -199,12 +192,9 @@ impl<T: 'static> Callback<T> {
 
 impl<T> Callback<T> {
     fn decide(&self, decision: Decision) {
-        if let Some(group) = self.group.as_ref().filter(|group| group.decided_by == decision) {
-            group
-                .members
-                .take()
-                .into_iter()
-                .for_each(|id| _ = self.notices.post((id, Notice::Dropped)));
+        let group = self.group.as_ref().filter(|group| group.decided_by == decision);
+        for id in group.map(|group| group.members.take()).unwrap_or_default() {
+            self.notices.post((id, Notice::Dropped));
         }
     }
 }

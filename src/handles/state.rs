@@ -1,7 +1,6 @@
 //! Values that callbacks share.
 
 use std::marker::PhantomData;
-use std::mem;
 use std::ops::{Index, IndexMut};
 use std::panic::Location;
 
@@ -33,19 +32,6 @@ pub struct State<T> {
 }
 
 handle_verbs!(State<T>);
-
-/// Returns a value to its slot, even on unwinding.
-struct Loan<'a> {
-    lp: &'a mut Loop,
-    id: Id,
-    object: Object<Loop>,
-}
-
-impl Drop for Loan<'_> {
-    fn drop(&mut self) {
-        self.lp.swap_object(self.id, mem::replace(&mut self.object, Object::Empty));
-    }
-}
 
 impl<T: 'static> State<T> {
     /// Puts `value` in the current scope.
@@ -80,9 +66,11 @@ impl<T: 'static> State<T> {
     /// If the value is gone, or this is inside its own `with`.
     #[track_caller]
     pub fn with<U>(self, lp: &mut Loop, body: impl FnOnce(&mut Loop, &mut T) -> U) -> U {
-        let mut loan = Loan { object: lp.swap_object(self.id, Object::Empty), lp, id: self.id };
-        let Some(value) = loan.object.downcast() else { self.missing(loan.lp) };
-        body(loan.lp, value)
+        let lent = (lp.swap_object(self.id, Object::Empty), lp);
+        let mut lent = scopeguard::guard(lent, |(object, lp)| _ = lp.swap_object(self.id, object));
+        let (object, lp) = &mut *lent;
+        let Some(value) = object.downcast() else { self.missing(lp) };
+        body(lp, value)
     }
 
     #[cold]

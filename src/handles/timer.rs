@@ -104,7 +104,7 @@ impl Loop {
         callback: impl FnOnce(&mut Loop) -> R + 'static,
     ) -> Timeout {
         let call = InlineOnce::new(move |lp, ()| callback(lp).into_result());
-        let link = self.current_node().link.saturating_add(1);
+        let link = self.registry.scopes[self.current()].link.saturating_add(1);
         let object = Object::Timeout { delay: delay.into(), link, call };
         let id = self.insert_object(&TIMEOUT, site, self.current(), object);
         self.time.claim(id, true);

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::address::{Target, ToAddress, malformed};
 use crate::dial::interleave;
 use crate::error::Error;
-use crate::runtime::{Entered, Loop, Outcome};
+use crate::runtime::{Loop, Outcome};
 use crate::stream::Stream;
 use crate::sys::Endpoint;
 
@@ -76,7 +76,7 @@ impl Stream {
             return;
         }
         let scope = lp.detached(|lp| lp.scope());
-        if let Some(Entered { lp, .. }) = &mut lp.enter_scope(scope) {
+        if let Some(lp) = &mut lp.enter_scope(scope) {
             self.await_lookup(lp, scope);
             lp.lookup(host, move |lp, found| {
                 self.dial(lp, found.map(|found| interleave(found, port)))

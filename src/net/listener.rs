@@ -25,7 +25,7 @@ const RETRY: Duration = Duration::from_millis(100);
 static LISTENER: Kind = Kind {
     ready: accept_waiting,
     alarm: |lp, id| lp.mark_ready(id, Ready::READ),
-    release: |lp, id| change(lp, id, |listener| listener.connections -= 1),
+    release,
     close: |lp, id, _| {
         change(lp, id, |listener| listener.acceptor = None);
         lp.retire(id);
@@ -97,6 +97,10 @@ fn change(lp: &mut Loop, id: Id, change: impl FnOnce(&mut Listener)) {
     lp.set_activity(id, if is_active { Activity::Active } else { Activity::Idle });
 }
 
+fn release(lp: &mut Loop, id: Id) {
+    change(lp, id, |listener| listener.connections -= 1);
+}
+
 fn acceptor(lp: &Loop, id: Id) -> Option<&dyn Acceptor> {
     lp.object::<Listener>(id)?.acceptor.as_deref()
 }
@@ -137,7 +141,7 @@ fn hand_over(lp: &mut Loop, id: Id, mut transport: Box<dyn Transport>, peer: End
             |lp, on_connection| on_connection(lp, stream),
         ),
         Err(error) => {
-            lp.release(id);
+            release(lp, id);
             scope.end(lp);
             lp.report(site, error);
         }

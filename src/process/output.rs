@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus, Output, Stdio};
 use super::Child;
 use crate::error::{Error, ErrorKind};
 use crate::handles::State;
-use crate::runtime::{Bond, Entered, Kind, Loop, Outcome, Request, Role};
+use crate::runtime::{Bond, Kind, Loop, Outcome, Request, Role};
 use crate::stream::Stream;
 
 static OUTPUT: Kind = Kind::new("child output", Role::Request);
@@ -44,7 +44,7 @@ pub fn output<R: Outcome>(
     // The pipes get a scope of their own, so that they outlast the end of the caller's.
     let scope = lp.add_scope(lp.current(), site, Bond::Request);
     let request_id = request.id;
-    let Some(Entered { lp, .. }) = &mut lp.enter_scope(scope) else {
+    let Some(lp) = &mut lp.enter_scope(scope) else {
         return Err(Error::new(ErrorKind::Cancelled, "spawn", name));
     };
     let collection = Collection {

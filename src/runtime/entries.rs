@@ -143,13 +143,6 @@ impl Loop {
         }
     }
 
-    /// Calls the handle's [`Kind::release`], if it is still there.
-    pub(crate) fn release(&mut self, id: Id) {
-        if let Some(entry) = self.registry.get(id) {
-            (entry.kind.release)(self, id);
-        }
-    }
-
     pub(crate) fn object<T: Any>(&self, id: Id) -> Option<&T> {
         let Object::Boxed(object) = &self.registry.get(id)?.object else { return None };
         object.downcast_ref()

@@ -46,7 +46,7 @@ pub struct Loop {
     pub(super) progress: Progress,
     /// Empty between stops, and kept so that a stop allocates nothing.
     pub(super) doomed: Doomed,
-    pub(super) locals: BTreeMap<TypeId, Box<dyn Any>>,
+    locals: BTreeMap<TypeId, Box<dyn Any>>,
     rng: fastrand::Rng,
 }
 

@@ -102,15 +102,10 @@ impl Loop {
 
     /// Drops something of the user's, whose `Drop` may panic or block.
     pub(crate) fn dispose<T>(&mut self, scope: ScopeKey, site: Site, value: T) {
-        let is_observed = self.dispatch.is_observed();
-        if is_observed {
-            self.announce(scope, site, Trigger::Drop);
-        }
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| drop(value)));
-        if is_observed || outcome.is_err() {
-            let callee = Callee { scope, site, role: Part::Cleanup };
-            self.conclude(callee, outcome.map(Ok), is_observed);
-        }
+        self.guard_for(Trigger::Drop, Callee { scope, site, role: Part::Cleanup }, |_| {
+            drop(value);
+            Ok(())
+        });
     }
 
     #[cold]

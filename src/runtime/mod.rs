@@ -51,6 +51,5 @@ pub(crate) use registry::{
 };
 pub(crate) use request::Request;
 pub use scheduling::Immediate;
-pub(crate) use scope::Entered;
 pub use verbs::Handle;
 pub(crate) use verbs::{Movable, handle_verbs};

@@ -154,11 +154,8 @@ impl Immediate {
 
     /// Lets the loop wait or finish without it. It still runs if a check phase comes.
     pub fn unref(self, lp: &mut Loop) {
-        lp.queues
-            .immediates
-            .job(self.0)
-            .into_iter()
-            .for_each(|it| lp.registry.scopes.touch(it.scope));
+        let Some(job) = lp.queues.immediates.job(self.0) else { return };
+        lp.registry.scopes.touch(job.scope);
         lp.queues.immediates.set_holding(self.0, false);
     }
 

@@ -1,6 +1,7 @@
 //! Scopes, as users see them.
 
-use std::any::{Any, TypeId};
+use std::any::Any;
+use std::ops::DerefMut;
 use std::panic::Location;
 use std::time::Duration;
 
@@ -16,19 +17,6 @@ static GRACE: Kind = Kind { alarm: Loop::end_grace, ..Kind::new("grace", Role::I
 
 /// A time, the kind of the entry that enforces it, and the line where that is listed.
 type Deadline = (Instant, &'static Kind, Site);
-
-/// Puts the outer scope back, even on unwinding.
-pub(crate) struct Entered<'a> {
-    pub(crate) lp: &'a mut Loop,
-    outer: Frame,
-}
-
-impl Drop for Entered<'_> {
-    fn drop(&mut self) {
-        let inner = self.lp.dispatch.switch(self.outer);
-        self.lp.registry.scopes.release_job(inner.scope);
-    }
-}
 
 impl Loop {
     /// The scope that the current callback runs in. Outside callbacks it is the root.
@@ -52,7 +40,7 @@ impl Loop {
     #[track_caller]
     pub fn detached<T>(&mut self, start: impl FnOnce(&mut Loop) -> T) -> T {
         let scope = self.add_scope(ScopeKey::ROOT, Location::caller(), Bond::Detached);
-        start(self.enter(scope.key).lp)
+        start(&mut self.enter(scope.key))
     }
 
     /// Calls `make` now, in the loop's shared scope, so that what it makes can serve every client
@@ -62,7 +50,7 @@ impl Loop {
     /// scope cannot be stopped or given a deadline. When the root stops, its streams, listeners and
     /// timers close, and its state, clients, policies, pools and files stay.
     pub fn shared<T>(&mut self, make: impl FnOnce(&mut Loop) -> T) -> T {
-        make(self.enter(ScopeKey::SHARED).lp)
+        make(&mut self.enter(ScopeKey::SHARED))
     }
 
     /// The loop's one value of type `T`. The first call makes it with `init`, which runs in the
@@ -77,13 +65,11 @@ impl Loop {
     /// # Ok::<(), phaseloop::Error>(())
     /// ```
     pub fn local<T: Any>(&mut self, init: impl FnOnce(&mut Loop) -> T) -> &mut T {
-        let key = TypeId::of::<T>();
-        if !self.locals.contains_key(&key) {
-            let value = Box::new(self.shared(init));
-            self.locals.entry(key).or_insert(value);
+        if self.singleton::<Option<T>>().is_none() {
+            let value = self.shared(init);
+            self.singleton::<Option<T>>().get_or_insert(value);
         }
-        let value = self.locals.get_mut(&key).and_then(|value| value.downcast_mut());
-        value.expect("it is stored under its own type")
+        self.singleton::<Option<T>>().as_mut().expect("it was made just now")
     }
 
     pub(crate) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> Scope {
@@ -99,15 +85,21 @@ impl Loop {
     }
 
     /// [`Scope::enter`] without a closure, which would hide the caller's location.
-    pub(crate) fn enter_scope(&mut self, scope: Scope) -> Option<Entered<'_>> {
+    pub(crate) fn enter_scope(
+        &mut self,
+        scope: Scope,
+    ) -> Option<impl DerefMut<Target = &mut Self>> {
         self.registry.scopes.find(scope).map(|key| self.enter(key))
     }
 
-    pub(crate) fn enter(&mut self, scope: ScopeKey) -> Entered<'_> {
+    /// The outer scope comes back when the result is dropped, even on unwinding.
+    pub(crate) fn enter(&mut self, scope: ScopeKey) -> impl DerefMut<Target = &mut Self> {
         // Counted as a job, so that the scope cannot exit while it is the current one.
         self.registry.scopes.add_job(scope);
         let outer = self.dispatch.switch(Frame { scope, depth: self.dispatch.frame().depth + 1 });
-        Entered { lp: self, outer }
+        scopeguard::guard(self, move |lp| {
+            lp.registry.scopes.release_job(lp.dispatch.switch(outer).scope)
+        })
     }
 
     pub(crate) fn set_deadline_of(&mut self, key: ScopeKey, to: Option<Deadline>) {
@@ -166,7 +158,7 @@ impl Scope {
 
     /// Calls `body` now, with this as the current scope. If the scope has exited, it does not.
     pub fn enter<T>(self, lp: &mut Loop, body: impl FnOnce(&mut Loop) -> T) -> Option<T> {
-        lp.enter_scope(self).map(|entered| body(entered.lp))
+        lp.enter_scope(self).map(|mut lp| body(&mut lp))
     }
 
     /// Closes its handles, with streams flushing first, drops its timeouts and futures, and lets

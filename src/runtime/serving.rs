@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::registry::{Node, Wait};
+use super::registry::Wait;
 use super::{Bond, Call, Callee, Exit, Id, Loop, Scope, Status};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
@@ -36,10 +36,6 @@ impl Loop {
         let wait =
             is_busy.then_some((top, None)).or_else(|| timeout().map(|it| (it.2, Some(it.1))));
         wait.map(|(key, on)| self.registry.scopes.edit(key).reply_wait = Some((id, on))).is_some()
-    }
-
-    pub(crate) fn current_node(&self) -> &Node<Self> {
-        &self.registry.scopes[self.current()]
     }
 
     /// Fires a timeout that is left over, unless it is one link too many. What the scope sets next

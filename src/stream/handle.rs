@@ -91,11 +91,6 @@ impl Stream {
         }
     }
 
-    /// Whether it is the connection that the current scope works for.
-    pub(crate) fn is_client(self, lp: &Loop) -> bool {
-        lp.client_of(lp.scope()).is_some_and(|(id, _)| id == self.id)
-    }
-
     pub(crate) fn transport(self, lp: &Loop) -> Option<&dyn Transport> {
         self.get(lp)?.transport.as_deref()
     }

@@ -8,7 +8,6 @@ mod driver;
 mod machine;
 
 mod handle;
-mod opening;
 mod pipe;
 mod pulling;
 mod reading;

@@ -70,9 +70,9 @@ impl Shared {
     /// Whether the future only passes on that its own client has left, which is no failure.
     fn is_hang_up(&self, lp: &Loop, failure: &Failure) -> bool {
         let Some((stream, error)) = &*self.last_error.borrow() else { return false };
-        let is_left_over = lp.current_node().is_left_over;
+        let is_left_over = lp.registry.scopes[lp.current()].is_left_over;
         failure.downcast_ref().is_some_and(|returned| error.is_clone_of(returned))
-            && stream.is_client(lp)
+            && lp.client_of(lp.scope()).is_some_and(|(client, _)| client == stream.id)
             && (error.kind().is_hang_up() || (error.kind() == ErrorKind::Closed && is_left_over))
     }
 }

@@ -6,9 +6,7 @@ use std::panic::Location;
 use std::rc::{Rc, Weak};
 
 use super::{Node, Reach, overflow};
-use crate::runtime::{
-    CallResult, Entered, Id, Kind, Loop, Manner, Outcome, Role, Scope, handle_verbs,
-};
+use crate::runtime::{CallResult, Id, Kind, Loop, Manner, Outcome, Role, Scope, handle_verbs};
 
 /// Records last only until the current callback ends, so this many means a runaway loop.
 const MOST_RECORDS: usize = 1 << 20;
@@ -188,7 +186,7 @@ impl Node {
             let queued = Rc::new(());
             batch.microtask = Rc::downgrade(&queued);
             // In the root, so that cancelling this scope does not silence other scopes' observers.
-            if let Some(Entered { lp, .. }) = &mut lp.enter_scope(lp.root_scope()) {
+            if let Some(lp) = &mut lp.enter_scope(lp.root_scope()) {
                 lp.queue_microtask(move |lp| {
                     drop(queued);
                     deliver_batch(lp);

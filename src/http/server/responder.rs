@@ -8,7 +8,7 @@ use super::exchange::OnUpgrade;
 use super::reply::Head;
 use crate::http::payload::Content;
 use crate::http::{Body, BodyWriter, Payload, Response, StatusCode};
-use crate::runtime::{Entered, Id, Kind, Loop, Notice, Notices, Outcome, Role};
+use crate::runtime::{Id, Kind, Loop, Notice, Notices, Outcome, Role};
 use crate::stream::Stream;
 
 static UPGRADE: Kind = Kind::new("http upgrade", Role::Waiter);
@@ -84,7 +84,7 @@ impl Responder {
     ) {
         let scope = self.exchange.and_then(|id| lp.owner_of(id));
         let (Some(connection), Some(scope)) = (self.take(lp), scope) else { return };
-        let Some(Entered { lp, .. }) = &mut lp.enter_scope(scope) else { return };
+        let Some(lp) = &mut lp.enter_scope(scope) else { return };
         let callback =
             OnUpgrade::new(lp, &UPGRADE, |lp, (stream, early)| callback(lp, stream, early));
         connection.upgrade(lp, head_of(&response), callback);

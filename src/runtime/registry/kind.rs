@@ -64,7 +64,7 @@ pub(crate) struct Kind<L> {
     pub(crate) drain: Hook<L>,
     /// In the close phase. Without it or a close callback, retiring frees the entry at once.
     pub(crate) finalize: Option<Hook<L>>,
-    /// After `release`: something that it counts has closed. It runs no callback.
+    /// A connection that it has accepted has closed. It runs no callback.
     pub(crate) release: Hook<L>,
     /// Fills in what a listing shows of it.
     pub(crate) describe: fn(&L, Id, &mut Details),

@@ -192,22 +192,6 @@ impl<L> Node<L> {
         self.requests() == 0 && self.tally[..Role::Request as usize] == [0; 3]
     }
 
-    /// Whether it, or a descendant as last counted, holds `wait` up.
-    pub(super) fn is_busy(&self, wait: Wait, is_leaf: bool) -> bool {
-        let has = |role| self.tally[role as usize] > 0;
-        // Close callbacks and exit hooks may still start work.
-        let is_leaving = match self.status {
-            Status::Open => false,
-            Status::Finished => has(Role::Plain) || (is_leaf && !self.has_timeouts()),
-            Status::Ended | Status::Cancelled(_) => true,
-        };
-        // The shared scope's connections are not clients, and never close by themselves.
-        let has_clients = has(Role::Connection) && self.bond != Bond::Shared;
-        self.requests() > 0
-            || self.extras().is_some_and(|extras| extras.busy_children[wait as usize] > 0)
-            || (matches!(wait, Wait::Drain) && (has_clients || is_leaving))
-    }
-
     pub(crate) fn extras(&self) -> Option<&Extras<L>> {
         self.extras.as_deref()
     }

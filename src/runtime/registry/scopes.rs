@@ -5,6 +5,7 @@
 use std::ops::Deref;
 use std::{iter, mem};
 
+use super::kind::Role;
 use super::node::{Attention, Bond, Extras, Node, Status, Wait};
 use crate::data::tree::Tree;
 use crate::failure::Site;
@@ -137,8 +138,21 @@ impl<L> Scopes<L> {
         self.recount();
     }
 
+    /// Whether the scope, or a descendant as last counted, holds `wait` up.
     pub(crate) fn is_busy(&self, key: ScopeKey, wait: Wait) -> bool {
-        self[key].is_busy(wait, self.is_leaf(key))
+        let node = &self[key];
+        let has = |role| node.tally[role as usize] > 0;
+        // Close callbacks and exit hooks may still start work.
+        let is_leaving = match node.status {
+            Status::Open => false,
+            Status::Finished => has(Role::Plain) || (self.is_leaf(key) && !node.has_timeouts()),
+            Status::Ended | Status::Cancelled(_) => true,
+        };
+        // The shared scope's connections are not clients, and never close by themselves.
+        let has_clients = has(Role::Connection) && node.bond != Bond::Shared;
+        node.requests() > 0
+            || node.extras().is_some_and(|extras| extras.busy_children[wait as usize] > 0)
+            || (matches!(wait, Wait::Drain) && (has_clients || is_leaving))
     }
 
     /// Passes changes up for as far as they make a difference.

@@ -5,10 +5,12 @@ use std::{io, mem};
 
 use crate::dial::{Dial, Progress};
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Loop, Scope};
-use crate::stream::connection::{Opening, Stream};
+use crate::runtime::{Kind, Loop, Outcome, Request, Role, Scope};
+use crate::stream::connection::{Layer, Opening, Stream};
 use crate::stream::machine::{Machine, Stage};
 use crate::sys::{Endpoint, Ready, Token};
+
+pub(super) static CONNECT: Kind = Kind::new("connect", Role::Request);
 
 impl Stream {
     /// Tries the addresses in turn. The first to connect wins.
@@ -68,7 +70,7 @@ impl Stream {
         if has_layer { self.begin_handshake(lp) } else { self.announce_open(lp) }
     }
 
-    pub(in crate::stream) fn begin_handshake(self, lp: &mut Loop) {
+    fn begin_handshake(self, lp: &mut Loop) {
         lp.mark_ready(self.id, Ready::WRITE);
         self.change(lp, Machine::begin_handshake);
     }
@@ -98,5 +100,62 @@ impl Stream {
         lp.queue_flush(self.id);
         self.change(lp, Machine::on_connected);
         request.into_iter().for_each(|request| request.answer(lp, self.id, Ok(self)));
+    }
+}
+
+#[cfg_attr(not(feature = "tls"), expect(dead_code))]
+impl Stream {
+    /// Makes a handshake the last step of a connect that has just begun. `layer` gets the host.
+    pub(crate) fn connect_through(
+        self,
+        lp: &mut Loop,
+        layer: impl FnOnce(&str) -> Result<Layer, Error>,
+    ) {
+        let Some(it) = self.live(lp) else { return };
+        let host = match &it.peer {
+            Endpoint::Tcp(address) => address.ip().to_string(),
+            peer => peer.to_string().rsplit_once(':').map_or("", |(host, _)| host).to_owned(),
+        };
+        match layer(&host) {
+            Ok(layer) => it.hooks.edit().opening.get_or_insert_default().layer = Some(layer),
+            Err(error) => self.fail(lp, error),
+        }
+    }
+
+    /// Begins a handshake on an open stream. What was written before goes out first, as it is.
+    #[track_caller]
+    pub(crate) fn upgrade<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        layer: Result<Layer, Error>,
+        callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
+    ) {
+        let request = Request::new(lp, &CONNECT, callback);
+        self.flush(lp, false);
+        let Some(it) = self.live(lp) else {
+            return request.answer_later(lp, Err(Self::closed("handshake with")));
+        };
+        let refuse = |kind, why| Err(it.error(kind, "handshake with").detail(why));
+        let is_open = it.machine.stage() == Stage::Open && it.machine.takes_writes();
+        let why_not_open = "the stream must be connected, and open for writing";
+        let layer = layer.and_then(|layer| match it.machine.queued() {
+            _ if !is_open => refuse(ErrorKind::InvalidInput, why_not_open),
+            _ if !it.is_socket() => refuse(ErrorKind::Unsupported, "not a socket"),
+            0 => Ok(Some(layer)),
+            _ => refuse(ErrorKind::Busy, "earlier writes are still queued"),
+        });
+        match layer {
+            Ok(layer) => {
+                let opening = Opening { request: Some(request), layer, ..Opening::default() };
+                it.hooks.edit().opening = Some(Box::new(opening));
+                self.begin_handshake(lp);
+            }
+            // It must not go on in the clear, since its next writes were meant to be secret.
+            Err(error) => {
+                it.machine.note_told(true);
+                request.answer_later(lp, Err(error.clone()));
+                self.fail(lp, error);
+            }
+        }
     }
 }

@@ -6,5 +6,3 @@ mod receiving;
 mod sending;
 mod serving;
 mod syncing;
-
-pub(super) use serving::STREAM;

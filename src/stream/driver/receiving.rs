@@ -129,7 +129,7 @@ impl Stream {
         }
         it.machine.end = End::Reported;
         if let Some(sink) = it.hooks.take(|it| &mut it.sink) {
-            sink.finish_sending(lp);
+            sink.shut_down(lp);
         } else if it.machine.consumer() == Consumer::Pull {
             self.answer_pull(lp, Ok(None));
         } else if it.hooks.on_end.is_some() {

@@ -40,7 +40,11 @@ impl Stream {
         false
     }
 
-    pub(in crate::stream) fn finish_sending(self, lp: &mut Loop) {
+    /// Also stops a pipe whose source has not ended.
+    pub(in crate::stream) fn shut_down(self, lp: &mut Loop) {
+        let source = self.get(lp).and_then(|it| it.hooks.feed.as_ref()).map(|feed| feed.0);
+        let is_piping = |it: &Stream| it.get(lp).is_some_and(|it| it.hooks.sink == Some(self));
+        source.filter(is_piping).into_iter().for_each(|it| it.leave_sink(lp, ErrorKind::Closed));
         if self.get_mut(lp).is_some_and(|connection| connection.machine.shut_down()) {
             lp.queue_flush(self.id);
         }

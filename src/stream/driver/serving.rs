@@ -1,13 +1,16 @@
 //! What a stream does at each point where the loop calls on it.
 
+use std::panic::Location;
+
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
-use crate::runtime::{Details, Exit, Kind, Loop, Manner, Object, Role};
-use crate::stream::connection::{Connection, Origin, Stream};
+use crate::runtime::{Details, Exit, Kind, Loop, Manner, Object, Outcome, Request, Role};
+use crate::stream::connection::{Connection, Opening, Origin, Stream};
+use crate::stream::driver::dialing::CONNECT;
 use crate::stream::machine::{Machine, Stage, StreamTimeout};
 use crate::sys::{Endpoint, Ready, Shape, Transport};
 
-pub(in crate::stream) static STREAM: Kind = Kind {
+static STREAM: Kind = Kind {
     close: |lp, id, manner| Stream { id }.begin_close(lp, manner),
     flush: |lp, id| Stream { id }.flush(lp, true),
     ready: |lp, id| Stream { id }.use_readiness(lp),
@@ -49,6 +52,25 @@ impl Stream {
         Ok(Self { id })
     }
 
+    /// Makes a stream that waits for [`dial`](Self::dial). Even an immediate failure comes through
+    /// `callback`.
+    #[track_caller]
+    pub(crate) fn connecting<R: Outcome>(
+        lp: &mut Loop,
+        peer: Endpoint,
+        callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
+    ) -> Self {
+        let request = Some(Request::new(lp, &CONNECT, callback));
+        let machine = Machine::new(Stage::Dialing, Shape::Socket);
+        let mut connection = Connection::new(machine, None, peer);
+        connection.hooks.edit().opening = Some(Box::new(Opening { request, ..Opening::default() }));
+        let object = Object::Stream(Box::new(connection));
+        let id = lp.insert_object(&STREAM, Location::caller(), lp.current(), object);
+        Self { id }.sync(lp);
+        lp.admit(id);
+        Self { id }
+    }
+
     fn use_readiness(self, lp: &mut Loop) {
         let Some((it, port, _)) = self.parts(lp) else { return };
         match it.machine.stage() {
@@ -83,7 +105,6 @@ impl Stream {
         }
     }
 
-    #[inline]
     fn run_pending(self, lp: &mut Loop) {
         self.deliver_completions(lp);
         if lp.is_leaving() {
@@ -138,14 +159,6 @@ impl Stream {
         self.shut_down(lp);
         self.sync(lp);
         origin.into_iter().for_each(|origin| origin.scope.finish(lp));
-    }
-
-    /// Also stops a pipe whose source has not ended.
-    pub(in crate::stream) fn shut_down(self, lp: &mut Loop) {
-        let source = self.get(lp).and_then(|it| it.hooks.feed.as_ref()).map(|feed| feed.0);
-        let is_piping = |it: &Stream| it.get(lp).is_some_and(|it| it.hooks.sink == Some(self));
-        source.filter(is_piping).into_iter().for_each(|it| it.leave_sink(lp, ErrorKind::Closed));
-        self.finish_sending(lp);
     }
 
     /// The close phase: each request is answered, then the close callback runs.

@@ -4,7 +4,7 @@ use std::io;
 
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Loop;
-use crate::stream::connection::{Connection, Pulled, Stream};
+use crate::stream::connection::{Connection, Origin, Pulled, Stream};
 use crate::stream::machine::Machine;
 
 /// A stream's share of one turn, so that a fast reader cannot starve the others.
@@ -89,9 +89,10 @@ impl Stream {
         lp.retire(self.id);
         lookup.into_iter().for_each(|lookup| lookup.cancel(lp));
         error.into_iter().for_each(|error| self.break_pipes(lp, &error));
-        if let Some(origin) = origin {
-            lp.release(origin.listener);
-            origin.scope.finish(lp);
+        if let Some(Origin { scope, listener }) = origin {
+            let release = lp.registry.get(listener).map(|entry| entry.kind.release);
+            release.into_iter().for_each(|release| release(lp, listener));
+            scope.finish(lp);
         }
     }
 
