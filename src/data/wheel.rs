@@ -73,6 +73,14 @@ struct Bucket {
     earliest: Instant,
 }
 
+impl Bucket {
+    #[inline(always)]
+    fn add(&mut self, marker: Marker) {
+        self.markers.push(marker);
+        self.earliest = self.earliest.min(marker.at);
+    }
+}
+
 impl Default for Bucket {
     fn default() -> Self {
         Self { markers: Vec::new(), earliest: Instant::NEVER }
@@ -390,29 +398,38 @@ impl<T: Tag> Wheel<T> {
 
     #[inline(never)]
     fn mark(&mut self, key: u32, at: Instant) {
-        if self.buckets.is_empty() {
-            self.buckets.resize_with(LEVELS * SLOTS, Bucket::default);
+        if self.markers + self.near.len() >= 2 * self.alarms.len() + SWEEP_FLOOR {
+            // It files this key's marker with all the others.
+            return self.sweep();
         }
-        self.file(Marker { at, key });
         self.earliest = Some(self.earliest.map_or(at, |other| other.min(at)));
-        if self.markers + self.near.len() > 2 * self.alarms.len() + SWEEP_FLOOR {
-            self.sweep();
-        }
+        self.file(Marker { at, key });
     }
 
-    #[inline]
+    /// The only call comes last, so the usual path saves no registers.
+    #[inline(always)]
     fn file(&mut self, marker: Marker) {
         let tick = (marker.at.as_nanos() >> TICK_BITS).max(self.cursor);
         let level = ((tick ^ self.cursor) | 1).ilog2() / LEVEL_BITS;
         let slot = (tick >> (level * LEVEL_BITS)) as usize % SLOTS;
-        let bucket = &mut self.buckets[level as usize * SLOTS + slot];
+        self.occupied[level as usize % LEVELS] |= 1 << slot;
+        self.markers += 1;
+        let index = level as usize * SLOTS + slot;
+        match self.buckets.get_mut(index) {
+            Some(bucket) if bucket.markers.len() != bucket.markers.capacity() => bucket.add(marker),
+            _ => self.grow_and_add(index, marker),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow_and_add(&mut self, index: usize, marker: Marker) {
+        self.buckets.resize_with(LEVELS * SLOTS, Bucket::default);
+        let bucket = &mut self.buckets[index];
         if bucket.markers.is_empty() {
             bucket.markers = self.spares.pop().unwrap_or_default();
         }
-        bucket.markers.push(marker);
-        bucket.earliest = bucket.earliest.min(marker.at);
-        self.occupied[level as usize] |= 1 << slot;
-        self.markers += 1;
+        bucket.add(marker);
     }
 
     /// Drops the markers that earlier ones superseded, which keeps memory in step with the keys.

@@ -11,7 +11,7 @@ use super::ListenOptions;
 use super::address::{ToAddress, socket_addr};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{
-    Activity, CallResult, Handler, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs,
+    Activity, Bond, CallResult, Handler, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs,
 };
 use crate::stream::{Origin, Stream};
 use crate::sys::{self, Acceptor, Endpoint, Ready, Transport};
@@ -131,7 +131,7 @@ fn hand_over(lp: &mut Loop, id: Id, mut transport: Box<dyn Transport>, peer: End
         return transport.reset_on_drop();
     }
     let (Some(owner), Some(site)) = (lp.owner_of(id), lp.site_of(id)) else { return };
-    let Some(scope) = lp.child_scope(owner, site) else { return };
+    let scope = lp.add_scope(owner.key, site, Bond::Client);
     change(lp, id, |listener| listener.connections += 1);
     match Stream::open(lp, site, transport, peer, Some(Origin { scope, listener: id })) {
         Ok(stream) if stream.is_closed(lp) => {}

@@ -1,6 +1,6 @@
 //! What a fault costs, and who hears of it.
 
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::dispatch::{Cause, Cost, Fault, Leave};
 use super::guard::{Callee, Part};
@@ -39,25 +39,20 @@ impl Loop {
         self.singleton::<Reporting>().root_failure.take().map(Contained::into_inner)
     }
 
-    #[inline]
-    pub(super) fn handle_faults(&mut self) {
-        while self.dispatch.has_faults()
-            && let Some(fault) = self.dispatch.next_fault()
-        {
-            self.contain_fault(fault);
-        }
-    }
-
-    /// Printing or dropping the user's error or panic payload is the user's code too.
+    /// Returns whether one of them has made the run end.
     #[cold]
-    fn contain_fault(&mut self, fault: Fault) {
-        let (site, chain) = (fault.failure.location(), fault.failure.chain().cloned());
-        let root = Cost::Scope(self.registry.scopes.handle(ScopeKey::ROOT));
-        let cost = if fault.cost == root { root } else { Cost::Nothing };
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| self.handle_fault(fault))) {
-            let failure = Failure::from_panic(site, &*payload).with_chain(chain);
-            self.dispatch.add_fault(Fault { cost, failure, cause: Cause::Panicked(payload) });
+    pub(super) fn handle_faults(&mut self) -> bool {
+        while let Some(fault) = self.dispatch.next_fault() {
+            let (site, chain) = (fault.failure.location(), fault.failure.chain().cloned());
+            let root = Cost::Scope(self.registry.scopes.handle(ScopeKey::ROOT));
+            let cost = if fault.cost == root { root } else { Cost::Nothing };
+            // Printing or dropping the user's error or panic payload is the user's code too.
+            if let Err(payload) = catch_unwind(AssertUnwindSafe(|| self.handle_fault(fault))) {
+                let failure = Failure::from_panic(site, &*payload).with_chain(chain);
+                self.dispatch.add_fault(Fault { cost, failure, cause: Cause::Panicked(payload) });
+            }
         }
+        self.is_leaving()
     }
 
     fn handle_fault(&mut self, Fault { cost, failure, cause }: Fault) {

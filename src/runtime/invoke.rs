@@ -91,7 +91,9 @@ impl Loop {
     #[inline(never)]
     fn run_follow_up(&mut self) {
         while self.dispatch.frame().depth == 0 {
-            self.handle_faults();
+            if self.dispatch.has_faults() {
+                self.handle_faults();
+            }
             if self.queues.has_microtasks() {
                 self.drain_microtasks();
             }
@@ -129,6 +131,7 @@ impl Loop {
     fn drain_microtasks(&mut self) {
         let mut budget = self.config.microtask_budget;
         while self.queues.has_microtasks()
+            && !self.is_leaving()
             && self.drain_lane(Lane::Ticks, &mut budget)
             && self.drain_lane(Lane::Microtasks, &mut budget)
         {}
@@ -139,16 +142,15 @@ impl Loop {
     /// Returns whether it emptied the queue.
     #[inline(always)]
     fn drain_lane(&mut self, lane: Lane, budget: &mut usize) -> bool {
-        while !self.is_leaving() {
-            if *budget == 0 {
-                return self.postpone(lane);
-            }
+        while *budget > 0 {
             let Some(job) = self.queues.pop_lane(lane) else { return true };
             *budget -= 1;
             self.run_job(lane.name(), job);
-            self.handle_faults();
+            if self.dispatch.has_faults() && self.handle_faults() {
+                return false;
+            }
         }
-        false
+        self.postpone(lane)
     }
 
     /// Puts the rest off for a turn. Returns whether this queue was empty anyway.

@@ -35,7 +35,7 @@ pub(crate) struct Job<L: 'static> {
 const _: () = assert!(size_of::<Job<()>>() <= 48, "the queues are tuned for jobs of this size");
 
 impl<L> Job<L> {
-    pub(super) fn new<R: Outcome>(
+    pub(crate) fn new<R: Outcome>(
         scope: ScopeKey,
         ticket: Option<Ticket>,
         site: Site,

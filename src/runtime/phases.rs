@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::mem;
 
 use super::queues::Waiting;
-use super::{Id, Life, Loop, Object, Part, ScopeKey, Watch};
+use super::{Entry, Id, Life, Loop, Object, Part, ScopeKey, Watch};
 
 /// About as many cache misses as a core can have in flight.
 const FETCHED_TOGETHER: u32 = 16;
@@ -189,9 +189,8 @@ impl Loop {
     /// Timers that are due together lie far apart. Read in one go, their cache misses overlap.
     fn fetch_upcoming_timers(&self) {
         let slots = self.time.upcoming_timers(FETCHED_TOGETHER as usize);
-        for entry in slots.filter_map(|slot| self.registry.entries().get(slot)) {
-            let is_timer = matches!(entry.object, Object::Timer { call: Some(_), .. });
-            black_box((is_timer, entry.id(0).serial, entry.life));
-        }
+        let entries = slots.filter_map(|slot| self.registry.entries().get(slot));
+        let is_timer = |entry: &Entry<Self>| matches!(entry.object, Object::Timer { .. });
+        black_box(entries.filter(|entry| is_timer(entry) ^ entry.is_open()).count());
     }
 }

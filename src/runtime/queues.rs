@@ -63,20 +63,15 @@ impl<L> Queues<L> {
         self.lanes[lane as usize].len() + self.postponed[lane as usize].len()
     }
 
-    /// Makes room first, so that the job goes from registers to its slot. Built on the stack and
-    /// then copied, it would cost several times as much.
+    /// Whether a push would stay under `limit`, and allocate nothing.
+    pub(super) fn has_room(&self, lane: Lane, limit: usize) -> bool {
+        let queue = &self.lanes[lane as usize];
+        queue.len() != queue.capacity() && self.lane_len(lane) < limit
+    }
+
     #[inline(always)]
-    pub(super) fn push_lane(&mut self, lane: Lane, make: impl FnOnce() -> Job<L>) {
-        #[cold]
-        fn grow_and_push<T>(queue: &mut VecDeque<T>, make: impl FnOnce() -> T) {
-            queue.push_back(make());
-        }
-        let queue = &mut self.lanes[lane as usize];
-        if queue.len() == queue.capacity() {
-            grow_and_push(queue, make)
-        } else {
-            queue.push_back(make())
-        }
+    pub(super) fn push_lane(&mut self, lane: Lane, job: Job<L>) {
+        self.lanes[lane as usize].push_back(job);
     }
 
     pub(super) fn pop_lane(&mut self, lane: Lane) -> Option<Job<L>> {

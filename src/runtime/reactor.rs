@@ -57,7 +57,7 @@ impl Source {
 pub(crate) struct Port<'a> {
     id: Id,
     source: &'a mut Source,
-    reactor: &'a mut Reactor,
+    pub(crate) reactor: &'a mut Reactor,
 }
 
 impl Port<'_> {
@@ -106,10 +106,6 @@ impl Port<'_> {
     /// Calls the handle's `flush` again when the gathering is over.
     pub(crate) fn flush_later(&mut self) {
         self.reactor.gathered.push(self.id);
-    }
-
-    pub(crate) fn buffers(&mut self) -> &mut Buffers {
-        &mut self.reactor.buffers
     }
 }
 

@@ -4,7 +4,6 @@ use std::panic::Location;
 
 use super::queues::{Lane, Waiting};
 use super::{Call, Id, Job, Loop, Outcome, Scope, Sealed, Serial};
-use crate::failure::Site;
 
 /// A callback queued by [`Loop::set_immediate`].
 ///
@@ -46,12 +45,20 @@ impl Loop {
     pub(crate) fn queue_in(&mut self, lane: Lane, handle: Option<Id>, call: impl Call + 'static) {
         let own = handle.and_then(|id| self.callee(id)).map(|it| (it.scope, it.site));
         let (scope, site) = own.unwrap_or((self.current(), Location::caller()));
-        if self.queues.lane_len(lane) >= self.config.queue_limit {
-            return self.refuse(Job::new(scope, None, site, call), lane.name());
+        // Nothing here can unwind, so the job goes from registers to its slot.
+        if self.queues.has_room(lane, self.config.queue_limit) && !self.dispatch.is_observed() {
+            self.queues.push_lane(lane, Job::new(scope, None, site, call));
+            self.registry.scopes.add_job(scope);
+        } else {
+            self.queue_with_care(lane, handle, Job::new(scope, None, site, call));
         }
-        self.registry.scopes.add_job(scope);
-        let ticket = self.ticket(handle.map(|id| id.slot));
-        self.queues.push_lane(lane, || Job::new(scope, ticket, site, call));
+    }
+
+    #[cold]
+    fn queue_with_care(&mut self, lane: Lane, handle: Option<Id>, mut job: Job<Self>) {
+        job.ticket = self.ticket(handle.map(|id| id.slot));
+        let job = self.enlist(job, self.queues.lane_len(lane), lane.name());
+        job.into_iter().for_each(|job| self.queues.push_lane(lane, job));
     }
 
     /// Calls `callback` in the next check phase, which follows the poll for I/O.
@@ -69,7 +76,6 @@ impl Loop {
         }
         let (scope, site) = (self.current(), Location::caller());
         let serial = self.registry.next_serial();
-        // Nothing here can unwind, so the job goes from registers to its slot.
         let has_room = self.queues.immediates.has_room(self.config.queue_limit);
         if has_room && !self.dispatch.is_observed() {
             self.queues.immediates.push(serial, Job::new(scope, None, site, callback));
@@ -80,14 +86,7 @@ impl Loop {
         Immediate(serial)
     }
 
-    /// Queues a callback for the pending phase, in the scope that owns `id`.
-    pub(crate) fn queue_for_owner(&mut self, id: Id, site: Site, call: impl Call + 'static) {
-        if let Some(entry) = self.registry.get(id) {
-            self.queue_pending_job(Job::new(entry.owner(), None, site, call));
-        }
-    }
-
-    pub(super) fn queue_pending_job(&mut self, job: Job<Self>) {
+    pub(crate) fn queue_pending_job(&mut self, job: Job<Self>) {
         if let Some(job) = self.enlist(job, self.queues.pending_len(), "pending") {
             self.queues.push_pending(Waiting::Job(job));
         }
@@ -116,18 +115,13 @@ impl Loop {
     /// Counts a job in its scope, if the queue that it is for has room.
     fn enlist(&mut self, mut job: Job<Self>, queued: usize, queue: &str) -> Option<Job<Self>> {
         if queued >= self.config.queue_limit {
-            self.refuse(job, queue);
+            self.overflow(self.current(), job.site, &format!("{queue} queue"));
+            self.drop_job(job);
             return None;
         }
         self.registry.scopes.add_job(job.scope);
         job.ticket = job.ticket.or_else(|| self.ticket(None));
         Some(job)
-    }
-
-    #[cold]
-    fn refuse(&mut self, job: Job<Self>, queue: &str) {
-        self.overflow(self.current(), job.site, &format!("{queue} queue"));
-        self.drop_job(job);
     }
 }
 

@@ -1,9 +1,9 @@
-//! The scopes of clients: making them, waiting for their replies, and what outlives them.
+//! The scopes of clients: waiting for their replies, and what outlives them.
 
 use std::collections::BTreeSet;
 
 use super::registry::Wait;
-use super::{Bond, Call, Callee, Exit, Id, Loop, Scope, Status};
+use super::{Call, Callee, Exit, Id, Loop, Scope, Status};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::time::Instant;
@@ -13,11 +13,6 @@ use crate::time::Instant;
 struct CutChains(BTreeSet<Site>);
 
 impl Loop {
-    /// Makes the scope of a client, or of one of its requests.
-    pub(crate) fn child_scope(&mut self, parent: Scope, site: Site) -> Option<Scope> {
-        Some(self.add_scope(self.registry.scopes.find(parent)?, site, Bond::Client))
-    }
-
     /// The accepted connection that `scope` works for, and that connection's own scope.
     pub(crate) fn client_of(&self, scope: Scope) -> Option<(Id, Scope)> {
         let scopes = &self.registry.scopes;

@@ -29,29 +29,19 @@ impl Loop {
         Ok(())
     }
 
-    /// What a run does before its first turn. `Break` means that the loop was stopped.
-    pub(crate) fn step_into_run(&mut self) -> Result<ControlFlow<()>, Error> {
-        self.step(|lp| {
-            lp.follow_up();
-            if lp.is_alive() && !lp.progress.stop_requested {
-                lp.run_phase(Phase::Timers, Self::run_timer_phase);
-            }
-        })
-    }
-
-    /// One turn, after a wait that took place outside.
-    pub(crate) fn step_turn(&mut self, waited: Duration) -> Result<ControlFlow<()>, Error> {
+    /// One turn after a wait that took place outside or, without one, what a run does before its
+    /// first turn. `Break` means that the loop was stopped.
+    pub(crate) fn step(&mut self, waited: Option<Duration>) -> Result<ControlFlow<()>, Error> {
         let now = self.time.update();
-        if !waited.is_zero() {
+        if let Some(waited) = waited.filter(|waited| !waited.is_zero()) {
             // This poll stands for the wait, so that an observer sees it and the events that ended it.
             self.gather_events(now - waited, Wait::Until(now));
         }
-        self.step(|lp| _ = lp.run_turns(RunMode::NoWait))
-    }
-
-    fn step(&mut self, run: impl FnOnce(&mut Self)) -> Result<ControlFlow<()>, Error> {
         let is_stopped = self.running(|lp| {
-            run(lp);
+            match waited {
+                None => lp.enter_run(RunMode::Default),
+                Some(_) => lp.run_turns(RunMode::NoWait),
+            };
             // `Prepare` handles count on a call before every wait, and the wait comes next.
             if lp.is_alive() && lp.next_timeout() != Some(Duration::ZERO) {
                 lp.run_phase(Phase::Prepare, |lp| lp.run_watchers(Watch::Prepare));

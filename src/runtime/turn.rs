@@ -35,14 +35,20 @@ impl Loop {
         self.run_phase(Phase::Timers, Self::run_timer_phase);
     }
 
-    pub(super) fn run_turns(&mut self, mode: RunMode) -> bool {
+    /// What a run does before its first turn. Returns whether there is anything to run.
+    pub(super) fn enter_run(&mut self, mode: RunMode) -> bool {
         self.follow_up();
-        let mut alive = self.is_alive();
+        let alive = self.is_alive();
         if !alive {
             self.update_time();
         } else if mode == RunMode::Default && !self.progress.stop_requested {
             self.run_phase(Phase::Timers, Self::run_timer_phase);
         }
+        alive
+    }
+
+    pub(super) fn run_turns(&mut self, mode: RunMode) -> bool {
+        let mut alive = self.enter_run(mode);
         while alive && !self.progress.stop_requested && !self.is_leaving() {
             self.run_turn(mode);
             alive = self.is_alive();

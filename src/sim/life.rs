@@ -75,7 +75,7 @@ impl Sim {
                 Error::new(ErrorKind::CallbackFailed, "set up", "").detail(failure)
             })?;
             host.note_set_up(lp);
-            lp.step_into_run()
+            lp.step(None)
         })
     }
 
@@ -83,7 +83,7 @@ impl Sim {
         let waited = host.begin_turn();
         let mark = |on| self.stage.network.borrow_mut().machines[host.index].is_in_turn = on;
         mark(true);
-        let outcome = self.run_on(host, |lp| lp.step_turn(waited));
+        let outcome = self.run_on(host, |lp| lp.step(Some(waited)));
         mark(false);
         outcome
     }

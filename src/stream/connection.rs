@@ -40,7 +40,7 @@ pub struct Stream {
 
 handle_verbs!(Stream);
 
-pub(super) type Reader = Box<dyn FnMut(&mut Loop, &[u8]) -> CallResult>;
+pub(crate) type Reader = Box<dyn FnMut(&mut Loop, &[u8]) -> CallResult>;
 type Notice = Handler<Box<dyn FnMut(&mut Loop) -> CallResult>>;
 type HookField<T> = fn(&mut Hooks) -> &mut Option<T>;
 pub(super) type Waiter<T> = Request<Result<T, Error>>;

@@ -17,5 +17,7 @@ mod writing;
 pub(crate) use connection::Layer;
 pub use connection::Stream;
 pub(crate) use connection::{Origin, Pulled};
+#[cfg(feature = "http")]
+pub(crate) use machine::Consumer;
 pub(crate) use machine::Framing;
 pub use machine::StreamTimeout;

@@ -83,17 +83,6 @@ impl Stream {
         self.change(lp, |machine| machine.auto_pause = on);
     }
 
-    /// Gives the input to a protocol, which runs outside any guard. So each handler that it calls
-    /// is a callback of its own, after which microtasks drain.
-    #[cfg(feature = "http")]
-    pub(crate) fn on_protocol(self, lp: &mut Loop, feed: impl Fn(&mut Loop, &[u8]) + 'static) {
-        let reader: Reader = Box::new(move |lp, bytes| {
-            feed(lp, bytes);
-            Ok(())
-        });
-        self.start_reading(lp, Consumer::Protocol, Framing::Bytes, reader);
-    }
-
     pub(super) fn read_text(
         self,
         mut callback: impl FnMut(&mut Loop, &str) -> CallResult + 'static,
@@ -109,7 +98,7 @@ impl Stream {
     }
 
     #[track_caller]
-    pub(super) fn start_reading(self, lp: &mut Loop, by: Consumer, cut: Framing, reader: Reader) {
+    pub(crate) fn start_reading(self, lp: &mut Loop, by: Consumer, cut: Framing, reader: Reader) {
         self.leave_sink(lp, ErrorKind::Cancelled);
         self.fail_pull(lp, ErrorKind::Cancelled);
         let Some(it) = self.get_mut(lp).filter(|it| it.machine.is_usable()) else { return };

@@ -12,7 +12,7 @@ use crate::http::date::DateCache;
 use crate::http::payload::{Content, write_whole};
 use crate::http::wire::{Encoder, Flaw, parse_decimal};
 use crate::http::{Body, DEADLINE_HEADER, Request, StatusCode};
-use crate::runtime::{self, Exit, Id, Kind, Loop, Role, Scope};
+use crate::runtime::{self, Bond, Exit, Id, Kind, Loop, Role, Scope};
 use crate::stream::{Stream, StreamTimeout};
 
 /// It lives in the request's scope, so that whatever stops that scope is heard here.
@@ -83,7 +83,8 @@ impl Connection {
     ) {
         let Some(Record { server, scope: parent, .. }) = self.record(lp) else { return };
         let (parent, site, adopts_deadline) = (*parent, server.site, server.adopts_deadline);
-        let Some(scope) = lp.child_scope(parent, site) else { return self.close(lp) };
+        let Some(parent) = lp.registry.scopes.find(parent) else { return self.close(lp) };
+        let scope = lp.add_scope(parent, site, Bond::Client);
         if adopts_deadline
             && let Some(value) = request.headers().get(DEADLINE_HEADER)
             && let Some(millis) = parse_decimal(value.as_bytes())

@@ -21,7 +21,7 @@ use super::policy::Plan;
 use super::{GuardKind, Snapshot};
 use crate::error::Error;
 use crate::failure::Site;
-use crate::runtime::{CallResult, Handler, Id, Kind, Loop, Outcome, Role};
+use crate::runtime::{CallResult, Handler, Id, Job, Kind, Loop, Outcome, Role};
 use crate::time::Instant;
 
 static BREAKER: Kind = Kind {
@@ -280,9 +280,10 @@ impl BreakerGuard {
         lp.mark(|lp| self.mark_change(lp, change));
         let Some(Handler { site, call }) = &circuit.observer else { return };
         let (id, call) = (self.id, Rc::clone(call));
-        lp.queue_for_owner(circuit.policy.unwrap_or(id), site, move |lp| {
+        let Some(owner) = lp.owner_of(circuit.policy.unwrap_or(id)) else { return };
+        lp.queue_pending_job(Job::new(owner.key, None, site, move |lp: &mut Loop| {
             if lp.is_open(id) { call.borrow_mut()(lp, change) } else { Ok(()) }
-        });
+        }));
     }
 
     fn set_observer(&self, lp: &mut Loop, observer: Option<Observer>) {

@@ -1,7 +1,7 @@
 //! Making the connection, and then the handshake of a layer such as TLS.
 
 use std::collections::VecDeque;
-use std::{io, mem};
+use std::io;
 
 use crate::dial::{Dial, Progress};
 use crate::error::{Error, ErrorKind};
@@ -40,13 +40,10 @@ impl Stream {
     }
 
     pub(super) fn try_next_address(self, lp: &mut Loop) {
-        let Some(peer) = self.get(lp).map(|it| it.peer.clone()) else { return };
-        let Some(mut dial) = self.dialing(lp).map(|it| mem::take(&mut it.dial)) else { return };
-        let outcome = dial.try_next(&mut *lp.reactor.driver, Token(self.id.slot), &peer);
-        if let Some(opening) = self.dialing(lp) {
-            opening.dial = dial;
-        }
-        match outcome {
+        let Some((it, port, _)) = self.parts(lp) else { return };
+        let (Stage::Dialing, peer) = (it.machine.stage(), it.peer.clone()) else { return };
+        let Some(Opening { dial, .. }) = it.opening() else { return };
+        match dial.try_next(&mut *port.reactor.driver, Token(self.id.slot), &peer) {
             Ok(next) => next.into_iter().for_each(|delay| self.wake_after(lp, delay)),
             Err(error) => self.fail(lp, error),
         }
@@ -112,11 +109,7 @@ impl Stream {
         layer: impl FnOnce(&str) -> Result<Layer, Error>,
     ) {
         let Some(it) = self.live(lp) else { return };
-        let host = match &it.peer {
-            Endpoint::Tcp(address) => address.ip().to_string(),
-            peer => peer.to_string().rsplit_once(':').map_or("", |(host, _)| host).to_owned(),
-        };
-        match layer(&host) {
+        match layer(&it.peer.host()) {
             Ok(layer) => it.hooks.edit().opening.get_or_insert_default().layer = Some(layer),
             Err(error) => self.fail(lp, error),
         }

@@ -16,7 +16,7 @@ impl Stream {
     /// Returns whether the bytes were taken.
     pub(in crate::stream) fn enqueue(self, lp: &mut Loop, bytes: &[u8]) -> bool {
         let Some((object, mut port, _)) = self.parts(lp) else { return false };
-        match object.machine.write(bytes, port.buffers()) {
+        match object.machine.write(bytes, &mut port.reactor.buffers) {
             Ok(()) => port.queue_flush(),
             Err(refusal) => return self.enqueue_refused(lp, bytes, refusal),
         }
@@ -75,7 +75,7 @@ impl Stream {
         }
         let is_served = it.is_served;
         if outcome.is_ok() && it.machine.queued() == 0 && it.hooks.edited().is_none() {
-            it.machine.on_emptied(port.buffers(), false);
+            it.machine.on_emptied(&mut port.reactor.buffers, false);
         } else {
             outcome.unwrap_or_else(|error| self.handle_write_error(lp, error));
             self.tell_producers(lp);
@@ -112,10 +112,11 @@ impl Stream {
 
     #[inline(never)]
     fn tell_producers(self, lp: &mut Loop) {
-        let Some((it, mut port, _)) = self.parts(lp) else { return };
+        let Some((it, port, _)) = self.parts(lp) else { return };
         let is_empty = it.machine.queued() == 0;
         let has_producer = it.hooks.on_drain.is_some();
-        let has_callbacks = (is_empty && it.machine.on_emptied(port.buffers(), has_producer))
+        let has_callbacks = (is_empty
+            && it.machine.on_emptied(&mut port.reactor.buffers, has_producer))
             || it.hooks.completions.front().is_some_and(|first| it.is_due(first));
         let source = it.hooks.feed.as_ref().filter(|_| is_empty).map(|feed| feed.0);
         match (source, it.machine.sending()) {

@@ -12,4 +12,4 @@ pub(crate) use framing::Framing;
 pub(super) use input::Next;
 pub use limits::StreamTimeout;
 pub(super) use output::Refusal;
-pub(super) use state::{Consumer, End, Machine, Sending, Stage};
+pub(crate) use state::{Consumer, End, Machine, Sending, Stage};
