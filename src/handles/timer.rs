@@ -109,7 +109,7 @@ impl Loop {
         let id = self.insert_object(&TIMEOUT, site, self.current(), object);
         self.time.claim(id, true);
         self.time.start_timer(id.slot, self.read_clock() + delay);
-        self.admit_here(id);
+        self.admit(id);
         Timeout { id }
     }
 
@@ -204,7 +204,7 @@ impl Timer {
         let (rhythm, period) = (Rhythm::Never, Duration::ZERO.into());
         let timer = Object::Timer { rhythm, period, call: Some(call) };
         let id = lp.insert_object(&TIMER, Location::caller(), lp.current(), timer);
-        lp.admit_here(id);
+        lp.admit(id);
         Self { id }
     }
 

@@ -55,6 +55,7 @@ impl Loop {
     }
 
     /// Closes a new handle at once if its scope, or the table, takes no more.
+    #[inline]
     pub(crate) fn admit(&mut self, id: Id) {
         let Some(entry) = self.registry.get(id) else { return };
         if self.registry.entries().len() > self.config.queue_limit {
@@ -63,15 +64,6 @@ impl Loop {
             self.close_handle(id, Manner::Abort);
         } else if self.registry.scopes[entry.owner()].is_winding_down() {
             self.follow_owner(id);
-        }
-    }
-
-    /// The same for a handle of the current scope, which as a rule needs no lookup.
-    #[inline(always)]
-    pub(crate) fn admit_here(&mut self, id: Id) {
-        let is_full = self.registry.entries().len() > self.config.queue_limit;
-        if is_full || self.registry.scopes[self.current()].is_winding_down() {
-            self.admit(id);
         }
     }
 

@@ -50,13 +50,13 @@ impl Loop {
             self.queues.push_lane(lane, Job::new(scope, None, site, call));
             self.registry.scopes.add_job(scope);
         } else {
-            self.queue_with_care(lane, handle, Job::new(scope, None, site, call));
+            self.queue_with_care(lane, handle.map(|id| id.slot), Job::new(scope, None, site, call));
         }
     }
 
     #[cold]
-    fn queue_with_care(&mut self, lane: Lane, handle: Option<Id>, mut job: Job<Self>) {
-        job.ticket = self.ticket(handle.map(|id| id.slot));
+    fn queue_with_care(&mut self, lane: Lane, slot: Option<u32>, mut job: Job<Self>) {
+        job.ticket = self.ticket(slot);
         let job = self.enlist(job, self.queues.lane_len(lane), lane.name());
         job.into_iter().for_each(|job| self.queues.push_lane(lane, job));
     }
