@@ -57,15 +57,9 @@ impl<T> Parcel<T> {
 
 /// The callbacks of one join or race, which all stop waiting when its outcome is known.
 struct Group {
-    decided_by: Decision,
+    needed: usize,
     /// Empty once the outcome is known.
     members: RefCell<Vec<Id>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Decision {
-    FirstCall,
-    FirstDrop,
 }
 
 impl<T: 'static> Callback<T> {
@@ -114,7 +108,7 @@ impl<T: 'static> Callback<T> {
             && let Some(request) = self.request.take()
         {
             request.answer_later(lp, parcel);
-            self.decide(Decision::FirstCall);
+            self.decide(|needed, _| needed == 1);
         }
     }
 
@@ -146,7 +140,7 @@ impl<T: 'static> Callback<T> {
             Callback::new(lp, callback).call(lp, Vec::new());
             return Vec::new();
         }
-        Self::group(lp, count, Decision::FirstDrop, |lp, all| callback(lp, all).into_result())
+        Self::group(lp, count, count, |lp, all| callback(lp, all).into_result())
     }
 
     /// Makes `count` callbacks. `callback` gets the value of the first to be called, and the
@@ -159,19 +153,18 @@ impl<T: 'static> Callback<T> {
         callback: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) -> Vec<Self> {
         let call = |lp: &mut Loop, mut first: Vec<T>| callback(lp, first.remove(0)).into_result();
-        Self::group(lp, count, Decision::FirstCall, call)
+        Self::group(lp, 1, count, call)
     }
 
     #[track_caller]
     fn group(
         lp: &mut Loop,
+        needed: usize,
         count: usize,
-        decided_by: Decision,
         call: impl FnOnce(&mut Loop, Vec<T>) -> CallResult + 'static,
     ) -> Vec<Self> {
-        let needed = if decided_by == Decision::FirstCall { 1 } else { count };
         let gathered = Rc::new(RefCell::new((Vec::with_capacity(needed), Some(call))));
-        let group = Rc::new(Group { decided_by, members: RefCell::default() });
+        let group = Rc::new(Group { needed, members: RefCell::default() });
         let mut parts = Vec::with_capacity(count);
         for position in 0..count {
             let gathered = Rc::clone(&gathered);
@@ -191,8 +184,8 @@ impl<T: 'static> Callback<T> {
 }
 
 impl<T> Callback<T> {
-    fn decide(&self, decision: Decision) {
-        let group = self.group.as_ref().filter(|group| group.decided_by == decision);
+    fn decide(&self, is_decisive: fn(usize, usize) -> bool) {
+        let group = self.group.iter().find(|it| is_decisive(it.needed, it.members.borrow().len()));
         for id in group.map(|group| group.members.take()).unwrap_or_default() {
             self.notices.post((id, Notice::Dropped));
         }
@@ -203,7 +196,7 @@ impl<T> Drop for Callback<T> {
     fn drop(&mut self) {
         if let Some(request) = &self.request {
             self.notices.post((request.id, Notice::Dropped));
-            self.decide(Decision::FirstDrop);
+            self.decide(|needed, members| needed == members);
         }
     }
 }

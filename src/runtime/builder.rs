@@ -84,14 +84,11 @@ impl LoopBuilder {
     }
 
     pub(super) fn check(&self) -> Result<(), &'static str> {
-        if self.microtask_budget == 0 {
-            Err("microtask_budget must be at least 1")
-        } else if self.timeout_chain_limit == 0 {
-            Err("timeout_chain_limit must be at least 1")
-        } else if !(1..=LARGEST_QUEUE_LIMIT).contains(&self.queue_limit) {
-            Err("queue_limit must be from 1 to 2^31")
-        } else {
-            Ok(())
+        match self {
+            Self { microtask_budget: 0, .. } => Err("microtask_budget must be at least 1"),
+            Self { timeout_chain_limit: 0, .. } => Err("timeout_chain_limit must be at least 1"),
+            Self { queue_limit: 1..=LARGEST_QUEUE_LIMIT, .. } => Ok(()),
+            _ => Err("queue_limit must be from 1 to 2^31"),
         }
     }
 }

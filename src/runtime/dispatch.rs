@@ -36,7 +36,6 @@ pub(super) enum Cause {
     Raised(Error),
 }
 
-/// What a fault costs.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cost {
     Nothing,
@@ -50,14 +49,12 @@ pub(super) struct Fault {
     pub(super) cause: Cause,
 }
 
-/// What is on its way out of `run`.
 pub(super) enum Leave {
     Error(Error),
     /// Only a simulation reads the chain, which unwinding would lose.
     Panic(Payload, #[cfg_attr(not(feature = "sim"), expect(dead_code))] Option<Chain>),
 }
 
-/// Why the loop runs users' code.
 #[derive(Clone, Copy)]
 pub(crate) enum Trigger {
     /// It belongs to the entry that is [served](Served), if there is one.

@@ -4,16 +4,14 @@ use std::any::Any;
 use std::mem;
 
 use super::queues::Waiting;
-use super::reactor::Port;
-use super::registry::Hook;
-use super::{Activity, Entry, Id, Kind, Life, Loop, Manner, Object, Role, Scope, ScopeKey};
+use super::{Activity, Entry, Id, Kind, Life, Loop, Manner, Object, Port, Role, Scope, ScopeKey};
 use crate::failure::Site;
 use crate::sys::{Ready, Token};
 use crate::time::Instant;
 
 impl Kind {
     pub(crate) const fn new(name: &'static str, role: Role) -> Self {
-        let nothing: Hook<Loop> = |_, _| {};
+        let nothing: fn(&mut Loop, Id) = |_, _| {};
         Self {
             name,
             role,
@@ -116,7 +114,6 @@ impl Loop {
         Some(entry)
     }
 
-    /// Removes an entry and drops its object.
     pub(crate) fn free(&mut self, id: Id) {
         if let Some(entry) = self.remove(id).filter(|it| !matches!(it.object, Object::Empty)) {
             self.dispose(entry.owner(), entry.site, entry.object);
@@ -150,7 +147,6 @@ impl Loop {
         mem::replace(&mut entry.object, object)
     }
 
-    /// Whether the handle exists and has not begun to close.
     pub(crate) fn is_open(&self, id: Id) -> bool {
         self.registry.get(id).is_some_and(Entry::is_open)
     }

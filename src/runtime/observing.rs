@@ -40,7 +40,6 @@ impl Loop {
         self.observe(move |observer, lp| observer.keep_cause(lp, slot))?
     }
 
-    /// For a job that will not run.
     pub(super) fn void_ticket(&mut self, ticket: Option<Ticket>) {
         if let Some(ticket) = ticket {
             self.observe(|observer, _| observer.drop_cause(ticket));

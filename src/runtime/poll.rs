@@ -4,7 +4,6 @@ use std::os::fd::RawFd;
 use std::time::Duration;
 
 use super::dispatch::{Leave, Served};
-use super::registry::Hook;
 use super::{Id, Kind, Loop, Watch};
 use crate::error::Error;
 use crate::sys::{self, Event, Ready, Token, Wait};
@@ -48,7 +47,7 @@ impl Loop {
 
     /// Lets a handle work, which is one turn of that source.
     #[inline]
-    pub(super) fn serve(&mut self, id: Id, kind: &'static Kind, hook: Hook<Self>) {
+    pub(super) fn serve(&mut self, id: Id, kind: &'static Kind, hook: fn(&mut Self, Id)) {
         self.dispatch.serve(Some(Served { slot: id.slot, name: kind.name }));
         hook(self, id);
         self.reactor.gather(false);

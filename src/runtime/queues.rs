@@ -142,7 +142,6 @@ impl<L> Queues<L> {
         self.close_batch.pop()
     }
 
-    /// Makes it the next thing in the current close phase.
     pub(super) fn close_next(&mut self, job: Job<L>) {
         self.close_batch.push(Waiting::Job(job));
     }

@@ -186,29 +186,6 @@ impl Scope {
         lp.registry.scopes.find(self).filter(|&key| key != ScopeKey::SHARED)
     }
 
-    /// Ties the future that was [spawned](Loop::spawn) in this scope to the scope that spawned it:
-    /// it is dropped when that finishes, and it does not keep the loop alive or hold up a drain.
-    /// For any other scope this does nothing.
-    pub fn unref(self, lp: &mut Loop) {
-        self.set_referenced(lp, false);
-    }
-
-    /// Undoes [`unref`](Self::unref).
-    pub fn reref(self, lp: &mut Loop) {
-        self.set_referenced(lp, true);
-    }
-
-    fn set_referenced(self, lp: &mut Loop, referenced: bool) {
-        let Some(key) = lp.registry.scopes.find(self) else { return };
-        let future = lp.registry.members(key).find(|(_, entry)| entry.kind.role == Role::Future);
-        let Some((future, _)) = future else { return };
-        lp.set_referenced(future, referenced);
-        let parent = lp.registry.scopes.parent(key);
-        if !referenced && lp.registry.scopes[parent].status == Status::Finished {
-            self.finish(lp);
-        }
-    }
-
     /// Sets or clears the time at which it fails with [`Exit::TimedOut`]. An ancestor's deadline
     /// holds whatever is set here. A deadline does not keep the loop alive.
     #[track_caller]

@@ -94,7 +94,6 @@ pub(super) struct Hooks {
     pub(super) sink: Option<Stream>,
     /// The pipe into this one. Its source may close before the last bytes are sent.
     pub(super) feed: Option<(Stream, Waiter<()>)>,
-    /// The scope that pulled last.
     pub(super) puller: Option<Scope>,
     /// It runs none of the user's code, so it can be called at any time.
     pub(super) answer_pull: Option<Box<dyn FnOnce(Pulled)>>,
@@ -190,7 +189,6 @@ impl Stream {
         lp.invoke_handler(self.id, |lp| Some(hook(self.get_mut(lp)?.hooks.edit())), |lp, f| f(lp));
     }
 
-    /// Takes one of the hooks out.
     pub(super) fn take<T>(self, lp: &mut Loop, hook: HookField<T>) -> Option<T> {
         self.get_mut(lp)?.hooks.take(hook)
     }

@@ -9,7 +9,6 @@ mod machine;
 
 mod handle;
 mod pipe;
-mod pulling;
 mod reading;
 mod writing;
 

@@ -49,11 +49,6 @@ impl Stream {
         self.write(lp, bytes);
     }
 
-    /// Sends FIN after what is queued. Later writes fail, and reading goes on.
-    pub fn shutdown(self, lp: &mut Loop) {
-        self.shut_down(lp);
-    }
-
     /// Whether the write queue has reached the high-water mark, or the stream takes no more
     /// writes. Stop writing then, until [`on_drain`](Self::on_drain).
     pub fn is_full(self, lp: &Loop) -> bool {

@@ -11,7 +11,7 @@ use std::thread::{self, ThreadId};
 use super::{Shared, Task};
 use crate::runtime::{
     Activity, Bell, Bond, CallResult, Id, Kind, Lane, Loop, Manner, Notice, Notices, Object,
-    Outcome, Role, Scope,
+    Outcome, Role, Scope, Status,
 };
 use crate::sys::Ready;
 
@@ -116,6 +116,31 @@ impl Loop {
             queue_if_woken(lp, id);
         });
         scope
+    }
+}
+
+impl Scope {
+    /// Ties the future that was [spawned](Loop::spawn) in this scope to the scope that spawned it:
+    /// it is dropped when that finishes, and it does not keep the loop alive or hold up a drain.
+    /// For any other scope this does nothing.
+    pub fn unref(self, lp: &mut Loop) {
+        self.set_referenced(lp, false);
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(self, lp: &mut Loop) {
+        self.set_referenced(lp, true);
+    }
+
+    fn set_referenced(self, lp: &mut Loop, referenced: bool) {
+        let Some(key) = lp.registry.scopes.find(self) else { return };
+        let future = lp.registry.members(key).find(|(_, entry)| entry.kind.role == Role::Future);
+        let Some((future, _)) = future else { return };
+        lp.set_referenced(future, referenced);
+        let parent = lp.registry.scopes.parent(key);
+        if !referenced && lp.registry.scopes[parent].status == Status::Finished {
+            self.finish(lp);
+        }
     }
 }
 

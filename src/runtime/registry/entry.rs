@@ -1,13 +1,108 @@
-//! What the table holds for each handle and request.
+//! What the table holds for each handle and request, and how its type plugs into the loop `L`.
 
 use std::any::Any;
+use std::net::SocketAddr;
+use std::time::Duration;
 
-use super::kind::{Kind, Role};
 use crate::data::inline::{InlineMut, InlineOnce};
 use crate::data::list::{Linked, Links};
 use crate::failure::Site;
 use crate::runtime::{CallResult, Id, ScopeKey, Serial, Source};
 use crate::time::{Instant, Span};
+
+/// How scopes treat an entry. They count the first five, and a cancellation spares the last two.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
+pub(crate) enum Role {
+    /// Closed when its scope stops.
+    Plain,
+    /// A plain handle that a drain waits for.
+    Connection,
+    /// Goes on when its scope finishes, if it is referenced.
+    Timeout,
+    /// Goes on when its scope finishes or ends.
+    Request,
+    /// A request that someone else answers. In a finished scope it holds nothing open.
+    Waiter,
+    /// Counts as a request while it is referenced, but is dropped when its scope ends.
+    Future,
+    /// Does nothing by itself, like a client or a policy. It stays for a finished scope's last work.
+    Service,
+    /// Freed when its scope has exited.
+    State,
+    /// The loop's own: unlisted, awaited by nothing, and freed when its scope has exited.
+    Internal,
+}
+
+impl Role {
+    pub(super) fn counts_as(self, referenced: bool) -> Self {
+        match self {
+            Self::Timeout | Self::Future if !referenced => Self::Plain,
+            Self::Future => Self::Request,
+            role => role,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Manner {
+    Graceful,
+    Abort,
+}
+
+type Hook<L> = fn(&mut L, Id);
+
+/// What a handle type does at each point where the loop calls on it.
+pub(crate) struct Kind<L> {
+    pub(crate) name: &'static str,
+    pub(crate) role: Role,
+    /// Begins to close, and retires now or later. It runs no callback.
+    pub(crate) close: fn(&mut L, Id, Manner),
+    /// Sends what the callback that just ended has gathered. It runs no callback.
+    pub(crate) flush: Hook<L>,
+    /// In the poll phase while readiness meets interest, or in a watcher's own phase.
+    pub(crate) ready: Hook<L>,
+    /// In the pending phase, after `queue_pending`.
+    pub(crate) pending: Hook<L>,
+    /// In the timer phase, after `set_alarm`.
+    pub(crate) alarm: Hook<L>,
+    /// Its scope drains. It runs no callback.
+    pub(crate) drain: Hook<L>,
+    /// In the close phase. Without it or a close callback, retiring frees the entry at once.
+    pub(crate) finalize: Option<Hook<L>>,
+    /// A connection that it has accepted has closed. It runs no callback.
+    pub(crate) release: Hook<L>,
+    /// Fills in what a listing shows of it.
+    pub(crate) describe: fn(&L, Id, &mut Details),
+    /// Its other end. Apart from `describe`, since an observer asks at every callback.
+    pub(crate) peer: fn(&L, Id) -> Option<SocketAddr>,
+}
+
+/// What a handle says of itself. Each kind fills in what applies to it.
+///
+/// ```
+/// let lp = &mut phaseloop::Loop::builder().virtual_clock(true).build()?;
+/// let delay = std::time::Duration::from_secs(5);
+/// lp.set_timeout(delay, |_| {});
+/// let details = &phaseloop::inspect::handles(lp)[0].details;
+/// assert_eq!((details.time_left, details.pid), (Some(delay), None));
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Details {
+    /// The name of a pool or a resilience handle, the pool of a job, or a watched signal.
+    pub name: Option<String>,
+    /// A socket's own address or path.
+    pub local: Option<String>,
+    /// The address, path or name of the other end.
+    pub peer: Option<String>,
+    /// What a stream has yet to hand to the system.
+    pub queued_bytes: Option<usize>,
+    /// Until a timer fires, or another handle's next timeout is checked.
+    pub time_left: Option<Duration>,
+    /// A child's process id.
+    pub pid: Option<u32>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Life {
@@ -27,7 +122,6 @@ pub(crate) enum Activity {
     Busy,
 }
 
-/// When a timer fires again.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Rhythm {
     Never,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use derive_where::derive_where;
 
-use super::kind::Role;
+use super::entry::Role;
 use crate::data::list::List;
 use crate::failure::{Failure, Site};
 use crate::runtime::{Exit, Id, Job, ScopeKey, Serial};

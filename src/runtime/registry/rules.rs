@@ -2,8 +2,7 @@
 
 use std::mem;
 
-use super::entry::{Entry, Host, Life};
-use super::kind::{Manner, Role};
+use super::entry::{Entry, Host, Life, Manner, Role};
 use super::node::{Attention, Bond, Node, Status, Wait};
 use super::table::Registry;
 use crate::runtime::{Id, Job, ScopeKey};

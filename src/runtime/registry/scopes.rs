@@ -5,7 +5,7 @@
 use std::ops::Deref;
 use std::{iter, mem};
 
-use super::kind::Role;
+use super::entry::Role;
 use super::node::{Attention, Bond, Extras, Node, Status, Wait};
 use crate::data::tree::Tree;
 use crate::failure::Site;

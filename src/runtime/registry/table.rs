@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use super::entry::{Activity, Entry, Host, Life, Object};
-use super::kind::{Kind, Role};
+use super::entry::{Activity, Entry, Host, Kind, Life, Object, Role};
 use super::node::{Attention, Bond};
 use super::scopes::Scopes;
 use crate::data::list::Links;

@@ -79,8 +79,9 @@ impl Stream {
             }
             let piece = match it.machine.next(rest, may_deliver) {
                 Next::Deliver(piece) => piece,
-                Next::Reject(malformed) => {
-                    self.fail_as(lp, malformed.kind, "read", &malformed.detail);
+                Next::Reject(error) => {
+                    let error = error.about("read", &it.peer);
+                    self.fail(lp, error);
                     return false;
                 }
                 Next::End => {
@@ -129,7 +130,7 @@ impl Stream {
         }
         it.machine.end = End::Reported;
         if let Some(sink) = it.hooks.take(|it| &mut it.sink) {
-            sink.shut_down(lp);
+            sink.shutdown(lp);
         } else if it.machine.consumer() == Consumer::Pull {
             self.answer_pull(lp, Ok(None));
         } else if it.hooks.on_end.is_some() {

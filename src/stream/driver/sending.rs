@@ -40,8 +40,9 @@ impl Stream {
         false
     }
 
-    /// Also stops a pipe whose source has not ended.
-    pub(in crate::stream) fn shut_down(self, lp: &mut Loop) {
+    /// Sends FIN after what is queued. Later writes fail, and reading goes on. A pipe into this
+    /// stream stops, unless its source has ended.
+    pub fn shutdown(self, lp: &mut Loop) {
         let source = self.get(lp).and_then(|it| it.hooks.feed.as_ref()).map(|feed| feed.0);
         let is_piping = |it: &Stream| it.get(lp).is_some_and(|it| it.hooks.sink == Some(self));
         source.filter(is_piping).into_iter().for_each(|it| it.leave_sink(lp, ErrorKind::Closed));

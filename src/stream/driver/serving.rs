@@ -156,7 +156,7 @@ impl Stream {
         it.machine.begin_close(it.is_socket());
         let origin = it.origin;
         self.leave_sink(lp, ErrorKind::Closed);
-        self.shut_down(lp);
+        self.shutdown(lp);
         self.sync(lp);
         origin.into_iter().for_each(|origin| origin.scope.finish(lp));
     }

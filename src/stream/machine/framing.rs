@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind};
 
 const LENGTH_BYTES: usize = size_of::<u32>();
 
@@ -21,13 +21,8 @@ pub(crate) struct Piece {
     pub(crate) length: usize,
 }
 
-pub(crate) struct Malformed {
-    pub(crate) kind: ErrorKind,
-    pub(crate) detail: String,
-}
-
 /// `None` means that more input is needed.
-type Split = Result<Option<Piece>, Box<Malformed>>;
+type Split = Result<Option<Piece>, Error>;
 
 impl Framing {
     pub(crate) fn lines(limit: usize) -> Self {
@@ -57,7 +52,7 @@ fn split_line(input: &[u8], is_last: bool, limit: usize, searched: &mut u32) -> 
     let line = line.strip_suffix(b"\r").filter(|_| may_be_crlf).unwrap_or(line);
     if line.len() > limit {
         let detail = format!("the limit is {limit} bytes");
-        return Err(Box::new(Malformed { kind: ErrorKind::LineTooLong, detail }));
+        return Err(Error::new(ErrorKind::LineTooLong, "read", "").detail(detail));
     }
     let length = feed.map(|feed| feed + 1).or(is_last.then_some(input.len()));
     *searched = if length.is_some() { 0 } else { input.len().try_into().unwrap_or(u32::MAX) };
@@ -70,7 +65,7 @@ fn split_frame(input: &[u8], is_last: bool, limit: usize) -> Split {
         let size = u32::from_be_bytes(*prefix) as usize;
         if size > limit {
             let detail = format!("it has {size} bytes, and the limit is {limit}");
-            return Err(Box::new(Malformed { kind: ErrorKind::FrameTooLong, detail }));
+            return Err(Error::new(ErrorKind::FrameTooLong, "read", "").detail(detail));
         }
         if size <= rest.len() {
             let length = LENGTH_BYTES + size;
@@ -79,7 +74,7 @@ fn split_frame(input: &[u8], is_last: bool, limit: usize) -> Split {
     }
     if is_last {
         let detail = format!("{} bytes into a frame", input.len());
-        return Err(Box::new(Malformed { kind: ErrorKind::UnexpectedEof, detail }));
+        return Err(Error::new(ErrorKind::UnexpectedEof, "read", "").detail(detail));
     }
     Ok(None)
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io;
 
-use super::framing::{Framing, Malformed, Piece};
+use super::framing::{Framing, Piece};
 use super::limits::MET_BY_READING;
 use super::state::{Consumer, End, Machine, Receiving, Sending, Stage};
 use crate::error::Error;
@@ -12,7 +12,7 @@ use crate::sys::Endpoint;
 /// What to do with the input that is at hand.
 pub(crate) enum Next {
     Deliver(Piece),
-    Reject(Box<Malformed>),
+    Reject(Error),
     /// Keep it: the consumer takes nothing now.
     Hold,
     /// Keep it, and read more.
@@ -100,7 +100,7 @@ impl Machine {
             }
             Ok(None) if is_open => Next::Read,
             Ok(None) => Next::End,
-            Err(malformed) => Next::Reject(malformed),
+            Err(error) => Next::Reject(error),
         }
     }
 

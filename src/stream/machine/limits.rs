@@ -81,7 +81,7 @@ pub(crate) struct Limits {
     enabled: Set,
     running: Set,
     /// Those that start afresh at the next [`sync`](Self::sync).
-    met: Set,
+    pub(super) met: Set,
     /// When to try the next address, or a write that the kernel had no buffers for.
     wake_at: Instant,
     needs_alarm: bool,
@@ -117,10 +117,6 @@ impl Limits {
 
     pub(crate) fn wake_at(&mut self, time: Instant) {
         (self.wake_at, self.needs_alarm) = (time, true);
-    }
-
-    pub(super) fn meet(&mut self, met: Set) {
-        self.met |= met;
     }
 
     pub(super) fn any_running(&self) -> bool {

@@ -7,7 +7,6 @@ use super::state::{Consumer, End, Machine, Sending, Stage};
 use crate::data::buffers::Buffers;
 use crate::error::Error;
 
-/// Why bytes were not queued.
 pub(crate) enum Refusal {
     Closed,
     OverLimit(usize),
@@ -78,7 +77,6 @@ impl Machine {
         mem::take(&mut self.gathered).into()
     }
 
-    /// The next of the bytes to send.
     pub(crate) fn unsent(&self) -> &[u8] {
         self.queue.as_ref().map_or(&[], |queue| queue.as_slice())
     }

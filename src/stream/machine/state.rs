@@ -22,7 +22,6 @@ pub(crate) enum Stage {
     Finalizing,
 }
 
-/// Who takes the input.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Consumer {
     None,
@@ -89,7 +88,6 @@ pub(super) struct Rare {
     pub(super) high_water: usize,
     pub(super) write_limit: usize,
     pub(super) limits: Option<Box<Limits>>,
-    /// The first thing that went wrong.
     pub(super) error: Option<Error>,
     /// How many lost bytes it counted when a callback other than `on_close` was last given it.
     told: Option<u64>,
@@ -228,7 +226,7 @@ impl Machine {
 
     pub(super) fn meet(&mut self, met: Set) {
         if let Some(Rare { limits: Some(limits), .. }) = self.rare.edited() {
-            limits.meet(met);
+            limits.met |= met;
         }
     }
 
