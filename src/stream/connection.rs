@@ -57,15 +57,14 @@ pub(crate) struct Connection {
     pub(super) peer: Endpoint,
     pub(super) reader: Option<Handler<Reader>>,
     pub(super) origin: Option<Origin>,
-    /// The driver is reading, and syncs on its way out.
-    pub(super) is_served: bool,
     pub(super) hooks: Sparse<Hooks>,
 }
 
 const _: () = assert!(size_of::<Connection>() <= 152, "every idle connection pays for this");
 
 impl Host for Loop {
-    type Stream = Connection;
+    /// Most streams have no other hook, and this one fits in the room that timers need anyway.
+    type Stream = (Box<Connection>, Option<Handler<OnClose>>);
 }
 
 pub(super) struct Context<'a> {
@@ -87,7 +86,6 @@ pub(crate) struct Origin {
 pub(super) struct Hooks {
     pub(super) on_end: Option<Notice>,
     pub(super) on_drain: Option<Notice>,
-    pub(super) on_close: Option<Handler<OnClose>>,
     pub(super) completions: VecDeque<Completion>,
     pub(super) opening: Option<Box<Opening>>,
     /// The stream that this one is piped to, until the end of input.
@@ -103,7 +101,6 @@ impl Blank for Hooks {
     const BLANK: Self = Self {
         on_end: None,
         on_drain: None,
-        on_close: None,
         completions: VecDeque::new(),
         opening: None,
         sink: None,
@@ -133,7 +130,7 @@ pub(super) struct Opening {
 impl Connection {
     pub(super) fn new(machine: Machine, to: Option<Box<dyn Transport>>, peer: Endpoint) -> Self {
         let (transport, hooks) = (to, Sparse::default());
-        Self { machine, transport, peer, reader: None, origin: None, is_served: false, hooks }
+        Self { machine, transport, peer, reader: None, origin: None, hooks }
     }
 
     pub(super) fn error(&self, kind: ErrorKind, operation: &'static str) -> Error {
@@ -164,7 +161,7 @@ impl Drop for Connection {
 
 impl Stream {
     pub(super) fn get(self, lp: &Loop) -> Option<&Connection> {
-        if let Object::Stream(it) = &lp.registry.get(self.id)?.object { Some(it) } else { None }
+        if let Object::Stream(it) = &lp.registry.get(self.id)?.object { Some(&it.0) } else { None }
     }
 
     pub(super) fn get_mut(self, lp: &mut Loop) -> Option<&mut Connection> {
@@ -177,8 +174,13 @@ impl Stream {
         let entry = lp.registry.get_mut(self.id)?;
         let context =
             Context { owner: entry.owner(), activity: entry.activity(), clock: lp.time.clock() };
-        let Object::Stream(connection) = &mut entry.object else { return None };
+        let Object::Stream((connection, _)) = &mut entry.object else { return None };
         Some((connection, lp.reactor.port(self.id, &mut entry.source), context))
+    }
+
+    pub(super) fn close_hook(self, lp: &mut Loop) -> Option<&mut Option<Handler<OnClose>>> {
+        let Object::Stream(it) = &mut lp.registry.get_mut(self.id)?.object else { return None };
+        Some(&mut it.1)
     }
 
     pub(super) fn live(self, lp: &mut Loop) -> Option<&mut Connection> {

@@ -77,11 +77,11 @@ impl Stream {
         lp: &mut Loop,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) {
-        let Some(it) = self.get_mut(lp).filter(|it| it.machine.stage() != Stage::Finalizing) else {
+        let is_in_time = self.get(lp).is_some_and(|it| it.machine.stage() != Stage::Finalizing);
+        let Some(hook) = self.close_hook(lp).filter(|_| is_in_time) else {
             return self.close_then(lp, |lp| callback(lp, Err(Self::closed("watch"))));
         };
-        it.hooks.edit().on_close =
-            Some(Handler::new(Box::new(|lp, result| callback(lp, result).into_result())));
+        *hook = Some(Handler::new(Box::new(|lp, result| callback(lp, result).into_result())));
     }
 
     /// Closes it at once, dropping what is queued. A TCP peer sees a reset.

@@ -143,7 +143,7 @@ pub(crate) enum Object<L: Host> {
     /// Its callback is on loan while it runs.
     Timer { rhythm: Rhythm, period: Span, call: Option<InlineMut<L, Id, CallResult>> },
     /// Under its own type, since it is looked up several times for each message.
-    Stream(Box<L::Stream>),
+    Stream(L::Stream),
     /// Any other.
     Boxed(Box<dyn Any>),
 }

@@ -74,7 +74,7 @@ impl Stream {
         {
             outcome = transport.shutdown().map(|()| it.machine.on_shut_down());
         }
-        let is_served = it.is_served;
+        let is_served = it.machine.is_served;
         if outcome.is_ok() && it.machine.queued() == 0 && it.hooks.edited().is_none() {
             it.machine.on_emptied(&mut port.reactor.buffers, false);
         } else {

@@ -42,7 +42,7 @@ impl Stream {
         let kind = if shape == Shape::Socket { &STREAM } else { &LOCAL_STREAM };
         let scope = origin.map_or(lp.scope(), |origin| origin.scope);
         let owner = lp.registry.scopes.find(scope).ok_or_else(|| Self::closed("open"))?;
-        let id = lp.insert_object(kind, site, owner, Object::Stream(Box::new(connection)));
+        let id = lp.insert_object(kind, site, owner, Object::Stream((Box::new(connection), None)));
         if origin.is_some() {
             lp.registry.scopes.dedicate(owner, id);
         }
@@ -64,7 +64,7 @@ impl Stream {
         let machine = Machine::new(Stage::Dialing, Shape::Socket);
         let mut connection = Connection::new(machine, None, peer);
         connection.hooks.edit().opening = Some(Box::new(Opening { request, ..Opening::default() }));
-        let object = Object::Stream(Box::new(connection));
+        let object = Object::Stream((Box::new(connection), None));
         let id = lp.insert_object(&STREAM, Location::caller(), lp.current(), object);
         Self { id }.sync(lp);
         lp.admit(id);
@@ -76,7 +76,7 @@ impl Stream {
         match it.machine.stage() {
             Stage::Dialing => return self.check_attempts(lp),
             Stage::Handshaking => return self.continue_handshake(lp),
-            _ => it.is_served = true,
+            _ => it.machine.is_served = true,
         }
         let (ready, has_unsent) = (port.readiness(), it.machine.has_unsent());
         if has_unsent {
@@ -173,9 +173,10 @@ impl Stream {
         self.deliver_completions(lp);
         let (Some(scope), Some(site)) = (lp.owner_of(self.id), lp.site_of(self.id)) else { return };
         let scope_failed = matches!(scope.stop_reason(lp), Some(Exit::Failed | Exit::TimedOut));
-        let Some(it) = self.get_mut(lp) else { return };
+        let hook = self.close_hook(lp).and_then(Option::take);
+        let Some(it) = self.get(lp) else { return };
         let result = it.machine.result(&it.peer);
-        if let Some(hook) = it.hooks.take(|it| &mut it.on_close) {
+        if let Some(hook) = hook {
             lp.invoke_cleanup(self.id, hook.site, |lp| hook.call.into_inner()(lp, result));
         } else if let Some(error) = result.err().filter(|e| it.machine.is_news(e, scope_failed)) {
             lp.report(site, error);

@@ -32,8 +32,8 @@ impl Stream {
     /// Sets interest, activity and the alarm. Call it after any change.
     pub(in crate::stream) fn sync(self, lp: &mut Loop) {
         let Some((it, mut port, context)) = self.parts(lp) else { return };
-        it.is_served = false;
         let machine = &mut it.machine;
+        machine.is_served = false;
         if !machine.is_live() {
             return;
         } else if machine.is_done() {

@@ -83,10 +83,8 @@ impl Machine {
 
     pub(crate) fn on_written(&mut self, count: usize) {
         self.queue.iter_mut().for_each(|queue| queue.consume(count));
-        if let Some(rare) = self.rare.edited() {
-            rare.sent += count as u64;
-            self.meet(MET_BY_WRITING);
-        }
+        self.rare.edited().into_iter().for_each(|rare| rare.sent += count as u64);
+        self.meet(MET_BY_WRITING);
     }
 
     pub(crate) fn on_shut_down(&mut self) {

@@ -75,6 +75,9 @@ pub(crate) struct Machine {
     pub(super) gathered: u16,
     pub(super) sending: Sending,
     pub(super) was_full: bool,
+    /// The driver is reading, and syncs on its way out.
+    pub(crate) is_served: bool,
+    limits: Option<Box<Limits>>,
     pub(super) rare: Sparse<Rare>,
 }
 
@@ -87,7 +90,6 @@ pub(super) struct Rare {
     pub(super) lost: u64,
     pub(super) high_water: usize,
     pub(super) write_limit: usize,
-    pub(super) limits: Option<Box<Limits>>,
     pub(super) error: Option<Error>,
     /// How many lost bytes it counted when a callback other than `on_close` was last given it.
     told: Option<u64>,
@@ -100,7 +102,6 @@ impl Blank for Rare {
         lost: 0,
         high_water: 64 * 1024,
         write_limit: 64 * 1024 * 1024,
-        limits: None,
         error: None,
         told: None,
     };
@@ -123,6 +124,8 @@ impl Machine {
             gathered: 0,
             sending: if shape == Shape::ReadOnly { Sending::Finished } else { Sending::Open },
             was_full: false,
+            is_served: false,
+            limits: None,
             rare: Sparse::default(),
         }
     }
@@ -207,7 +210,7 @@ impl Machine {
             self.consumer != Consumer::None && !self.paused && self.end != End::Reported;
         if self.stage != Stage::Open || self.has_unsent() {
             Activity::Busy
-        } else if is_reading || self.rare.limits.as_ref().is_some_and(|it| it.any_running()) {
+        } else if is_reading || self.limits.as_ref().is_some_and(|it| it.any_running()) {
             Activity::Active
         } else {
             Activity::Idle
@@ -215,33 +218,29 @@ impl Machine {
     }
 
     pub(crate) fn limits(&mut self) -> &mut Limits {
-        self.rare.edit().limits.get_or_insert_default()
+        self.limits.get_or_insert_default()
     }
 
     pub(crate) fn cancel_wake(&mut self) {
-        if self.rare.limits.is_some() {
-            self.limits().wake_at(Instant::NEVER);
-        }
+        self.limits.iter_mut().for_each(|limits| limits.wake_at(Instant::NEVER));
     }
 
     pub(super) fn meet(&mut self, met: Set) {
-        if let Some(Rare { limits: Some(limits), .. }) = self.rare.edited() {
-            limits.met |= met;
-        }
+        self.limits.iter_mut().for_each(|limits| limits.met |= met);
     }
 
     /// Starts and stops the limits. Gives the time for the alarm, if that has to be set.
     #[inline]
     pub(crate) fn next_deadline(&mut self, now: impl FnOnce() -> Instant) -> Option<Instant> {
         let is_plain = self.stage == Stage::Open && self.end != End::AwaitingReply;
-        if is_plain && self.rare.edited().is_none() {
+        if is_plain && self.limits.is_none() && self.rare.edited().is_none() {
             return None;
         }
         let applying = self.applying_limits();
-        if self.rare.limits.is_none() && applying & ON_BY_DEFAULT != 0 {
+        if self.limits.is_none() && applying & ON_BY_DEFAULT != 0 {
             self.limits();
         }
-        self.rare.edited()?.limits.as_mut()?.sync(applying, now)
+        self.limits.as_mut()?.sync(applying, now)
     }
 
     #[inline]
