@@ -101,14 +101,15 @@ impl<T: AsFd + 'static> FdWatcher<T> {
         let token = lp.next_token();
         let watch = lp.reactor.driver.watch_fd(source.as_fd(), token, interest.ready());
         let watch = Some(watch.map_err(|error| Self::error(&source, error))?);
-        let report: Report =
-            Box::new(move |lp, id, ready| callback(lp, Self::of(id), ready).into_result());
+        let report: Report = Box::new(move |lp, id, ready| {
+            callback(lp, Self { id, source: PhantomData }, ready).into_result()
+        });
         let watched = Watched { watch, source, interest, handler: Some(Handler::new(report)) };
         let id = lp.insert(&Self::KIND, Location::caller(), watched);
         lp.set_activity(id, Activity::Active);
         lp.set_interest(id, interest.ready());
         lp.admit(id);
-        Ok(Self::of(id))
+        Ok(Self { id, source: PhantomData })
     }
 
     /// What it watches.
@@ -138,10 +139,6 @@ impl<T: AsFd + 'static> FdWatcher<T> {
         }
     }
 
-    fn of(id: Id) -> Self {
-        Self { id, source: PhantomData }
-    }
-
     fn error(source: &T, error: std::io::Error) -> Error {
         Error::io("watch", format_args!("descriptor {}", source.as_fd().as_raw_fd()), error)
     }
@@ -156,7 +153,7 @@ impl<T: AsFd + 'static> FdWatcher<T> {
         };
         let report = |lp: &mut Loop, report: &mut Report| report(lp, id, direction);
         lp.invoke_field(id, |it: &mut Watched<T>| &mut it.handler, report);
-        Self::of(id).rearm(lp);
+        Self { id, source: PhantomData }.rearm(lp);
     }
 
     /// The loop cannot see what the user read or wrote, so it asks the poller afresh.

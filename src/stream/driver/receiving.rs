@@ -101,7 +101,8 @@ impl Stream {
                     return !is_held && it.machine.is_hungry();
                 }
             };
-            let (consumer, paces_replies) = (it.machine.consumer(), it.machine.auto_pause);
+            let is_last = is_drained && piece.length == rest.len();
+            let (consumer, is_paced) = (it.machine.consumer(), it.machine.auto_pause && !is_last);
             let Some(mut reader) = it.reader.take() else { return false };
             let message = &rest[piece.body];
             (rest, *callbacks) = (&rest[piece.length..], *callbacks - 1);
@@ -114,7 +115,7 @@ impl Stream {
             }
             lp.follow_up();
             lent = Some(reader);
-            if paces_replies && lp.registry.scopes[owner].requests() >= DEFERRED_REPLIES {
+            if is_paced && lp.registry.scopes[owner].requests() >= DEFERRED_REPLIES {
                 *callbacks = 0;
             }
         }
