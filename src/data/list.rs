@@ -39,6 +39,15 @@ pub(crate) trait Linked {
     fn links_mut(&mut self) -> &mut Links;
 }
 
+impl<T: Linked> Slots<T> {
+    /// Brings what unlinking `entry` will write into the cache, if the result is used.
+    #[inline]
+    pub(crate) fn read_neighbours(&self, entry: &T) -> u32 {
+        let read = |index| self.get(index).map_or(0, |neighbour| neighbour.links().next);
+        read(entry.links().previous) ^ read(entry.links().next)
+    }
+}
+
 /// The head of a list, newest entry first.
 #[derive(Clone, Copy)]
 pub(crate) struct List(u32);

@@ -85,7 +85,8 @@ impl<T> Slots<T> {
     pub(crate) fn shrink(&mut self) {
         if self.is_sparse() {
             let end = 2 * self.len();
-            let late: Vec<_> = self.slab.iter().map(|(key, _)| key).filter(|&k| k >= end).collect();
+            let keys = self.slab.iter().take(self.slab.len()).map(|(key, _)| key);
+            let late: Vec<_> = keys.filter(|&key| key >= end).collect();
             for key in late {
                 self.stragglers.get_or_insert(key, self.slab.remove(key));
             }

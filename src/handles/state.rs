@@ -54,7 +54,6 @@ impl<T: 'static> State<T> {
 
     /// Takes the value out and closes the handle.
     pub fn take(self, lp: &mut Loop) -> Option<T> {
-        self.get(lp)?;
         let Object::Boxed(value) = lp.swap_object(self.id, Object::Empty) else { return None };
         self.close(lp);
         value.downcast().ok().map(|value| *value)

@@ -199,7 +199,6 @@ impl<L> Dispatch<L> {
         self.served
     }
 
-    #[inline]
     pub(super) fn serve(&mut self, served: Option<Served>) {
         self.served = served;
     }

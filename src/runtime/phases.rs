@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::mem;
 
 use super::queues::Waiting;
-use super::{Entry, Id, Life, Loop, Object, Part, ScopeKey, Watch};
+use super::{Id, Life, Loop, Object, Part, ScopeKey, Watch};
 
 /// About as many cache misses as a core can have in flight.
 const FETCHED_TOGETHER: u32 = 16;
@@ -190,7 +190,7 @@ impl Loop {
     fn fetch_upcoming_timers(&self) {
         let slots = self.time.upcoming_timers(FETCHED_TOGETHER as usize);
         let entries = slots.filter_map(|slot| self.registry.entries().get(slot));
-        let is_timer = |entry: &Entry<Self>| matches!(entry.object, Object::Timer { .. });
-        black_box(entries.filter(|entry| is_timer(entry) ^ entry.is_open()).count());
+        let leaving = entries.filter(|entry| matches!(entry.object, Object::Timeout { .. }));
+        black_box(leaving.fold(0, |all, it| all ^ self.registry.entries().read_neighbours(it)));
     }
 }

@@ -129,8 +129,7 @@ pub(super) struct Opening {
 
 impl Connection {
     pub(super) fn new(machine: Machine, to: Option<Box<dyn Transport>>, peer: Endpoint) -> Self {
-        let (transport, hooks) = (to, Sparse::default());
-        Self { machine, transport, peer, reader: None, origin: None, hooks }
+        Self { machine, transport: to, peer, reader: None, origin: None, hooks: Sparse::default() }
     }
 
     pub(super) fn error(&self, kind: ErrorKind, operation: &'static str) -> Error {

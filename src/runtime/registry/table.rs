@@ -80,10 +80,14 @@ impl<L: Host> Registry<L> {
         owner: ScopeKey,
         object: Object<L>,
     ) -> Id {
+        // With nothing to drop on unwinding, it stays in registers until it is in the entry.
+        let object = mem::ManuallyDrop::new(object);
         let serial = match kind.role {
             Role::State | Role::Service => self.serials.next_at(site),
             _ => self.serials.next(),
         };
+        let node = &mut self.scopes.tree[owner];
+        node.count(kind.role.counts_as(true), 1);
         let entry = Entry {
             serial,
             owner,
@@ -93,15 +97,13 @@ impl<L: Host> Registry<L> {
             counts_as: kind.role.counts_as(true),
             kind,
             site,
-            object,
+            object: mem::ManuallyDrop::into_inner(object),
             made,
             life: Life::Open,
             source: Source::default(),
             is_pending: false,
             has_close_callbacks: false,
         };
-        let node = &mut self.scopes.tree[owner];
-        node.count(entry.counts_as, 1);
         let slot = node.members.insert(&mut self.entries, entry);
         if node.attention == Attention::Surveyed {
             self.scopes.touch(owner);
