@@ -61,8 +61,12 @@ impl<J> Batches<J> {
         all.map(|queued| Some((queued.job.as_ref()?, queued.holds)))
     }
 
-    pub(crate) fn owe_a_pass(&mut self) {
-        self.owed_through = self.queue.last().or(self.batch.last()).map(|queued| queued.serial);
+    /// From then on, the jobs that are queued now are waited for even if they do not hold.
+    #[inline]
+    pub(crate) fn owe_a_pass_if(&mut self, is_owed: bool) {
+        if is_owed {
+            self.owed_through = self.queue.last().or(self.batch.last()).map(|it| it.serial);
+        }
     }
 
     /// Those queued from now on wait for the next batch.

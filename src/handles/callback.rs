@@ -184,6 +184,7 @@ impl<T: 'static> Callback<T> {
 }
 
 impl<T> Callback<T> {
+    /// A call decides if one is all that is needed, and a drop if all are.
     fn decide(&self, is_decisive: fn(usize, usize) -> bool) {
         let group = self.group.iter().find(|it| is_decisive(it.needed, it.members.borrow().len()));
         for id in group.map(|group| group.members.take()).unwrap_or_default() {

@@ -30,7 +30,7 @@ pub(super) fn finish(lp: &mut Loop, scope: Scope) {
     lp.registry.scopes.edit(key).catcher = None;
     lp.stop_scope(key, Status::Finished);
     let scopes = &lp.registry.scopes;
-    if scopes[key].has_timeouts() || (!scopes.is_leaf(key) && has_own_work(lp, key)) {
+    if scopes[key].has(Role::Timeout) || (!scopes.is_leaf(key) && has_own_work(lp, key)) {
         lp.set_deadline_of(key, None);
     }
 }
@@ -39,7 +39,7 @@ pub(super) fn finish(lp: &mut Loop, scope: Scope) {
 fn has_own_work(lp: &Loop, top: ScopeKey) -> bool {
     let scopes = &lp.registry.scopes;
     let all = scopes.subtree(top, |it| it.status == Status::Finished).map(|key| &scopes[key]);
-    all.filter(|it| it.is_left_over).any(|it| it.has_timeouts() || it.bond == Bond::Future)
+    all.filter(|it| it.is_left_over).any(|it| it.has(Role::Timeout) || it.bond == Bond::Future)
 }
 
 /// Cancels a scope, and tells whether work that cannot be stopped still goes on in it: a

@@ -13,7 +13,6 @@ mod guard;
 mod id;
 mod invoke;
 mod job;
-mod observing;
 mod phase;
 mod phases;
 mod poll;

@@ -151,7 +151,8 @@ impl Loop {
         // A hook may have started a request, or added another hook.
         let is_done = hooks(self) == 0 && self.registry.can_exit(key);
         if is_done {
-            self.close_members(|registry, out| registry.begin_exit(key, out));
+            self.registry.begin_exit(key, &mut self.doomed);
+            self.close_doomed();
             self.registry.scopes.clear_extras(key).into_iter().for_each(|hook| self.drop_job(hook));
             self.progress.stop_requested |= key == ScopeKey::ROOT;
         }
@@ -186,7 +187,7 @@ impl Loop {
         self.time.rest_after(due_by, fired);
     }
 
-    /// Timers that are due together lie far apart. Read in one go, their cache misses overlap.
+    /// Due timers, and the neighbours that timeouts unlink from, lie far apart. Misses overlap here.
     fn fetch_upcoming_timers(&self) {
         let slots = self.time.upcoming_timers(FETCHED_TOGETHER as usize);
         let entries = slots.filter_map(|slot| self.registry.entries().get(slot));

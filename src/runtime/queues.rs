@@ -49,6 +49,7 @@ pub(crate) struct Queues<L: 'static> {
     /// The active watchers of each phase, by when they were started.
     watchers: [BTreeMap<Serial, Id>; 3],
     closing: Vec<Waiting<L>>,
+    stop_hooks: Vec<Waiting<L>>,
     /// What the current close phase has yet to run, newest last.
     close_batch: Vec<Waiting<L>>,
     close_callbacks: BTreeMap<Id, Vec<Job<L>>>,
@@ -127,15 +128,21 @@ impl<L> Queues<L> {
     }
 
     pub(super) fn closing_len(&self) -> usize {
-        self.closing.len() + self.close_batch.len()
+        self.closing.len() + self.stop_hooks.len() + self.close_batch.len()
     }
 
     pub(super) fn push_closing(&mut self, waiting: Waiting<L>) {
         self.closing.push(waiting);
     }
 
+    pub(super) fn push_stop_hook(&mut self, hook: Job<L>) {
+        self.stop_hooks.push(Waiting::Job(hook));
+    }
+
+    /// Stop hooks come first, oldest first, since a close that lingers would put them first anyway.
     pub(super) fn begin_closing(&mut self) {
         self.close_batch.append(&mut self.closing);
+        self.close_batch.extend(mem::take(&mut self.stop_hooks).into_iter().rev());
     }
 
     pub(super) fn pop_closing(&mut self) -> Option<Waiting<L>> {

@@ -87,15 +87,18 @@ impl Loop {
     }
 
     pub(crate) fn queue_pending_job(&mut self, job: Job<Self>) {
-        if let Some(job) = self.enlist(job, self.queues.pending_len(), "pending") {
-            self.queues.push_pending(Waiting::Job(job));
-        }
+        let job = self.enlist(job, self.queues.pending_len(), "pending");
+        job.into_iter().for_each(|job| self.queues.push_pending(Waiting::Job(job)));
     }
 
-    pub(super) fn queue_close_job(&mut self, job: Job<Self>) {
-        if let Some(job) = self.enlist(job, self.queues.closing_len(), "close") {
-            self.queues.push_closing(Waiting::Job(job));
-        }
+    fn queue_close_job(&mut self, job: Job<Self>) {
+        let job = self.enlist(job, self.queues.closing_len(), "close");
+        job.into_iter().for_each(|job| self.queues.push_closing(Waiting::Job(job)));
+    }
+
+    pub(super) fn queue_stop_hook(&mut self, hook: Job<Self>) {
+        let hook = self.enlist(hook, self.queues.closing_len(), "close");
+        hook.into_iter().for_each(|hook| self.queues.push_stop_hook(hook));
     }
 
     #[track_caller]
@@ -149,7 +152,7 @@ impl Immediate {
     /// Lets the loop wait or finish without it. It still runs if a check phase comes.
     pub fn unref(self, lp: &mut Loop) {
         let Some(job) = lp.queues.immediates.job(self.0) else { return };
-        lp.registry.scopes.touch(job.scope);
+        lp.queues.immediates.owe_a_pass_if(lp.registry.scopes[job.scope].is_winding_down());
         lp.queues.immediates.set_holding(self.0, false);
     }
 
@@ -180,6 +183,6 @@ impl Immediate {
         let Some((target, job)) = target.zip(lp.queues.immediates.job_mut(self.0)) else { return };
         lp.registry.scopes.add_job(target);
         lp.registry.scopes.release_job(std::mem::replace(&mut job.scope, target));
-        lp.registry.scopes.touch(target);
+        lp.queues.immediates.owe_a_pass_if(lp.registry.scopes[target].is_winding_down());
     }
 }

@@ -220,8 +220,8 @@ impl Scope {
         lp.set_alarm(alarm, due.min(lp.read_clock() + grace));
         lp.set_activity(alarm, Activity::Active);
         for key in lp.registry.scopes.drain(top) {
-            lp.registry.scopes.touch(key);
             let node = &lp.registry.scopes[key];
+            lp.queues.immediates.owe_a_pass_if(node.jobs > 0);
             if node.hears_shutdown() && node.extras().is_some() {
                 let hooks = std::mem::take(&mut lp.registry.scopes.edit(key).on_shutdown);
                 hooks.into_iter().for_each(|hook| lp.queue_pending_job(hook));
@@ -249,7 +249,7 @@ impl Scope {
     }
 
     /// Adds a hook for the first close phase after the scope finishes, ends, fails or is
-    /// cancelled. It does not wait for the scope's work, so this is where to forget a client.
+    /// cancelled. It runs before the close callbacks, and does not wait for the scope's work.
     #[track_caller]
     pub fn on_stop<R: Outcome>(
         self,
@@ -257,8 +257,10 @@ impl Scope {
         hook: impl FnOnce(&mut Loop, Exit) -> R + 'static,
     ) {
         let Some(hook) = self.hook(lp, hook) else { return };
+        if !self.is_open(lp) {
+            return lp.queue_stop_hook(hook);
+        }
         lp.registry.scopes.edit(self.key).on_stop.push(hook);
-        lp.registry.scopes.touch(self.key);
     }
 
     /// Adds a hook for the close phase after the scope has stopped and its last handle, timeout,

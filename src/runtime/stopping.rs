@@ -1,6 +1,6 @@
 //! Carrying out a scope's stop, and saying what a failure drops with it.
 
-use super::registry::{Doomed, Due, Node, Registry};
+use super::registry::{Due, Node};
 use super::{Bond, Id, Kind, Loop, Object, Role, ScopeKey, Status};
 use crate::failure::DroppedWork;
 use crate::time::Instant;
@@ -12,13 +12,15 @@ static DRAIN: Kind = Kind { alarm: Loop::free, ..Kind::new("drain", Role::Reques
 
 impl Loop {
     pub(crate) fn stop_scope(&mut self, top: ScopeKey, status: Status) {
-        self.close_members(|registry, doomed| registry.stop(top, status, doomed));
+        let (hooks, has_jobs) = self.registry.stop(top, status, &mut self.doomed);
+        self.queues.immediates.owe_a_pass_if(has_jobs);
+        self.close_doomed();
+        hooks.into_iter().for_each(|hook| self.queue_stop_hook(hook));
     }
 
     #[inline]
-    pub(super) fn close_members(&mut self, list: impl FnOnce(&mut Registry<Self>, &mut Doomed)) {
+    pub(super) fn close_doomed(&mut self) {
         let mut doomed = std::mem::take(&mut self.doomed);
-        list(&mut self.registry, &mut doomed);
         doomed.drain(..).for_each(|(id, manner)| self.close_handle(id, manner));
         self.doomed = doomed;
     }
@@ -27,11 +29,6 @@ impl Loop {
         while let Some(due) = self.registry.next_due() {
             match due {
                 Due::End(key) => self.stop_scope(key, Status::Ended),
-                // The close phase takes the newest first.
-                Due::StopHooks(all) => {
-                    all.into_iter().rev().for_each(|it| self.queue_close_job(it))
-                }
-                Due::Immediates => self.queues.immediates.owe_a_pass(),
                 Due::Drained(key, grace) => self.conclude_drain(key, grace),
                 Due::Wake(id) => self.queue_pending(id),
             }

@@ -82,7 +82,9 @@ impl Time {
     pub(super) fn polled(&mut self, began: Instant, waited: bool) -> Duration {
         self.polled_from = began;
         let now = self.update();
-        waited.then(|| now - began).inspect(|&time| self.idle += time).unwrap_or_default()
+        let time = if waited { now - began } else { Duration::ZERO };
+        self.idle += time;
+        time
     }
 
     pub(super) fn idle(&self) -> Duration {

@@ -1,7 +1,7 @@
 //! What goes on, and what stops, when a client leaves.
 
 use phaseloop::resilience::{Done, Policy};
-use phaseloop::{Callback, Loop, State, Stream, TcpListener, inspect};
+use phaseloop::{Callback, Loop, Scope, State, Stream, TcpListener, inspect};
 
 use crate::helpers::*;
 
@@ -73,6 +73,32 @@ fn on_stop_comes_at_once_and_on_exit_after_the_last_work() {
     let why = inspect::why_running(lp).to_string();
     assert!(why.contains("timeout") && why.contains("has finished and waits for it"), "{why}");
     finish(lp, &["exit@2s", "state"]);
+}
+
+#[test]
+fn on_stop_goes_from_parent_to_child_and_before_on_close_however_the_client_leaves() {
+    for leave in WAYS_TO_LEAVE {
+        let lp = &mut virtual_loop();
+        let client = visit(lp, |lp, conn| {
+            Scope::new(lp).on_stop(lp, |_, _| log("child"));
+            lp.scope().on_stop(lp, |_, _| log("first"));
+            lp.scope().on_stop(lp, |_, _| log("second"));
+            conn.on_close(lp, |_, _| log("close"));
+        });
+        leave(client, lp);
+        finish(lp, &["first", "second", "child", "close"]);
+    }
+}
+
+#[test]
+fn a_client_with_more_stop_hooks_than_the_queue_holds_does_not_end_the_run() {
+    let lp = &mut Loop::builder().virtual_clock(true).queue_limit(8).build().unwrap();
+    lp.on_error(|_, failure| log(failure.to_string().contains("queue full").to_string()));
+    visit(lp, |lp, conn| {
+        (0..10).for_each(|_| lp.scope().on_stop(lp, |_, _| {}));
+        conn.close(lp);
+    });
+    finish(lp, &["true"]);
 }
 
 #[test]

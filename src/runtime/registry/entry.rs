@@ -10,7 +10,7 @@ use crate::failure::Site;
 use crate::runtime::{CallResult, Id, ScopeKey, Serial, Source};
 use crate::time::{Instant, Span};
 
-/// How scopes treat an entry. They count the first five, and a cancellation spares the last two.
+/// How scopes treat an entry. Order matters: they count up to `Waiter`, in an array.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub(crate) enum Role {
     /// Closed when its scope stops.

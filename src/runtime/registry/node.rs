@@ -177,8 +177,8 @@ impl<L> Node<L> {
         self.is_draining && matches!(self.status, Status::Open | Status::Finished)
     }
 
-    pub(crate) fn has_timeouts(&self) -> bool {
-        self.tally[Role::Timeout as usize] > 0
+    pub(crate) fn has(&self, role: Role) -> bool {
+        self.tally[role as usize] > 0
     }
 
     pub(crate) fn requests(&self) -> u32 {

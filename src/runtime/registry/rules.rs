@@ -9,13 +9,12 @@ use crate::runtime::{Id, Job, ScopeKey};
 
 /// The members that a stop leaves for the loop to close.
 pub(crate) type Doomed = Vec<(Id, Manner)>;
+/// The `on_stop` hooks of the scopes that a stop reached, and whether any of them has jobs queued.
+type Stopped<L> = (Vec<Job<L>>, bool);
 
 /// What follows from a change in a scope's counts.
-pub(crate) enum Due<L: 'static> {
+pub(crate) enum Due {
     End(ScopeKey),
-    StopHooks(Vec<Job<L>>),
-    /// A scope waits for its jobs, so even an unreferenced immediate needs a check phase.
-    Immediates,
     /// Only timeouts can still hold up the drain, whose grace is this entry's alarm.
     Drained(ScopeKey, Id),
     /// The handle no longer has a reply to wait for.
@@ -38,9 +37,9 @@ impl<L: Host> Node<L> {
 
 impl<L: Host> Registry<L> {
     /// Marks a scope and its descendants. Nothing closes meanwhile, since that stops scopes too.
-    pub(crate) fn stop(&mut self, top: ScopeKey, status: Status, out: &mut Doomed) {
-        let mut next = Some((top, status));
-        let mut waiting = Vec::new();
+    pub(crate) fn stop(&mut self, top: ScopeKey, to: Status, out: &mut Doomed) -> Stopped<L> {
+        let (mut next, mut waiting) = (Some((top, to)), Vec::new());
+        let (mut hooks, mut has_jobs) = (Vec::new(), false);
         while let Some((key, status)) = next {
             let node = &mut self.scopes.tree[key];
             let stops = node.status.can_become(status);
@@ -49,6 +48,8 @@ impl<L: Host> Registry<L> {
                 node.bond.is_left_over_as(status) && !mem::replace(&mut node.is_left_over, true);
             if stops {
                 (node.status, node.attention) = (status, node.attention.max(Attention::Own));
+                has_jobs |= node.jobs > 0;
+                node.extras.iter_mut().for_each(|extras| hooks.append(&mut extras.on_stop));
                 self.list_members(key, false, out);
                 self.scopes.touch(key);
             }
@@ -59,6 +60,7 @@ impl<L: Host> Registry<L> {
             }
             next = waiting.pop();
         }
+        (hooks, has_jobs)
     }
 
     /// Lists the members that the scope's status closes, or all of them if it `exits`.
@@ -87,7 +89,7 @@ impl<L: Host> Registry<L> {
     }
 
     /// Acts on the changes in counts, until one calls for the loop.
-    pub(crate) fn next_due(&mut self) -> Option<Due<L>> {
+    pub(crate) fn next_due(&mut self) -> Option<Due> {
         loop {
             let key = self.scopes.next_touched()?;
             let (node, extras) = (&self.scopes[key], self.scopes[key].extras());
@@ -101,14 +103,8 @@ impl<L: Host> Registry<L> {
             }
             let grace =
                 extras.and_then(|it| it.grace).filter(|_| !self.scopes.is_busy(key, Wait::Drain));
-            let has_stop_hooks = extras.is_some_and(|it| !it.on_stop.is_empty());
             let serves = || self.members(key).any(|(_, entry)| entry.kind.role == Role::Service);
             match (node.status, node.bond) {
-                _ if node.status != Status::Open && has_stop_hooks => {
-                    self.scopes.touch(key);
-                    return Some(Due::StopHooks(mem::take(&mut self.scopes.edit(key).on_stop)));
-                }
-                _ if node.jobs > 0 && node.is_winding_down() => return Some(Due::Immediates),
                 (Status::Open | Status::Finished, _) if let Some(grace) = grace => {
                     return Some(Due::Drained(key, grace));
                 }

@@ -140,16 +140,15 @@ impl<L> Scopes<L> {
 
     /// Whether the scope, or a descendant as last counted, holds `wait` up.
     pub(crate) fn is_busy(&self, key: ScopeKey, wait: Wait) -> bool {
-        let node = &self[key];
-        let has = |role| node.tally[role as usize] > 0;
+        let (node, is_leaf) = (&self[key], self.is_leaf(key));
         // Close callbacks and exit hooks may still start work.
         let is_leaving = match node.status {
             Status::Open => false,
-            Status::Finished => has(Role::Plain) || (self.is_leaf(key) && !node.has_timeouts()),
+            Status::Finished => node.has(Role::Plain) || (is_leaf && !node.has(Role::Timeout)),
             Status::Ended | Status::Cancelled(_) => true,
         };
         // The shared scope's connections are not clients, and never close by themselves.
-        let has_clients = has(Role::Connection) && node.bond != Bond::Shared;
+        let has_clients = node.has(Role::Connection) && node.bond != Bond::Shared;
         node.requests() > 0
             || node.extras().is_some_and(|extras| extras.busy_children[wait as usize] > 0)
             || (matches!(wait, Wait::Drain) && (has_clients || is_leaving))
@@ -202,7 +201,7 @@ impl<L> Scopes<L> {
     }
 
     /// Has the scope looked at when the callback has ended, if anyone cares.
-    pub(crate) fn touch(&mut self, key: ScopeKey) {
+    pub(super) fn touch(&mut self, key: ScopeKey) {
         let node = &mut self.tree[key];
         if node.attention == Attention::Surveyed && self.uncounted.last() != Some(&key) {
             self.uncounted.push(key);
