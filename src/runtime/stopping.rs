@@ -18,10 +18,10 @@ impl Loop {
         hooks.into_iter().for_each(|hook| self.queue_stop_hook(hook));
     }
 
-    #[inline]
     pub(super) fn close_doomed(&mut self) {
         let mut doomed = std::mem::take(&mut self.doomed);
-        doomed.drain(..).for_each(|(id, manner)| self.close_handle(id, manner));
+        doomed.iter().for_each(|&(id, manner)| self.close_handle(id, manner));
+        doomed.clear();
         self.doomed = doomed;
     }
 

@@ -1,6 +1,8 @@
 //! One request on a served connection: its scope, and the ways in which it is answered.
 
+use std::cell::RefCell;
 use std::mem;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::connection::{CONTINUE, Connection, DISCARD_LIMIT, Record};
@@ -64,11 +66,11 @@ struct Scratch {
 
 /// Sends the head that `write` makes, given the date.
 fn send_head<T>(lp: &mut Loop, stream: Stream, write: impl FnOnce(&mut Vec<u8>, &str) -> T) -> T {
-    let mut scratch = mem::take(lp.singleton::<Scratch>());
-    scratch.head.clear();
-    let written = write(&mut scratch.head, scratch.date.text(lp));
-    stream.write(lp, &scratch.head);
-    *lp.singleton() = scratch;
+    let scratch = Rc::clone(lp.singleton::<Rc<RefCell<Scratch>>>());
+    let Scratch { head, date } = &mut *scratch.borrow_mut();
+    head.clear();
+    let written = write(head, date.text(lp));
+    stream.write(lp, head);
     written
 }
 
