@@ -56,7 +56,7 @@ impl Loop {
 
     #[cold]
     fn queue_with_care(&mut self, lane: Lane, slot: Option<u32>, mut job: Job<Self>) {
-        job.ticket = self.ticket(slot);
+        job.ticket = slot.and_then(|slot| self.ticket(Some(slot)));
         let job = self.enlist(job, self.queues.lane_len(lane), lane.name());
         job.into_iter().for_each(|job| self.queues.push_lane(lane, job));
     }
