@@ -71,8 +71,7 @@ impl Buffers {
 
     /// It must be empty.
     #[inline]
-    pub(crate) fn return_queue(&mut self, queue: Option<Box<Queue>>) {
-        let Some(queue) = queue else { return };
+    pub(crate) fn return_queue(&mut self, queue: Box<Queue>) {
         debug_assert_eq!(queue.len(), 0);
         if queue.bytes.capacity() <= SPARE_QUEUE_BYTES && self.spare_queues.len() < SPARE_QUEUES {
             self.spare_queues.push(queue);

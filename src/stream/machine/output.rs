@@ -102,7 +102,7 @@ impl Machine {
     /// The queue is empty. Tells whether a producer that [waits](Self::was_full) must be called.
     #[inline(always)]
     pub(crate) fn on_emptied(&mut self, buffers: &mut Buffers, has_producer: bool) -> bool {
-        buffers.return_queue(self.queue.take());
+        self.queue.take().into_iter().for_each(|queue| buffers.return_queue(queue));
         self.was_full &= has_producer;
         self.was_full
     }
