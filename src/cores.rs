@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::panic::Location;
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, mpsc};
 use std::{panic, thread};
 
 use crate::error::{Error, ErrorKind};
@@ -85,13 +85,19 @@ impl LoopBuilder {
         }
         let site = Location::caller();
         let (team, builder, set_up) = (&Mutex::default(), &self, &set_up);
+        let starting = &RwLock::new(());
         thread::scope(|threads| {
+            let is_starting = starting.write();
             let mut starter = Member { team, finished: false };
             let mut running = Vec::new();
             for number in (0..loops).take_while(|_| !lock(team).failed) {
                 let (is_set_up, set_up_ended) = mpsc::channel();
                 let run = move || {
-                    builder.clone().run_member(team, site, |lp| set_up(lp, number), is_set_up)
+                    let lp =
+                        builder.clone().run_member(team, site, |lp| set_up(lp, number), is_set_up);
+                    // A shutdown that this loop has heard of must still stand for those that come later.
+                    drop(starting.read());
+                    lp.map(drop)
                 };
                 let thread = thread::Builder::new().name(format!("loop {number}"));
                 running.push(
@@ -104,6 +110,7 @@ impl LoopBuilder {
                 }
             }
             starter.finished = true;
+            drop(is_starting);
             let join = |thread: thread::ScopedJoinHandle<'_, _>| {
                 thread.join().unwrap_or_else(|p| panic::resume_unwind(p))
             };
@@ -117,16 +124,17 @@ impl LoopBuilder {
         site: Site,
         set_up: impl FnOnce(&mut Loop) -> R,
         is_set_up: mpsc::Sender<()>,
-    ) -> Result<(), Error> {
+    ) -> Result<Loop, Error> {
         let mut member = Member { team, finished: false };
-        let lp = &mut self.build()?;
+        let mut built = self.build()?;
+        let lp = &mut built;
         let remote = lp.remote();
         remote.channel().unref(lp);
         lp.registry.attribute_to(site);
         {
             let mut team = lock(team);
             if team.failed {
-                return Ok(());
+                return Ok(built);
             }
             team.remotes.push(remote);
         }
@@ -138,6 +146,6 @@ impl LoopBuilder {
         let _ = is_set_up.send(());
         lp.run()?;
         member.finished = true;
-        Ok(())
+        Ok(built)
     }
 }

@@ -1,4 +1,5 @@
-//! Connecting to the first of several addresses that answers, as in Happy Eyeballs (RFC 8305).
+//! Connecting to the first of several addresses that answers. The attempts are ordered and
+//! staggered as in sections 4 and 5 of RFC 8305, after one lookup for both families.
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
@@ -10,6 +11,11 @@ use crate::sys::{Driver, Endpoint, Token, Transport};
 
 /// The head start that each address has over the next, as the RFC recommends.
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+/// No event says when a Unix listener's full backlog has room. The waits double up to the longest.
+const FIRST_RETRY: Duration = Duration::from_millis(1);
+const LONGEST_RETRY: Duration = Duration::from_millis(100);
+/// About as long as TCP goes on trying.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 type Attempt = (Box<dyn Transport>, Endpoint);
 
@@ -18,6 +24,8 @@ pub(crate) struct Dial {
     untried: VecDeque<Endpoint>,
     attempts: Vec<Attempt>,
     failures: Vec<(Endpoint, io::Error)>,
+    /// For room in a backlog.
+    waited: Duration,
 }
 
 pub(crate) enum Progress {
@@ -47,6 +55,17 @@ impl Dial {
                 Ok(transport) => {
                     self.attempts.push((transport, address));
                     return Ok((!self.untried.is_empty()).then_some(ATTEMPT_DELAY));
+                }
+                Err(full)
+                    if full.kind() == io::ErrorKind::ResourceBusy && self.waited >= PATIENCE =>
+                {
+                    self.failures.push((address, io::Error::new(io::ErrorKind::TimedOut, full)));
+                }
+                Err(full) if full.kind() == io::ErrorKind::ResourceBusy => {
+                    let wait = self.waited.clamp(FIRST_RETRY, LONGEST_RETRY);
+                    self.waited += wait;
+                    self.untried.push_front(address);
+                    return Ok(Some(wait));
                 }
                 Err(error) => self.failures.push((address, error)),
             }

@@ -1,7 +1,28 @@
-//! Where reports go when the user has set no hook.
+//! Where reports go when the user has set no hook. No loop waits for them to get there.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Once, OnceLock};
+use std::time::Duration;
+use std::{panic, thread};
+
+use crate::data::outbox::{Outbox, Post};
+use crate::sys;
+
+/// How long `run` waits, as it returns, for reports that are on their way.
+pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
+const PATIENCE_AT_EXIT: Duration = Duration::from_secs(2);
+const PATIENCE_IN_PANIC: Duration = Duration::from_millis(20);
+
+static OUTBOX: OnceLock<Outbox<(Severity, String)>> = OnceLock::new();
+static DROPPED: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static HAS_EMITTED: Cell<bool> = const { Cell::new(false) };
+    static SURVIVES_PANICS: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Severity {
@@ -10,10 +31,71 @@ pub(crate) enum Severity {
 }
 
 /// To the `log` facade if it is built in and switched on, and otherwise to standard error.
-pub(crate) fn emit(
-    #[cfg_attr(not(feature = "log"), expect(unused_variables))] severity: Severity,
-    report: impl Display,
-) {
+pub(crate) fn emit(severity: Severity, report: impl Display) {
+    let outbox = OUTBOX.get_or_init(|| {
+        sys::at_exit(finish);
+        Outbox::new("loop reports", deliver)
+    });
+    HAS_EMITTED.set(true);
+    if !outbox.post((severity, report.to_string())) {
+        count_dropped();
+    }
+}
+
+pub(crate) fn count_dropped() {
+    DROPPED.fetch_add(1, Ordering::Relaxed);
+}
+
+/// How many reports this process has dropped, because 8,192 were waiting for standard error, the
+/// logger or a [`Watchdog`](crate::inspect::Watchdog)'s hook. The count is also printed in their
+/// place.
+pub fn dropped_reports() -> u64 {
+    DROPPED.load(Ordering::Relaxed)
+}
+
+/// Waits only if this thread has made a report since it last did.
+#[inline]
+pub(crate) fn await_own(patience: Duration) {
+    if HAS_EMITTED.take() {
+        await_all(patience);
+    }
+}
+
+extern "C" fn finish() {
+    await_all(PATIENCE_AT_EXIT);
+}
+
+/// Tells whether all have been delivered.
+pub(crate) fn await_all(patience: Duration) -> bool {
+    OUTBOX.get().is_none_or(|outbox| outbox.await_delivery(patience))
+}
+
+/// This thread's loop has survived a panic. Rust prints each from the thread that panics, and that
+/// would block when standard error is full. So the printing is left out then; the loop's own
+/// report has the same message.
+pub(crate) fn expect_more_panics() {
+    static WRAPPED: Once = Once::new();
+    SURVIVES_PANICS.set(true);
+    if !thread::panicking() {
+        WRAPPED.call_once(|| {
+            let hook = panic::take_hook();
+            panic::set_hook(Box::new(move |panic| {
+                // A report that is on its way could take the last of the room.
+                let has_room = || await_all(PATIENCE_IN_PANIC) && sys::stderr_has_room();
+                if !SURVIVES_PANICS.get() || has_room() {
+                    hook(panic);
+                }
+            }));
+        });
+    }
+}
+
+fn deliver(post: Post<(Severity, String)>) {
+    #[cfg_attr(not(feature = "log"), expect(unused_variables))]
+    let (severity, report) = match post {
+        Post::Item(report) => report,
+        Post::Gap(count) => (Severity::Error, gap(count)),
+    };
     // Any crate in a build can turn the feature on, and that must not silence a program that has
     // no logger.
     #[cfg(feature = "log")]
@@ -25,5 +107,9 @@ pub(crate) fn emit(
         return log::log!(target: "phaseloop", level, "{report}");
     }
     // With standard error closed there is nowhere left to say it.
-    let _ = writeln!(io::stderr(), "phaseloop: {report}");
+    let _ = io::stderr().write_all(format!("phaseloop: {report}\n").as_bytes());
+}
+
+pub(crate) fn gap(count: u64) -> String {
+    format!("{count} reports were dropped, because they came faster than they were taken")
 }

@@ -2,13 +2,11 @@
 
 use std::os::fd::AsFd;
 use std::panic::Location;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use crate::error::Error;
 use crate::runtime::{Activity, CallResult, Handler, Id, Kind, Loop, Outcome, Role, handle_verbs};
-use crate::sys::{FdWatch, Ready, Signal, SignalPipe};
+use crate::sys::{FdWatch, Purpose, Ready, Signal, SignalPipe};
 
 static SIGNAL_WATCHER: Kind = Kind {
     ready: deliver,
@@ -32,8 +30,8 @@ type OnSignal = Box<dyn FnMut(&mut Loop, SignalWatcher) -> CallResult>;
 /// Calls back, in the poll phase, when the process gets a signal.
 ///
 /// Every watcher on every loop hears it, and so do other crates' handlers. Repeats that arrive
-/// close together may be reported once. After its last watcher has closed, a signal is ignored;
-/// [`Signal::take_default_action`] does what it would have done.
+/// close together may be reported once. After its last watcher has closed, a signal does what it
+/// did before the first.
 ///
 /// ```
 /// use phaseloop::{Loop, Signal, SignalWatcher};
@@ -75,7 +73,7 @@ impl SignalWatcher {
         signal: Signal,
         callback: impl FnMut(&mut Loop, SignalWatcher) -> R + 'static,
     ) -> Result<Self, Error> {
-        Self::open(lp, &SIGNAL_WATCHER, signal, None, callback)
+        Self::open(lp, &SIGNAL_WATCHER, signal, Purpose::Watch, callback)
     }
 
     #[track_caller]
@@ -83,14 +81,13 @@ impl SignalWatcher {
         lp: &mut Loop,
         kind: &'static Kind,
         signal: Signal,
-        last_chance: Option<Arc<AtomicBool>>,
+        purpose: Purpose,
         mut callback: impl FnMut(&mut Loop, SignalWatcher) -> R + 'static,
     ) -> Result<Self, Error> {
         #[cfg(feature = "sim")]
         lp.refuse_if_simulated("watch", signal)?;
         let failed = |error| Error::io("watch", signal, error);
-        let (pipe, token) =
-            (SignalPipe::open(signal, last_chance).map_err(failed)?, lp.next_token());
+        let (pipe, token) = (SignalPipe::open(signal, purpose).map_err(failed)?, lp.next_token());
         let watch = lp.reactor.driver.watch_fd(pipe.as_fd(), token, Ready::READ).map_err(failed)?;
         let on_signal: OnSignal = Box::new(move |lp, watcher| callback(lp, watcher).into_result());
         let watched =
@@ -120,18 +117,19 @@ impl Loop {
     /// for up to `grace`, and [`run`](Self::run) returns `Ok`. A second signal ends the process at
     /// once, even if a callback is blocking the loop. This does not keep the loop alive.
     ///
-    /// Once the loop is dropped both signals are ignored, as after any last [`SignalWatcher`].
+    /// The same signal within 250 ms is not a second one, since a wrapper may pass on a Ctrl-C that
+    /// the terminal has sent too. If the signal came earlier, and a loop that heard it is still
+    /// there, this loop drains at once.
     ///
     /// # Errors
     /// If the system has no descriptors left.
     #[track_caller]
     pub fn drain_on_signal(&mut self, grace: Duration) -> Result<(), Error> {
         let root = self.root_scope();
-        let signalled = Arc::<AtomicBool>::default();
         for signal in [Signal::TERM, Signal::INT] {
-            let signalled = Some(Arc::clone(&signalled));
             let drain = move |lp: &mut Loop, _| root.drain(lp, grace);
-            let watcher = SignalWatcher::open(self, &SHUTDOWN_WATCHER, signal, signalled, drain)?;
+            let watcher =
+                SignalWatcher::open(self, &SHUTDOWN_WATCHER, signal, Purpose::ShutDown, drain)?;
             watcher.move_to(self, root);
             watcher.unref(self);
         }

@@ -18,12 +18,14 @@ const HEADERS: &str = "#define _GNU_SOURCE
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <time.h>
 #include <unistd.h>
 #ifdef __linux__
+#include <linux/sockios.h>
 #include <sys/timerfd.h>
 #endif
 typedef int c_int;
@@ -111,7 +113,13 @@ fn facts() -> Facts {
     constants!(facts, unix: SIGKILL, SIGPIPE, SIGQUIT, SIGSEGV, SIGSTOP, SIGTERM, SIGTSTP);
     constants!(facts, unix: SIGUSR1, SIGUSR2, SIGWINCH);
     constants!(facts, unix: SIG_BLOCK, SIG_DFL, SIG_IGN, SIG_SETMASK, SIG_UNBLOCK);
-    integers!(facts: c_int, c_short, clockid_t, pid_t);
+    constants!(facts, unix: EOPNOTSUPP, FD_SETSIZE, POLLNVAL, SA_RESTART, SA_SIGINFO, SOL_SOCKET);
+    constants!(facts, target_os = "linux": ENONET, SIOCOUTQNSD, TIOCOUTQ);
+    constants!(facts, target_os = "macos": SO_NWRITE);
+    constants!(facts, target_os = "freebsd": FIONWRITE);
+    integers!(facts: c_int, c_short, clockid_t, pid_t, socklen_t);
+    facts.layout::<libc::fd_set>("fd_set", "fd_set");
+    structure!(facts, unix: timeval { tv_sec, tv_usec });
     facts.layout::<libc::siginfo_t>("siginfo_t", "siginfo_t");
     facts.layout::<libc::sigset_t>("sigset_t", "sigset_t");
     structure!(facts, unix: pollfd { fd, events, revents });

@@ -14,6 +14,8 @@ pub(crate) type ReadBuffer = Box<[u8; READ_BYTES]>;
 pub(crate) struct Queue {
     bytes: Vec<u8>,
     start: usize,
+    /// Where the bytes end that [`cut_back`](Self::cut_back) spares.
+    sealed: usize,
 }
 
 impl Queue {
@@ -32,14 +34,27 @@ impl Queue {
         self.bytes.extend_from_slice(bytes);
     }
 
+    #[inline]
+    pub(crate) fn seal(&mut self) {
+        self.sealed = self.bytes.len();
+    }
+
+    /// Drops what was pushed since the last [`seal`](Self::seal), and tells how much that was.
+    pub(crate) fn cut_back(&mut self) -> usize {
+        let before = self.len();
+        self.bytes.truncate(self.sealed.max(self.start));
+        before - self.len()
+    }
+
     /// The rest moves up only when it is no longer than what has gone, so each byte pays for one move.
     #[inline]
     pub(crate) fn consume(&mut self, count: usize) {
         self.start += count;
         if self.len() == 0 {
             self.bytes.clear();
-            self.start = 0;
+            (self.start, self.sealed) = (0, 0);
         } else if self.len() <= self.start {
+            self.sealed = self.sealed.saturating_sub(self.start);
             self.bytes.drain(..std::mem::take(&mut self.start));
         }
     }

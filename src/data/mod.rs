@@ -8,6 +8,7 @@ pub(crate) mod contained;
 pub(crate) mod inline;
 pub(crate) mod list;
 pub(crate) mod mailbox;
+pub(crate) mod outbox;
 pub(crate) mod scattered;
 pub(crate) mod serials;
 pub(crate) mod slots;

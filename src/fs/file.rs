@@ -11,7 +11,7 @@ use super::{READ_LIMIT, run, stdio, too_large};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Id, Kind, Loop, Outcome, Role, handle_verbs};
 use crate::stream::Stream;
-use crate::work::Job;
+use crate::work::{Access, Claim, Job};
 
 static FILE: Kind = Kind::new("file", Role::Service);
 
@@ -39,6 +39,7 @@ struct Opened {
     file: Arc<fs::File>,
     /// Its path, as errors show it.
     name: String,
+    claim: Claim,
 }
 
 impl File {
@@ -49,7 +50,7 @@ impl File {
         path: impl AsRef<Path>,
         callback: impl FnOnce(&mut Loop, Result<File, Error>) -> R + 'static,
     ) -> Job {
-        Self::open_with(lp, path, OpenOptions::new().read(true), callback)
+        Self::open_for(lp, Access::Read, path.as_ref(), OpenOptions::new().read(true), callback)
     }
 
     /// Creates or truncates a file, and opens it for writing.
@@ -75,16 +76,28 @@ impl File {
         options: &OpenOptions,
         callback: impl FnOnce(&mut Loop, Result<File, Error>) -> R + 'static,
     ) -> Job {
-        let (path, options, site) = (path.as_ref().to_owned(), options.clone(), Location::caller());
-        let name = format!("{path:?}");
+        Self::open_for(lp, Access::Change, path.as_ref(), options, callback)
+    }
+
+    #[track_caller]
+    fn open_for<R: Outcome>(
+        lp: &mut Loop,
+        access: Access,
+        path: &Path,
+        options: &OpenOptions,
+        callback: impl FnOnce(&mut Loop, Result<File, Error>) -> R + 'static,
+    ) -> Job {
+        let (path, options, site) = (path.to_owned(), options.clone(), Location::caller());
+        let (name, claim) = (format!("{path:?}"), Claim::new(access, &path));
         run(
             lp,
             "open",
             name.clone(),
+            [claim.clone()],
             move || options.open(path),
             move |lp, opened| {
                 let file = opened.map(|file| {
-                    let id = lp.insert(&FILE, site, Opened { file: Arc::new(file), name });
+                    let id = lp.insert(&FILE, site, Opened { file: Arc::new(file), name, claim });
                     lp.admit(id);
                     Self { id }
                 });
@@ -102,7 +115,7 @@ impl File {
         length: usize,
         callback: impl FnOnce(&mut Loop, Result<Vec<u8>, Error>) -> R + 'static,
     ) -> Job {
-        self.run(lp, "read", move |file| read_up_to(file, offset, length), callback)
+        self.run(lp, "read", Access::Read, move |file| read_up_to(file, offset, length), callback)
     }
 
     /// Writes all of `bytes` at `offset`.
@@ -115,17 +128,23 @@ impl File {
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) -> Job {
         let bytes = bytes.into();
-        self.run(lp, "write", move |file| file.write_all_at(&bytes, offset), callback)
+        self.run(
+            lp,
+            "write",
+            Access::Change,
+            move |file| file.write_all_at(&bytes, offset),
+            callback,
+        )
     }
 
-    /// Puts the writes whose callbacks have run onto the disk.
+    /// Puts the writes that were asked for before it onto the disk.
     #[track_caller]
     pub fn sync<R: Outcome>(
         self,
         lp: &mut Loop,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) -> Job {
-        self.run(lp, "sync", fs::File::sync_all, callback)
+        self.run(lp, "sync", Access::Read, fs::File::sync_all, callback)
     }
 
     /// Cuts the file to `length` bytes, or extends it with zeroes.
@@ -136,7 +155,7 @@ impl File {
         length: u64,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) -> Job {
-        self.run(lp, "resize", move |file| file.set_len(length), callback)
+        self.run(lp, "resize", Access::Change, move |file| file.set_len(length), callback)
     }
 
     /// Describes it.
@@ -146,7 +165,7 @@ impl File {
         lp: &mut Loop,
         callback: impl FnOnce(&mut Loop, Result<Metadata, Error>) -> R + 'static,
     ) -> Job {
-        self.run(lp, "inspect", fs::File::metadata, callback)
+        self.run(lp, "inspect", Access::Read, fs::File::metadata, callback)
     }
 
     /// Closes this handle, and gives a stream that reads or writes the file from its start in
@@ -159,12 +178,13 @@ impl File {
     /// If the file is closed, the current scope has stopped, or the system has no descriptors left.
     #[track_caller]
     pub fn into_stream(self, lp: &mut Loop) -> Result<Stream, Error> {
-        let Opened { file, name } =
+        let Opened { file, name, claim } =
             self.get(lp).ok_or_else(|| Error::new(ErrorKind::Closed, "stream", "file"))?;
         let (file, name) =
             (file.try_clone().map_err(|e| Error::io("stream", name, e))?, name.clone());
+        let claim = claim.clone();
         self.close(lp);
-        let stream = stdio::open(lp, file.into(), &name, None)?;
+        let stream = stdio::open(lp, file.into(), &name, None, Some(claim))?;
         if stream.is_closed(lp) {
             return Err(lp.explain_stopped(Error::new(ErrorKind::Closed, "stream", name)));
         }
@@ -180,14 +200,15 @@ impl File {
         self,
         lp: &mut Loop,
         operation: &'static str,
+        access: Access,
         work: impl FnOnce(&fs::File) -> io::Result<T> + Send + 'static,
         callback: impl FnOnce(&mut Loop, Result<T, Error>) -> R + 'static,
     ) -> Job {
-        let Some(Opened { file, name }) = self.get(lp) else {
+        let Some(Opened { file, name, claim }) = self.get(lp) else {
             return Job::failed(lp, Error::new(ErrorKind::Closed, operation, "file"), callback);
         };
-        let (file, name) = (Arc::clone(file), name.clone());
-        run(lp, operation, name, move || work(&file), callback)
+        let (file, name, claim) = (Arc::clone(file), name.clone(), claim.with(access));
+        run(lp, operation, name, [claim], move || work(&file), callback)
     }
 }
 

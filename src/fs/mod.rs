@@ -1,7 +1,11 @@
 //! Files, worked on by the loop's [file pool](crate::work::Pool::for_files).
 //!
-//! Each call gives a [`Job`], and its errors name the path. Calls run side by
-//! side, so start the next from the callback of the last where their order matters.
+//! Each call gives a [`Job`], and its errors name the path.
+//!
+//! A loop's calls take effect, and call back, in the order in which they were made, if one of them
+//! changes a path that is, holds or lies in a path of the other. An open [`File`] counts as the path
+//! that it was opened by. Paths are compared by name, without following links. All other calls run
+//! side by side.
 //!
 //! ```
 //! use phaseloop::{Loop, fs};
@@ -31,7 +35,7 @@ pub use paths::{
 
 use crate::error::Error;
 use crate::runtime::{Loop, Outcome};
-use crate::work::{Job, Pool};
+use crate::work::{Claim, Job, Pool};
 
 /// The most that one call reads into memory, so that an endless file is an error.
 const READ_LIMIT: u64 = 1 << 30;
@@ -41,12 +45,14 @@ fn run<T: Send + 'static, R: Outcome>(
     lp: &mut Loop,
     operation: &'static str,
     subject: impl fmt::Display,
+    claims: impl Into<Vec<Claim>>,
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
     callback: impl FnOnce(&mut Loop, Result<T, Error>) -> R + 'static,
 ) -> Job {
     let subject = subject.to_string();
-    Pool::for_files(lp).run(
+    Pool::for_files(lp).run_in_order(
         lp,
+        claims.into(),
         |_| work(),
         move |lp, outcome| {
             let outcome = outcome.map_err(|error| error.about(operation, &subject));

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{READ_LIMIT, run, too_large};
 use crate::error::Error;
 use crate::runtime::{Loop, Outcome};
-use crate::work::Job;
+use crate::work::{Access, Claim, Job};
 
 /// One name in a directory.
 ///
@@ -66,7 +66,7 @@ fn list_sorted(path: PathBuf) -> io::Result<Vec<DirEntry>> {
 }
 
 macro_rules! on_one_path {
-    ($($(#[$doc:meta])* $name:ident($operation:literal, $work:path) -> $output:ty;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($operation:literal, $access:ident, $work:path) -> $output:ty;)*) => {$(
         $(#[$doc])*
         #[track_caller]
         pub fn $name<R: Outcome>(
@@ -75,32 +75,33 @@ macro_rules! on_one_path {
             callback: impl FnOnce(&mut Loop, Result<$output, Error>) -> R + 'static,
         ) -> Job {
             let path = path.as_ref().to_owned();
-            run(lp, $operation, format!("{path:?}"), move || $work(path), callback)
+            let claim = Claim::new(Access::$access, &path);
+            run(lp, $operation, format!("{path:?}"), [claim], move || $work(path), callback)
         }
     )*};
 }
 
 on_one_path! {
     /// Reads a whole file of up to 1 GiB.
-    read("read", read_whole) -> Vec<u8>;
+    read("read", Read, read_whole) -> Vec<u8>;
     /// Reads a whole UTF-8 file of up to 1 GiB.
-    read_to_string("read", read_text) -> String;
+    read_to_string("read", Read, read_text) -> String;
     /// Describes a path, following symbolic links.
-    metadata("inspect", fs::metadata) -> Metadata;
+    metadata("inspect", Read, fs::metadata) -> Metadata;
     /// Describes a path, without following a symbolic link at its end.
-    symlink_metadata("inspect", fs::symlink_metadata) -> Metadata;
+    symlink_metadata("inspect", Read, fs::symlink_metadata) -> Metadata;
     /// Lists a directory, sorted by name.
-    list("list", list_sorted) -> Vec<DirEntry>;
+    list("list", Read, list_sorted) -> Vec<DirEntry>;
     /// Makes a directory.
-    create_dir("create directory", fs::create_dir) -> ();
+    create_dir("create directory", Change, fs::create_dir) -> ();
     /// Makes a directory and its missing parents. It may exist already.
-    create_dir_all("create directory", fs::create_dir_all) -> ();
+    create_dir_all("create directory", Change, fs::create_dir_all) -> ();
     /// Removes a file or a symbolic link.
-    remove_file("remove", fs::remove_file) -> ();
+    remove_file("remove", Change, fs::remove_file) -> ();
     /// Removes an empty directory.
-    remove_dir("remove directory", fs::remove_dir) -> ();
+    remove_dir("remove directory", Change, fs::remove_dir) -> ();
     /// Removes a directory and all that is in it.
-    remove_dir_all("remove directory", fs::remove_dir_all) -> ();
+    remove_dir_all("remove directory", Change, fs::remove_dir_all) -> ();
 }
 
 /// Creates or truncates a file, and writes `contents` to it.
@@ -112,7 +113,8 @@ pub fn write<R: Outcome>(
     callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
 ) -> Job {
     let (path, contents) = (path.as_ref().to_owned(), contents.into());
-    run(lp, "write", format!("{path:?}"), move || fs::write(path, contents), callback)
+    let claim = Claim::new(Access::Change, &path);
+    run(lp, "write", format!("{path:?}"), [claim], move || fs::write(path, contents), callback)
 }
 
 /// Writes a file atomically and durably: a reader, or a crash, finds the old contents or the new.
@@ -131,6 +133,7 @@ pub fn replace<R: Outcome>(
         lp,
         "replace",
         format!("{path:?}"),
+        [Claim::new(Access::Change, &path)],
         move || super::replace::atomically(&path, &contents),
         callback,
     )
@@ -145,7 +148,8 @@ pub fn rename<R: Outcome>(
     callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
 ) -> Job {
     let (from, to) = (from.as_ref().to_owned(), to.as_ref().to_owned());
-    run(lp, "rename", format!("{from:?} to {to:?}"), move || fs::rename(from, to), callback)
+    let claims = [&from, &to].map(|path| Claim::new(Access::Change, path));
+    run(lp, "rename", format!("{from:?} to {to:?}"), claims, move || fs::rename(from, to), callback)
 }
 
 /// Copies a file's contents and permissions, and gives the number of bytes.
@@ -157,7 +161,15 @@ pub fn copy<R: Outcome>(
     callback: impl FnOnce(&mut Loop, Result<u64, Error>) -> R + 'static,
 ) -> Job {
     let (from, to) = (from.as_ref().to_owned(), to.as_ref().to_owned());
-    run(lp, "copy", format!("{from:?} to {to:?}"), move || copy_to_another(&from, &to), callback)
+    let claims = [Claim::new(Access::Read, &from), Claim::new(Access::Change, &to)];
+    run(
+        lp,
+        "copy",
+        format!("{from:?} to {to:?}"),
+        claims,
+        move || copy_to_another(&from, &to),
+        callback,
+    )
 }
 
 /// std would empty a file that is copied onto itself.

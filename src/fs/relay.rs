@@ -4,14 +4,17 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::mem;
 use std::os::fd::RawFd;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
 use crate::runtime::Bell;
 use crate::sys::{BlockingIo, Interrupter, Shape, Terminal, Token, Transport};
-use crate::work::Workers;
+use crate::work::{Access, Claim, Workers};
 
 /// What one trip to a thread carries, and so all that a relay holds in each direction.
 const CHUNK_BYTES: usize = 256 * 1024;
+/// A file has no reader that could have stopped for good, so a slow one is worth waiting for.
+const DISK_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 enum Trip<T> {
@@ -21,15 +24,16 @@ enum Trip<T> {
     Back(io::Result<T>),
 }
 
-type Lane<T> = Arc<Mutex<Trip<T>>>;
+/// A trip, and the means to wait for its return.
+type Lane<T> = Arc<(Mutex<Trip<T>>, Condvar)>;
 
 fn lock<T>(lane: &Lane<T>) -> MutexGuard<'_, Trip<T>> {
-    lane.lock().unwrap_or_else(PoisonError::into_inner)
+    lane.0.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) enum Threads {
-    /// A regular file never blocks for long.
-    Shared(Workers),
+    /// A regular file never blocks for long. Its trips keep their order with other calls on its path.
+    Shared(Workers, Option<Claim>),
     /// A pipe or a terminal can block for ever.
     Own(Workers),
 }
@@ -72,6 +76,7 @@ impl Relay {
     fn travel<T: Send + 'static, W: FnOnce(&BlockingIo) -> io::Result<T> + Send + 'static>(
         &self,
         lane: &Lane<T>,
+        access: Access,
         pack: impl FnOnce() -> W,
     ) -> io::Result<T> {
         let mut trip = lock(lane);
@@ -82,7 +87,12 @@ impl Relay {
             }
             Trip::Away => {}
             Trip::Home => {
-                let (Threads::Shared(workers) | Threads::Own(workers)) = &self.threads;
+                let (workers, claim) = match &self.threads {
+                    Threads::Shared(workers, claim) => {
+                        (workers, claim.as_ref().map(|it| it.with(access)))
+                    }
+                    Threads::Own(workers) => (workers, None),
+                };
                 let bell = self.bell.get().ok_or(io::ErrorKind::NotConnected)?.clone();
                 let (lane, io, work) = (Arc::clone(lane), Arc::clone(&self.io), pack());
                 let task = move || {
@@ -90,8 +100,9 @@ impl Relay {
                     // So that closing the stream closes the descriptor there and then.
                     drop(io);
                     *lock(&lane) = Trip::Back(result);
+                    lane.1.notify_one();
                 };
-                workers.submit(bell, task).map_err(io::Error::other)?;
+                workers.submit(bell, Vec::from_iter(claim), task).map_err(io::Error::other)?;
             }
         }
         Err(io::ErrorKind::WouldBlock.into())
@@ -115,7 +126,7 @@ impl Transport for Relay {
                 chunk.truncate(count);
                 Ok(chunk)
             };
-            self.unread = self.travel(&self.reading, || read)?.into();
+            self.unread = self.travel(&self.reading, Access::Read, || read)?.into();
         }
         self.unread.read(buffer)
     }
@@ -123,10 +134,18 @@ impl Transport for Relay {
     /// Bytes count as written only when the thread has written them. Until then this would block,
     /// and the stream offers the same bytes again.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.travel(&self.writing, || {
+        self.travel(&self.writing, Access::Change, || {
             let chunk = bytes[..bytes.len().min(CHUNK_BYTES)].to_vec();
             move |io: &BlockingIo| io.write(&chunk)
         })
+    }
+
+    fn await_room(&mut self, patience: Duration) -> bool {
+        let is_file = matches!(self.threads, Threads::Shared(..));
+        let patience = if is_file { patience.max(DISK_PATIENCE) } else { patience };
+        let is_away = |trip: &mut Trip<usize>| matches!(trip, Trip::Away);
+        let waited = self.writing.1.wait_timeout_while(lock(&self.writing), patience, is_away);
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
     fn terminal(&self) -> Option<&Terminal> {

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind};
 use crate::runtime::Loop;
 use crate::stream::Stream;
 use crate::sys::{Classified, Endpoint, Route, Shape, Terminal, WindowSize};
-use crate::work::{Pool, PoolConfig, Workers};
+use crate::work::{Claim, Pool, PoolConfig, Workers};
 
 /// Opens a stream without changing the descriptor's flags, which other processes may share.
 #[track_caller]
@@ -19,6 +19,7 @@ pub(super) fn open(
     fd: OwnedFd,
     name: &str,
     shape: Option<Shape>,
+    claim: Option<Claim>,
 ) -> Result<Stream, Error> {
     let (site, peer) = (Location::caller(), Endpoint::Named(name.into()));
     let failed = |error| Error::io("open", name, error);
@@ -35,7 +36,7 @@ pub(super) fn open(
         }
         Route::File(io) => {
             let workers = Pool::for_files(lp).workers(lp)?.clone();
-            Relay::new(io, None, terminal, shape, Threads::Shared(workers))
+            Relay::new(io, None, terminal, shape, Threads::Shared(workers, claim))
         }
         Route::Blocking(io, interrupter) => {
             let workers = Workers::new(name, PoolConfig::new().threads(2));
@@ -58,7 +59,9 @@ fn open_standard(
     #[cfg(feature = "sim")]
     lp.refuse_if_simulated("open", name)?;
     let duplicate = fd.try_clone_to_owned().map_err(|error| Error::io("open", name, error))?;
-    open(lp, duplicate, name, Some(shape))
+    let stream = open(lp, duplicate, name, Some(shape), None)?;
+    stream.flush_before_run_returns(lp);
+    Ok(stream)
 }
 
 impl Stream {
@@ -84,8 +87,10 @@ impl Stream {
         open_standard(lp, io::stdin().as_fd(), "stdin", Shape::ReadOnly)
     }
 
-    /// Standard output, as [`stdin`](Self::stdin) is. What is queued is written before the run
-    /// returns, but in no promised order with `println!` or another stream.
+    /// Standard output, as [`stdin`](Self::stdin) is. What is queued is written before `run`
+    /// returns, even after a [`stop`](Loop::stop) or a failure, unless nothing is taken for the
+    /// [`Flush`](crate::StreamTimeout::Flush) limit. It is in no promised order with `println!` or
+    /// another stream.
     ///
     /// # Errors
     /// If the system has no descriptors left.
@@ -112,7 +117,7 @@ impl Stream {
     pub fn from_fd(lp: &mut Loop, fd: impl Into<OwnedFd>) -> Result<Self, Error> {
         let fd = fd.into();
         let name = format!("descriptor {}", fd.as_raw_fd());
-        open(lp, fd, &name, None)
+        open(lp, fd, &name, None, None)
     }
 
     /// Whether it is a terminal.

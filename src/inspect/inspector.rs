@@ -257,6 +257,12 @@ impl Observer<Loop> for Inspector {
         }
     }
 
+    fn run_returns(&mut self, lp: &mut Loop, patience: Duration) {
+        if let Some((site, error)) = self.watch.as_ref().and_then(|it| it.await_hook(patience)) {
+            lp.report(site, error);
+        }
+    }
+
     fn polled(&mut self, lp: &Loop, waited: Duration, events: usize) {
         if !lp.is_running() {
             // A simulation waits between runs, and that is no part of the set-up.

@@ -60,4 +60,5 @@ pub use records::{
 pub use watchdog::Watchdog;
 
 pub use crate::chain::{Chain, Step};
+pub use crate::report::dropped_reports;
 pub use crate::runtime::Details;

@@ -47,8 +47,9 @@ impl Watchdog {
         Self { threshold, hook: Box::new(|stall| report::emit(Severity::Warning, stall)) }
     }
 
-    /// Sends the reports to `hook`, in order: a running stall on the watchdog's thread, and one
-    /// that has returned on the loop's. A panic in it goes to the [error hook](Loop::on_error).
+    /// Sends the reports to `hook`, in order and on a thread of its own, so that a slow hook holds
+    /// nothing up. As it returns, `run` waits up to 250 ms for the hook to catch up. A
+    /// panic in it goes to the [error hook](Loop::on_error).
     pub fn on_stall(mut self, hook: impl FnMut(&Stall) + Send + 'static) -> Self {
         self.hook = Box::new(hook);
         self

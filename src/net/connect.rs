@@ -86,6 +86,9 @@ impl Stream {
 
     /// Like [`connect`](Self::connect), to a Unix socket. On Linux, a leading NUL makes `path` an
     /// abstract name.
+    ///
+    /// While the listener's backlog is full it keeps trying, for two minutes or until its connect
+    /// timeout. macOS and FreeBSD do not tell that from a listener that has gone, and refuse.
     #[track_caller]
     pub fn connect_unix<R: Outcome>(
         lp: &mut Loop,

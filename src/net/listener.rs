@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use super::ListenOptions;
 use super::address::{ToAddress, socket_addr};
+use super::backlog::Backlog;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{
-    Activity, Bond, CallResult, Handler, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs,
+    Activity, Bond, CallResult, Callee, Handler, Id, Kind, Loop, Manner, Object, Outcome, Role,
+    handle_verbs,
 };
 use crate::stream::{Origin, Stream};
 use crate::sys::{self, Acceptor, Endpoint, Ready, Transport};
@@ -27,18 +29,25 @@ static LISTENER: Kind = Kind {
     alarm: |lp, id| lp.mark_ready(id, Ready::READ),
     release,
     close: |lp, id, _| {
-        change(lp, id, |listener| listener.acceptor = None);
+        change(lp, id, |listener| listener.backlog = Backlog::new(None));
+        let hold = lp.object_mut(id).and_then(|listener: &mut Listener| listener.hold.take());
+        hold.into_iter().for_each(|hold| lp.free(hold));
         lp.retire(id);
     },
     describe: |lp, id, details| details.local = acceptor(lp, id).map(|it| it.local().to_string()),
-    drain: |lp, id| lp.close_handle(id, Manner::Graceful),
+    drain: begin_drain,
     ..Kind::new("listener", Role::Plain)
 };
+
+/// Holds a drain up for the clients that had connected before it began.
+static LAST_CLIENTS: Kind = Kind::new("listener's backlog", Role::Request);
 
 type OnConnection = Box<dyn FnMut(&mut Loop, Stream) -> CallResult>;
 
 struct Listener {
-    acceptor: Option<Box<dyn Acceptor>>,
+    backlog: Backlog,
+    /// Its [`LAST_CLIENTS`] entry.
+    hold: Option<Id>,
     handler: Option<Handler<OnConnection>>,
     paused: bool,
     connections: usize,
@@ -49,7 +58,11 @@ struct Listener {
 
 impl Listener {
     fn is_accepting(&self) -> bool {
-        !self.paused && self.connections < self.max_connections
+        !self.paused && self.room() > 0
+    }
+
+    fn room(&self) -> usize {
+        self.max_connections.saturating_sub(self.connections)
     }
 }
 
@@ -63,7 +76,8 @@ fn start<R: Outcome>(
     acceptor.watch(lp.next_token()).map_err(|error| Error::io("watch", acceptor.local(), error))?;
     let handler: OnConnection = Box::new(move |lp, stream| callback(lp, stream).into_result());
     let listener = Listener {
-        acceptor: Some(acceptor),
+        backlog: Backlog::new(Some(acceptor)),
+        hold: None,
         handler: Some(Handler::new(handler)),
         paused: false,
         connections: 0,
@@ -92,7 +106,7 @@ fn change(lp: &mut Loop, id: Id, change: impl FnOnce(&mut Listener)) {
     let Some(listener) = lp.object_mut::<Listener>(id) else { return };
     change(listener);
     let is_accepting = listener.is_accepting();
-    let is_active = !listener.paused && listener.acceptor.is_some();
+    let is_active = !listener.paused && !listener.backlog.is_spent();
     lp.set_interest(id, Ready::READ.when(is_accepting));
     lp.set_activity(id, if is_active { Activity::Active } else { Activity::Idle });
 }
@@ -102,7 +116,24 @@ fn release(lp: &mut Loop, id: Id) {
 }
 
 fn acceptor(lp: &Loop, id: Id) -> Option<&dyn Acceptor> {
-    lp.object::<Listener>(id)?.acceptor.as_deref()
+    lp.object::<Listener>(id)?.backlog.acceptor.as_deref()
+}
+
+fn begin_drain(lp: &mut Loop, id: Id) {
+    let Some(Callee { scope, site, .. }) = lp.callee(id) else { return };
+    let Some(listener) = lp.object_mut(id).filter(|it: &&mut Listener| it.hold.is_none()) else {
+        return;
+    };
+    if !listener.paused {
+        // An error is met again in the poll phase.
+        let _ = listener.backlog.seal(listener.room());
+    }
+    if listener.paused || listener.backlog.is_spent() {
+        return lp.close_handle(id, Manner::Graceful);
+    }
+    let hold = lp.insert_object(&LAST_CLIENTS, site, scope, Object::Empty);
+    change(lp, id, |listener| listener.hold = Some(hold));
+    lp.mark_ready(id, Ready::READ);
 }
 
 fn accept_waiting(lp: &mut Loop, id: Id) {
@@ -113,15 +144,23 @@ fn accept_waiting(lp: &mut Loop, id: Id) {
         let Some(listener) = lp.object_mut::<Listener>(id).filter(|l| l.is_accepting()) else {
             return;
         };
-        let Some(acceptor) = &mut listener.acceptor else { return };
-        match acceptor.accept() {
+        let client = listener.backlog.next(listener.room());
+        let is_spent = listener.backlog.is_spent();
+        match client {
             Ok(Some((transport, peer))) => hand_over(lp, id, transport, peer),
             Ok(None) => {}
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 listener.in_trouble = false;
-                return lp.clear_ready(id, Ready::READ);
+                // Another process has taken the client, and the next try finds the backlog empty.
+                if !listener.backlog.is_sealed() {
+                    lp.clear_ready(id, Ready::READ);
+                }
+                return;
             }
             Err(error) => return back_off(lp, id, error),
+        }
+        if is_spent {
+            return lp.close_handle(id, Manner::Graceful);
         }
     }
 }
@@ -151,10 +190,10 @@ fn hand_over(lp: &mut Loop, id: Id, mut transport: Box<dyn Transport>, peer: End
 #[cold]
 fn back_off(lp: &mut Loop, id: Id, error: io::Error) {
     let Some(site) = lp.site_of(id) else { return };
-    let Some(Listener { acceptor: Some(acceptor), in_trouble, .. }) = lp.object_mut(id) else {
-        return;
-    };
-    if sys::is_descriptor_limit(&error) {
+    let Some(Listener { backlog, in_trouble, .. }) = lp.object_mut(id) else { return };
+    let (is_sealed, Some(acceptor)) = (backlog.is_sealed(), &mut backlog.acceptor) else { return };
+    // In a drain the connections are on their way out, and leave their descriptors to these.
+    if sys::is_descriptor_limit(&error) && !is_sealed {
         acceptor.shed(REFUSALS_PER_TURN);
     }
     if !std::mem::replace(in_trouble, true) {
@@ -254,10 +293,10 @@ impl TcpListener {
 
 impl UnixListener {
     /// Makes a socket file at `path` and listens on it. On Linux, a leading NUL makes `path` an
-    /// abstract name.
+    /// abstract name. A socket file that nothing listens on, as a crash leaves it, is replaced.
     ///
     /// # Errors
-    /// If the path exists, is too long or is not allowed, or the system has no descriptors left.
+    /// If the path is otherwise taken, is too long or is not allowed, or the system has no descriptors left.
     #[track_caller]
     pub fn bind<R: Outcome>(
         lp: &mut Loop,

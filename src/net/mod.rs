@@ -1,6 +1,7 @@
 //! TCP, UDP and Unix sockets, and host names.
 
 mod address;
+mod backlog;
 mod connect;
 #[cfg(feature = "sim")]
 mod directory;

@@ -89,6 +89,8 @@ pub(crate) trait Observer<L>: Any {
     fn run_begins(&mut self, lp: &L);
     fn phase_begins(&mut self, lp: &L, phase: Phase);
     fn run_ends(&mut self, lp: &L);
+    /// The program is about to go on, and may end. Reports are worth this much of a wait.
+    fn run_returns(&mut self, lp: &mut L, patience: Duration);
     /// A poll has returned, at the loop's cached time.
     fn polled(&mut self, lp: &L, waited: Duration, events: usize);
     fn entry_made(&mut self, lp: &L, id: Id);

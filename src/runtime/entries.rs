@@ -23,6 +23,7 @@ impl Kind {
             drain: nothing,
             finalize: None,
             release: nothing,
+            last_call: nothing,
             describe: |_, _, _| {},
             peer: |_, _| None,
         }
@@ -92,6 +93,13 @@ impl Loop {
         }
     }
 
+    /// For a handle that has begun to close by itself.
+    pub(crate) fn note_closing(&mut self, id: Id) {
+        if let Some(entry) = self.registry.get_mut(id).filter(|entry| entry.is_open()) {
+            entry.life = Life::Closing;
+        }
+    }
+
     /// Ends a handle's work. Only its part in the close phase is left.
     #[inline]
     pub(crate) fn retire(&mut self, id: Id) {
@@ -154,6 +162,10 @@ impl Loop {
     pub(crate) fn is_active(&self, id: Id) -> bool {
         self.registry.get(id).is_some_and(Entry::is_active)
             || self.time.timer_deadline(id).is_some()
+    }
+
+    pub(crate) fn is_referenced(&self, id: Id) -> bool {
+        self.registry.get(id).is_some_and(Entry::is_referenced)
     }
 
     pub(crate) fn owner_of(&self, id: Id) -> Option<Scope> {

@@ -12,7 +12,7 @@ use super::queues::Queues;
 use super::reactor::Reactor;
 use super::registry::{self, Doomed, Registry};
 use super::time::Time;
-use super::{Entry, LoopBuilder, Phase, ScopeKey};
+use super::{Entry, Id, LoopBuilder, Phase, ScopeKey};
 use crate::data::contained::take_later_panics;
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
@@ -21,11 +21,13 @@ use crate::sys::{Clock, Driver, OsDriver};
 use crate::time::Instant;
 
 pub(crate) type Kind = registry::Kind<Loop>;
+pub(super) type HandOver = fn(&mut Loop, Id);
 
 /// The event loop. It owns every handle, and lends itself to every callback.
 ///
-/// Dropping it closes its descriptors, runs no callbacks and waits for no thread. It cannot be
-/// used in a forked child; make a new one there.
+/// Dropping it closes its descriptors and runs no callbacks. It first writes what is queued for
+/// files, pipes and terminals, and reports the loss if one takes nothing for 1 s. A socket with
+/// queued bytes is reset. It cannot be used in a forked child; make a new one there.
 ///
 /// ```
 /// let lp = &mut phaseloop::Loop::new()?;
@@ -66,6 +68,8 @@ pub(super) struct Progress {
     pub(super) effort: usize,
     /// Since when the tables have been far larger than what they hold.
     pub(super) sparse_since: Option<Instant>,
+    /// The handles whose output must have left when `run` returns, and what sees to that.
+    pub(super) outputs: Vec<(Id, HandOver)>,
 }
 
 impl LoopBuilder {
@@ -170,6 +174,11 @@ impl Loop {
         self.registry.scopes.len() - 1
     }
 
+    /// Its clock is virtual, but not its own.
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.time.clock().is_virtual() && !self.config.virtual_clock
+    }
+
     pub(crate) fn is_running(&self) -> bool {
         self.progress.running
     }
@@ -189,12 +198,20 @@ impl Drop for Loop {
                 report::emit(Severity::Error, Failure::from_panic(site, &*payload));
             }
         }
+        // A simulated host's loop is dropped when its process is killed.
+        if !self.is_simulated() {
+            for slot in self.registry.entries().iter().map(|(slot, _)| slot).collect::<Vec<_>>() {
+                let Some((id, entry)) = self.registry.at(slot) else { continue };
+                (entry.kind.last_call)(self, id);
+            }
+        }
         let site = self.registry.scopes[ScopeKey::ROOT].site;
         self.registry.take_entries().drain().for_each(|entry| drop_alone(entry.site, entry));
         drop_alone(site, mem::replace(&mut self.registry, Registry::new(site)));
         drop_alone(site, mem::take(&mut self.queues));
         drop_alone(site, mem::replace(&mut self.dispatch, Dispatch::new()));
         mem::take(&mut self.locals).into_values().for_each(|value| drop_alone(site, value));
+        report::await_own(report::PATIENCE);
     }
 }
 

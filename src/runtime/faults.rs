@@ -21,7 +21,8 @@ struct Reporting {
 impl Loop {
     /// Replaces the hook that hears of failures outside the root scope, and of errors that have
     /// no callback to go to. The default prints them to standard error or, with the `log`
-    /// feature and a logger, logs them.
+    /// feature and a logger, logs them. It does that on another thread, so that the loop never
+    /// waits; see [`dropped_reports`](crate::inspect::dropped_reports).
     ///
     /// The hook runs in the root scope, so its own failure leaves [`run`](Self::run).
     #[track_caller]
@@ -64,6 +65,9 @@ impl Loop {
         };
         if let Cost::Handle(id) = cost {
             self.close_handle(id, Manner::Abort);
+        }
+        if matches!(cause, Cause::Panicked(_)) {
+            report::expect_more_panics();
         }
         let chain = failure.as_ref().and_then(Failure::chain).cloned();
         match (cause, failure) {

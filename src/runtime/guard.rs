@@ -11,7 +11,7 @@ use super::{CallResult, Id, Job, Loop, ScopeKey, Status, Ticket, Trigger};
 use crate::chain::Chain;
 use crate::data::contained::{Payload, take_later_panics};
 use crate::error::{Error, ErrorKind};
-use crate::failure::{Failure, Site};
+use crate::failure::{DroppedWork, Failure, Site};
 
 type Observing = dyn Observer<Loop>;
 
@@ -33,6 +33,8 @@ pub(crate) enum Part {
     Request,
     /// In the shared scope, it costs only this handle.
     Handle(Id),
+    /// It was given what a stranger sent to a socket that many share, so it is only reported.
+    Message,
     /// In a scope that has stopped, it is only reported.
     Cleanup,
 }
@@ -137,6 +139,7 @@ impl Loop {
     fn cost_of(&self, Callee { scope, role, .. }: Callee) -> Cost {
         match role {
             Part::Handle(id) if scope == ScopeKey::SHARED => Cost::Handle(id),
+            Part::Message => Cost::Nothing,
             _ if scope == ScopeKey::SHARED => Cost::Nothing,
             Part::Cleanup if self.registry.scopes[scope].status != Status::Open => Cost::Nothing,
             _ => Cost::Scope(self.registry.scopes.handle(scope)),
@@ -168,6 +171,11 @@ impl Loop {
     /// Tells the error hook, once the current callback has ended.
     pub(crate) fn report(&mut self, site: Site, error: Error) {
         self.add_fault(Cost::Nothing, Failure::at(site, error.clone()), Cause::Raised(error));
+    }
+
+    pub(super) fn report_dropped(&mut self, site: Site, error: Error, work: DroppedWork) {
+        let failure = Failure::at(site, error.clone()).with_dropped(work);
+        self.add_fault(Cost::Nothing, failure, Cause::Raised(error));
     }
 
     /// Fails a scope with `error`, once the current callback has ended.

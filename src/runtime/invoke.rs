@@ -38,7 +38,18 @@ impl Loop {
         slot: impl Fn(&mut Loop) -> Option<&mut Option<Handler<F>>>,
         call: impl FnOnce(&mut Loop, &mut F) -> CallResult,
     ) {
-        let Some(callee) = self.callee(id) else { return };
+        if let Some(callee) = self.callee(id) {
+            self.invoke_handler_as(callee, slot, call);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn invoke_handler_as<F>(
+        &mut self,
+        callee: Callee,
+        slot: impl Fn(&mut Loop) -> Option<&mut Option<Handler<F>>>,
+        call: impl FnOnce(&mut Loop, &mut F) -> CallResult,
+    ) {
         let Some(mut handler) = slot(self).and_then(Option::take) else { return };
         self.guard(Callee { site: handler.site, ..callee }, |lp| call(lp, &mut handler.call));
         match slot(self) {

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::time::Duration;
 
 use super::dispatch::Frame;
-use super::registry::{Activity, Bond, Entry, Node, Object, Role, Status};
+use super::registry::{Activity, Bond, Entry, Manner, Node, Object, Role, Status};
 use super::{Exit, Id, Job, Kind, Loop, Outcome, Scope, ScopeKey};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
@@ -134,9 +134,9 @@ impl Loop {
     }
 
     fn end_grace(&mut self, grace: Id) {
-        if let Some((key, _)) = self.overdue(grace) {
+        if let Some((key, site)) = self.overdue(grace) {
             self.set_activity(grace, Activity::Idle);
-            self.stop_scope(key, Status::Cancelled(Exit::Cancelled));
+            self.cut_drain(key, site);
         }
     }
 }
@@ -177,6 +177,13 @@ impl Scope {
         self.stop(lp, Status::Finished);
     }
 
+    /// The same, and its handles close in this `manner`.
+    pub(crate) fn finish_as(self, lp: &mut Loop, manner: Manner) {
+        if let Some(key) = self.stoppable(lp) {
+            lp.stop_scope_as(key, Status::Finished, manner);
+        }
+    }
+
     fn stop(self, lp: &mut Loop, status: Status) {
         self.stoppable(lp).into_iter().for_each(|key| lp.stop_scope(key, status));
     }
@@ -204,10 +211,13 @@ impl Scope {
 
     /// Shuts the scope down gracefully.
     ///
-    /// It closes the listeners inside, calls the [`on_shutdown`](Self::on_shutdown) hooks, and
-    /// waits for connections, futures and requests, and for those timeouts of finished scopes that
-    /// are due within `grace`. Then the scope ends. If `grace` passes first, it is cancelled. A
-    /// second call can only shorten the grace.
+    /// The listeners inside accept the clients that are waiting, and close. It calls the
+    /// [`on_shutdown`](Self::on_shutdown) hooks, and waits for requests, for connections and
+    /// futures that are referenced, and for those timeouts of finished scopes that are due within
+    /// `grace`. Then it calls the [`on_drained`](Self::on_drained) hooks, and the scope ends.
+    ///
+    /// If `grace` passes first, the scope is cancelled, and the [error hook](Loop::on_error) gets
+    /// one report of what was cut. A second call can only shorten the grace.
     ///
     /// Draining [`Loop::root_scope`] makes [`Loop::run`] return `Ok`.
     #[track_caller]
@@ -220,14 +230,14 @@ impl Scope {
         lp.set_alarm(alarm, due.min(lp.read_clock() + grace));
         lp.set_activity(alarm, Activity::Active);
         for key in lp.registry.scopes.drain(top) {
+            let members = lp.registry.members(key).map(|(id, entry)| (id, entry.kind.drain));
+            members.collect::<Vec<_>>().into_iter().for_each(|(id, drain)| drain(lp, id));
             let node = &lp.registry.scopes[key];
             lp.queues.immediates.owe_a_pass_if(node.jobs > 0);
             if node.hears_shutdown() && node.extras().is_some() {
                 let hooks = std::mem::take(&mut lp.registry.scopes.edit(key).on_shutdown);
                 hooks.into_iter().for_each(|hook| lp.queue_pending_job(hook));
             }
-            let members = lp.registry.members(key).map(|(id, entry)| (id, entry.kind.drain));
-            members.collect::<Vec<_>>().into_iter().for_each(|(id, drain)| drain(lp, id));
         }
     }
 
@@ -245,6 +255,38 @@ impl Scope {
             lp.queue_pending_job(hook);
         } else {
             lp.registry.scopes.edit(key).on_shutdown.push(hook);
+        }
+    }
+
+    /// Adds a hook that is called, in this scope, when a [`drain`](Self::drain) has no client or
+    /// request left to wait for. This is where a pool takes leave of its connections.
+    ///
+    /// Until then the drain does not count this scope's own streams, and afterwards it waits for
+    /// them, and for whatever the hook has started. If the grace runs out first, it is not called.
+    ///
+    /// ```
+    /// use phaseloop::{Loop, Stream};
+    /// use std::time::Duration;
+    ///
+    /// let lp = &mut Loop::new()?;
+    /// let (pooled, database) = Stream::pair(lp)?;
+    /// database.on_line(lp, 80, |_, line| assert_eq!(line, "QUIT"));
+    /// lp.scope().on_drained(lp, move |lp| {
+    ///     pooled.write(lp, "QUIT\n");
+    ///     pooled.close(lp);
+    /// });
+    /// lp.root_scope().drain(lp, Duration::from_secs(5));
+    /// lp.run()?;
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn on_drained<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        hook: impl FnOnce(&mut Loop) -> R + 'static,
+    ) {
+        if let Some(key) = lp.registry.scopes.find(self) {
+            lp.registry.scopes.add_drained_hook(Job::new(key, None, Location::caller(), hook));
         }
     }
 

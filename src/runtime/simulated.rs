@@ -12,11 +12,6 @@ use crate::failure::panic_message;
 use crate::sys::Wait;
 
 impl Loop {
-    /// Its clock is virtual, but not its own.
-    pub(crate) fn is_simulated(&self) -> bool {
-        self.time.clock().is_virtual() && !self.config.virtual_clock
-    }
-
     /// Stops an operation before it touches the real system.
     pub(crate) fn refuse_if_simulated(
         &self,

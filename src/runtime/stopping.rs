@@ -1,8 +1,9 @@
 //! Carrying out a scope's stop, and saying what a failure drops with it.
 
 use super::registry::{Due, Node};
-use super::{Bond, Id, Kind, Loop, Object, Role, ScopeKey, Status};
-use crate::failure::DroppedWork;
+use super::{Bond, Exit, Id, Kind, Life, Loop, Manner, Object, Role, Scope, ScopeKey, Status};
+use crate::error::{Error, ErrorKind};
+use crate::failure::{DroppedWork, Site};
 use crate::time::Instant;
 
 /// A failure looks this far back in each queue, so that many failures do not cost their square.
@@ -12,10 +13,48 @@ static DRAIN: Kind = Kind { alarm: Loop::free, ..Kind::new("drain", Role::Reques
 
 impl Loop {
     pub(crate) fn stop_scope(&mut self, top: ScopeKey, status: Status) {
+        self.stop_scope_as(top, status, Manner::Graceful);
+    }
+
+    /// What would be closed gracefully is closed in this `manner`.
+    pub(super) fn stop_scope_as(&mut self, top: ScopeKey, status: Status, manner: Manner) {
         let (hooks, has_jobs) = self.registry.stop(top, status, &mut self.doomed);
         self.queues.immediates.owe_a_pass_if(has_jobs);
+        self.doomed.iter_mut().for_each(|(_, its)| *its = manner.max(*its));
         self.close_doomed();
         hooks.into_iter().for_each(|hook| self.queue_stop_hook(hook));
+    }
+
+    /// Cancels a scope whose grace has run out, with one report for all that this cuts.
+    pub(super) fn cut_drain(&mut self, top: ScopeKey, site: Site) {
+        let (mut work, mut closing) = (self.pending_work(top), Vec::new());
+        for key in self.registry.scopes.subtree(top, |_| true).collect::<Vec<_>>() {
+            self.registry.scopes.edit(key).is_overdue = true;
+            for (id, entry) in self.registry.members(key) {
+                closing.extend((entry.life == Life::Closing).then_some(id));
+                if entry.life == Life::Closing || entry.is_awaited_by_drain() {
+                    work.add(entry.kind.name, entry.site);
+                }
+            }
+        }
+        let error = Error::new(ErrorKind::TimedOut, "drain", "scope").detail("its grace ran out");
+        self.report_dropped(site, error, work);
+        self.stop_scope(top, Status::Cancelled(Exit::Cancelled));
+        // A cancellation passes over scopes that have failed, whose streams may still be sending.
+        closing.into_iter().for_each(|id| self.close_handle(id, Manner::Abort));
+    }
+
+    /// Whether the grace of a drain has run out for it.
+    pub(crate) fn is_overdue(&self, scope: Scope) -> bool {
+        let extras =
+            self.registry.scopes.find(scope).and_then(|it| self.registry.scopes[it].extras());
+        extras.is_some_and(|extras| extras.is_overdue)
+    }
+
+    /// Whether a report has been made of its stop, which stands for all that the stop has cut.
+    pub(crate) fn has_reported_stop(&self, scope: Scope) -> bool {
+        matches!(scope.stop_reason(self), Some(Exit::Failed | Exit::TimedOut))
+            || self.is_overdue(scope)
     }
 
     pub(super) fn close_doomed(&mut self) {
@@ -35,12 +74,17 @@ impl Loop {
         }
     }
 
-    /// Ends the scope, unless work that clients have left behind is due within the grace.
+    /// Ends the scope, unless work that clients have left behind is due within the grace, or hooks
+    /// wait for this moment.
     fn conclude_drain(&mut self, top: ScopeKey, grace: Id) {
         let end = self.time.alarm(grace.slot);
         let last = end.and_then(|end| self.last_timeout(top, end, |node| node.is_left_over));
         let Some(((due, ..), site)) = last.zip(self.site_of(grace)) else {
-            return self.stop_scope(top, Status::Ended);
+            let hooks = self.registry.scopes.take_drained_hooks(top);
+            if hooks.is_empty() {
+                self.stop_scope(top, Status::Ended);
+            }
+            return hooks.into_iter().for_each(|hook| self.queue_pending_job(hook));
         };
         let wait = self.insert_object(&DRAIN, site, top, Object::Empty);
         self.set_alarm(wait, due);

@@ -4,8 +4,10 @@ use std::panic::{self, Location};
 use std::time::Duration;
 
 use super::dispatch::{Frame, Leave};
-use super::{Activity, Kind, Loop, Object, Phase, Role, RunMode, ScopeKey, Watch};
+use super::event_loop::HandOver;
+use super::{Activity, Id, Kind, Loop, Object, Phase, Role, RunMode, ScopeKey, Watch};
 use crate::error::{Error, ErrorKind};
+use crate::report;
 use crate::sys::Wait;
 use crate::time::Instant;
 
@@ -13,6 +15,8 @@ use crate::time::Instant;
 const PENDING_ROUNDS_AFTER_POLL: usize = 8;
 /// How many turns `run_for` spends on work that is due at its last virtual instant.
 const TURNS_TO_SETTLE: usize = 64;
+/// How long a single turn that has made a report waits for it to be delivered.
+const TURN_PATIENCE: Duration = Duration::from_millis(20);
 
 static RUN_LIMIT: Kind =
     Kind { alarm: |lp, _| lp.stop(), ..Kind::new("run limit", Role::Internal) };
@@ -104,7 +108,18 @@ impl Loop {
     /// As for [`run`](Self::run).
     pub fn run_with(&mut self, mode: RunMode) -> Result<bool, Error> {
         self.refuse_nested_run()?;
-        let alive = self.running(|lp| lp.run_turns(mode));
+        let alive = self.running(|lp| {
+            let alive = lp.run_turns(mode);
+            if mode == RunMode::Default {
+                lp.hand_over_output();
+            }
+            lp.await_reports(if mode == RunMode::Default {
+                report::PATIENCE
+            } else {
+                TURN_PATIENCE
+            });
+            alive
+        });
         // A loop inside another never waits in its own poll.
         self.give_back_memory(if alive { self.now() } else { Instant::NEVER });
         self.finish_leaving().map(|()| alive)
@@ -140,7 +155,27 @@ impl Loop {
             }
         }
         self.remove(limit);
+        self.running(|lp| lp.await_reports(report::PATIENCE));
         self.finish_leaving()
+    }
+
+    /// Has `hand_over` called whenever [`run`](Self::run) is about to return, while `id` is there.
+    pub(crate) fn before_run_returns(&mut self, id: Id, hand_over: HandOver) {
+        self.progress.outputs.retain(|&(id, _)| self.registry.get(id).is_some());
+        self.progress.outputs.push((id, hand_over));
+    }
+
+    fn hand_over_output(&mut self) {
+        self.progress.outputs.clone().into_iter().for_each(|(id, hand_over)| hand_over(self, id));
+    }
+
+    /// Reports leave on other threads. Unless those are stuck, the caller finds them delivered.
+    fn await_reports(&mut self, patience: Duration) {
+        self.observe(move |observer, lp| observer.run_returns(lp, patience));
+        if self.dispatch.has_faults() {
+            self.follow_up();
+        }
+        report::await_own(patience);
     }
 
     /// Whether a turn would find work without any time passing. It polls to learn that.

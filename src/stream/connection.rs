@@ -92,6 +92,8 @@ pub(super) struct Hooks {
     pub(super) sink: Option<Stream>,
     /// The pipe into this one. Its source may close before the last bytes are sent.
     pub(super) feed: Option<(Stream, Waiter<()>)>,
+    /// Pipes that have failed, and are answered when this stream has delivered what it can.
+    pub(super) broken_pipes: Vec<(Waiter<()>, Error)>,
     pub(super) puller: Option<Scope>,
     /// It runs none of the user's code, so it can be called at any time.
     pub(super) answer_pull: Option<Box<dyn FnOnce(Pulled)>>,
@@ -105,6 +107,7 @@ impl Blank for Hooks {
         opening: None,
         sink: None,
         feed: None,
+        broken_pipes: Vec::new(),
         puller: None,
         answer_pull: None,
     };
@@ -149,15 +152,6 @@ impl Connection {
     }
 }
 
-/// Only dropping the loop drops a transport here. Unsent bytes make that a cut, too.
-impl Drop for Connection {
-    fn drop(&mut self) {
-        if let Some(transport) = self.transport.as_mut().filter(|_| self.machine.queued() > 0) {
-            transport.reset_on_drop();
-        }
-    }
-}
-
 impl Stream {
     pub(super) fn get(self, lp: &Loop) -> Option<&Connection> {
         if let Object::Stream(it) = &lp.registry.get(self.id)?.object { Some(&it.0) } else { None }
@@ -180,6 +174,12 @@ impl Stream {
     pub(super) fn close_hook(self, lp: &mut Loop) -> Option<&mut Option<Handler<OnClose>>> {
         let Object::Stream(it) = &mut lp.registry.get_mut(self.id)?.object else { return None };
         Some(&mut it.1)
+    }
+
+    /// The stream that is piped to this one, if it has more to give.
+    pub(super) fn source(self, lp: &Loop) -> Option<Self> {
+        let (source, _) = self.get(lp)?.hooks.feed.as_ref()?;
+        (source.get(lp)?.hooks.sink == Some(self)).then_some(*source)
     }
 
     pub(super) fn live(self, lp: &mut Loop) -> Option<&mut Connection> {

@@ -12,8 +12,8 @@ impl Stream {
     /// input as a [`shutdown`](Self::shutdown). This stream then stays open for writing.
     ///
     /// It undoes a [`pause`](Self::pause). `callback` gets `Ok` when the last byte has been handed
-    /// to the system. If either stream fails, the other is aborted and `callback` gets the error.
-    /// If either is closed first, or this one is given another reader, the pipe stops with an
+    /// to the system. If either stream fails, the other stops reading, delivers all that was written
+    /// or is being piped to it, and is then reset; `callback` gets the error after that. If either is closed first, or this one is given another reader, the pipe stops with an
     /// error and the other stays open.
     ///
     /// A destination has one source at a time. The pipe lasts as long as its streams do, even if
@@ -54,7 +54,7 @@ impl Stream {
         let failed =
             sides.into_iter().find_map(|(it, other)| Some((it?.machine.error()?.clone(), other)));
         if let Some((error, other)) = failed {
-            other.fail(lp, error.clone());
+            other.cut(lp, error.clone());
             [self, destination].into_iter().for_each(|stream| stream.mark_told(lp, &error));
             return Err(error);
         }

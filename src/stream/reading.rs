@@ -91,7 +91,7 @@ impl Stream {
             Ok(line) => callback(lp, line),
             Err(error) => {
                 let why = format!("a line is not UTF-8: {error}");
-                self.fail_as(lp, ErrorKind::InvalidData, "read", &why);
+                self.cut_as(lp, ErrorKind::InvalidData, "read", &why);
                 Ok(())
             }
         })
@@ -158,7 +158,8 @@ impl Stream {
             return;
         }
         match (it.origin, exit) {
-            (Some(_), Exit::Failed | Exit::TimedOut) => self.abort(lp),
+            (Some(_), Exit::Failed) => self.break_off(lp, ErrorKind::Aborted),
+            (Some(_), Exit::TimedOut) => self.abort(lp),
             (Some(_), Exit::Ended) => {
                 it.machine.end = End::AwaitingReply;
                 self.close_if_replied(lp);

@@ -13,7 +13,9 @@ impl Stream {
     ///
     /// Going past the [write limit](Self::set_write_limit) fails the stream. Bytes that cannot be
     /// sent, such as those written after a shutdown, are counted in the error that the stream
-    /// closes with. Once it has closed, this does nothing.
+    /// closes with. Once it has closed, this does nothing; if it was the end of input that closed
+    /// it, the [error hook](Loop::on_error) is told, once for each line.
+    #[track_caller]
     pub fn write(self, lp: &mut Loop, bytes: impl AsRef<[u8]>) {
         self.enqueue(lp, bytes.as_ref());
     }
@@ -39,6 +41,7 @@ impl Stream {
     }
 
     /// Writes `bytes` after their length, for [`on_frame`](Self::on_frame) at the other end.
+    #[track_caller]
     pub fn write_frame(self, lp: &mut Loop, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();
         let Ok(length) = u32::try_from(bytes.len()) else {

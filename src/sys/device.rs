@@ -2,16 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::poller::{Poller, Registration};
+use super::readiness::{Direction, await_ready};
 use super::signals::without_sigpipe;
 use super::{Ready, Shape, Terminal, Token, Transport, check, uninterrupted};
 
 /// How long a write that has made progress waits for more room before it reports that progress.
-const PAUSE_MILLIS: libc::c_int = 10;
-const NO_LIMIT: libc::c_int = -1;
+const PAUSE: Duration = Duration::from_millis(10);
 
 /// How a descriptor that may be shared can be used without changing its flags.
 pub(crate) struct Classified {
@@ -68,7 +69,7 @@ pub(crate) struct BlockingIo {
 
 impl BlockingIo {
     pub(crate) fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.when_ready(libc::POLLIN, NO_LIMIT, || read(&self.file, self.is_terminal, buffer))
+        self.when_ready(Direction::In, None, || read(&self.file, self.is_terminal, buffer))
     }
 
     pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<usize> {
@@ -76,14 +77,14 @@ impl BlockingIo {
             return write(&self.file, bytes);
         }
         // A longer write could block although `poll` found room, and then nothing would end it.
-        let write_piece = |rest: &[u8], millis| {
+        let write_piece = |rest: &[u8], limit| {
             let piece = &rest[..rest.len().min(libc::PIPE_BUF)];
-            self.when_ready(libc::POLLOUT, millis, || write(&self.file, piece))
+            self.when_ready(Direction::Out, limit, || write(&self.file, piece))
         };
-        let mut written = write_piece(bytes, NO_LIMIT)?;
+        let mut written = write_piece(bytes, None)?;
         // An error here is met again by the next call.
         while written < bytes.len()
-            && let Ok(count) = write_piece(&bytes[written..], PAUSE_MILLIS)
+            && let Ok(count) = write_piece(&bytes[written..], Some(PAUSE))
         {
             written += count;
         }
@@ -96,22 +97,13 @@ impl BlockingIo {
 
     fn when_ready(
         &self,
-        events: libc::c_short,
-        millis: libc::c_int,
+        direction: Direction,
+        limit: Option<Duration>,
         mut call: impl FnMut() -> io::Result<usize>,
     ) -> io::Result<usize> {
         let Some(interrupt) = &self.interrupt else { return call() };
         loop {
-            let mut watched = [(self.raw_fd(), events), (interrupt.as_raw_fd(), libc::POLLIN)]
-                .map(|(fd, events)| libc::pollfd { fd, events, revents: 0 });
-            // SAFETY: `watched` holds as many entries as the call is told.
-            let poll = || check(unsafe { libc::poll(watched.as_mut_ptr(), 2, millis) });
-            if uninterrupted(poll)? == 0 {
-                return Err(io::ErrorKind::TimedOut.into());
-            }
-            if watched[1].revents != 0 {
-                return Err(io::ErrorKind::ConnectionAborted.into());
-            }
+            await_ready(self.file.as_fd(), direction, Some(interrupt.as_fd()), limit)?;
             match call() {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 result => return result,
@@ -168,6 +160,10 @@ impl Transport for OsDevice {
         write(&self.file, bytes)
     }
 
+    fn await_room(&mut self, patience: Duration) -> bool {
+        await_ready(self.file.as_fd(), Direction::Out, None, Some(patience)).is_ok()
+    }
+
     fn terminal(&self) -> Option<&Terminal> {
         self.terminal.as_ref()
     }
@@ -175,6 +171,11 @@ impl Transport for OsDevice {
     fn raw_fd(&self) -> Option<RawFd> {
         Some(self.file.as_raw_fd())
     }
+}
+
+/// Whether a short write to it would return at once.
+pub(crate) fn stderr_has_room() -> bool {
+    await_ready(io::stderr().as_fd(), Direction::Out, None, Some(Duration::ZERO)).is_ok()
 }
 
 fn flags(file: &File) -> io::Result<libc::c_int> {
@@ -191,7 +192,7 @@ fn read(mut file: &File, is_terminal: bool, buffer: &mut [u8]) -> io::Result<usi
 }
 
 fn write(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
-    match without_sigpipe(|| uninterrupted(|| file.write(bytes)))? {
+    match without_sigpipe(file.as_fd(), || uninterrupted(|| file.write(bytes)))? {
         0 => Err(io::ErrorKind::WriteZero.into()),
         count => Ok(count),
     }

@@ -49,9 +49,9 @@ impl OsDriver {
         let poll = mio::Poll::new()?;
         let waker = mio::Waker::new(poll.registry(), mio_token(Token::WAKE))?;
         Ok(Self {
-            clock,
             precise_wait: PreciseWait::new(poll.registry(), mio_token(TIMER))?,
-            poller: Poller::new(poll),
+            poller: Poller::new(poll, clock.is_virtual()),
+            clock,
             batch: mio::Events::with_capacity(EVENTS_PER_CALL),
             waker: Arc::new(PollWaker(waker)).into(),
             spare: Rc::default(),
@@ -144,7 +144,12 @@ impl Driver for OsDriver {
     }
 
     fn adopt_listener(&mut self, socket: OwnedFd) -> io::Result<Box<dyn Acceptor>> {
-        Ok(Box::new(OsListener::new(&self.poller, &self.spare, self.own(socket)?, None)))
+        let socket = self.own(socket)?;
+        // `accept` would answer as it does for one bad connection, and be tried again for ever.
+        if socket.r#type()? == socket2::Type::DGRAM {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is a datagram socket"));
+        }
+        Ok(Box::new(OsListener::new(&self.poller, &self.spare, socket, None)))
     }
 
     fn bind_datagram(

@@ -1,18 +1,22 @@
 //! Listening TCP and Unix sockets.
 
 use std::cell::Cell;
-use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File, TryLockError};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
-use std::{fs, io};
+use std::{io, thread};
 
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::poller::{Poller, Registration};
+use super::readiness::{Direction, await_ready};
 use super::socket::{OsSocket, endpoint, local_endpoint, open};
 use super::{Acceptor, BindOptions, Endpoint, Ready, Token, Transport, uninterrupted};
+
+const LOCK_TRIES: usize = 50;
 
 /// A descriptor held back so that there is one to turn clients away with at the limit.
 #[derive(Default)]
@@ -91,7 +95,12 @@ impl OsListener {
         if options.reuse_port {
             share_port(&socket, &address)?;
         }
-        socket.bind(&address)?;
+        match (socket.bind(&address), address.as_pathname()) {
+            (Err(error), Some(path)) if error.kind() == io::ErrorKind::AddrInUse => {
+                take_over(&socket, &address, path).ok_or(error)??;
+            }
+            (outcome, _) => outcome?,
+        }
         let file = address.as_pathname().map(SocketFile::claim).transpose()?;
         socket.listen(i32::try_from(options.backlog).unwrap_or(i32::MAX))?;
         Ok(Self::new(poller, spare, socket, file))
@@ -115,6 +124,10 @@ impl Acceptor for OsListener {
         }
     }
 
+    fn has_clients(&self) -> bool {
+        await_ready(self.socket.as_fd(), Direction::In, None, Some(Duration::ZERO)).is_ok()
+    }
+
     fn shed(&mut self, limit: usize) {
         drop(self.spare.0.take());
         for (client, _) in (0..limit).map_while(|_| self.socket.accept().ok()) {
@@ -133,11 +146,34 @@ impl Acceptor for OsListener {
     }
 }
 
+/// Binds in place of a socket file that no socket has any more, as a crash leaves it.
+fn take_over(socket: &Socket, address: &SockAddr, path: &Path) -> Option<io::Result<()>> {
+    // Two servers that start together must not each remove the other's new file. The lock is held
+    // for microseconds, unless it is some other program's.
+    let folder = std::path::absolute(path).ok().and_then(|it| File::open(it.parent()?).ok());
+    for _ in 0..LOCK_TRIES {
+        let Some(Err(TryLockError::WouldBlock)) = folder.as_ref().map(File::try_lock) else {
+            break;
+        };
+        thread::sleep(Duration::from_millis(1));
+    }
+    // A live listener refuses this probe for its type, and so never sees a client.
+    let probe = Socket::new(Domain::UNIX, Type::DGRAM, None).ok()?.connect(address);
+    let is_dead = probe.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+        && fs::symlink_metadata(path).ok()?.file_type().is_socket();
+    is_dead.then(|| fs::remove_file(path).and_then(|()| socket.bind(address)))
+}
+
 fn concerns_one_connection(error: &io::Error) -> bool {
+    #[cfg(target_os = "linux")]
+    if error.raw_os_error() == Some(libc::ENONET) {
+        return true;
+    }
     matches!(
         error.raw_os_error(),
         Some(
             libc::ECONNABORTED
+                | libc::EOPNOTSUPP
                 | libc::ECONNRESET
                 | libc::EPROTO
                 | libc::ENETDOWN

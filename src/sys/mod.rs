@@ -16,7 +16,9 @@ mod driver;
 mod listener;
 mod poller;
 mod precise_wait;
+mod readiness;
 mod seam;
+mod signal_pipe;
 mod signals;
 mod socket;
 mod terminal;
@@ -28,12 +30,12 @@ pub(crate) use child::Process;
 #[cfg(feature = "sim")]
 pub(crate) use clock::VirtualTime;
 pub(crate) use clock::{Clock, thread_time};
-pub(crate) use device::{BlockingIo, Classified, Interrupter, Route};
+pub(crate) use device::{BlockingIo, Classified, Interrupter, Route, stderr_has_room};
 pub(crate) use driver::OsDriver;
 pub(crate) use seam::*;
 pub use seam::{Membership, UdpOption};
+pub(crate) use signal_pipe::{Purpose, SignalPipe};
 pub use signals::Signal;
-pub(crate) use signals::SignalPipe;
 pub(crate) use terminal::Terminal;
 pub use terminal::WindowSize;
 
@@ -58,6 +60,12 @@ pub(crate) fn release_free_memory() {
     unsafe {
         libc::malloc_trim(0);
     }
+}
+
+/// Has `last` called when `main` returns, or at `process::exit`.
+pub(crate) fn at_exit(last: extern "C" fn()) {
+    // SAFETY: the function lives as long as the process.
+    unsafe { libc::atexit(last) };
 }
 
 /// Turns a system call's -1 into its error.

@@ -15,11 +15,15 @@ pub(super) struct Poller {
     /// kqueue would take a second registration of one descriptor for a change to the first.
     /// It is indexed by descriptor, since the system gives out the lowest that is free.
     watched: RefCell<Vec<bool>>,
+    pub(super) is_on_virtual_time: bool,
+    /// kqueue has no event for it.
+    pub(super) reports_urgent_data: bool,
 }
 
 impl Poller {
-    pub(super) fn new(poll: mio::Poll) -> Rc<Self> {
-        Rc::new(Self { poll: RefCell::new(poll), watched: RefCell::default() })
+    pub(super) fn new(poll: mio::Poll, is_on_virtual_time: bool) -> Rc<Self> {
+        let (poll, reports_urgent_data) = (RefCell::new(poll), cfg!(target_os = "linux"));
+        Rc::new(Self { poll, watched: RefCell::default(), is_on_virtual_time, reports_urgent_data })
     }
 
     pub(super) fn raw_fd(&self) -> RawFd {

@@ -127,6 +127,20 @@ pub(crate) enum Shape {
     WriteOnly,
 }
 
+/// Bytes that were handed to the system, and that the peer has yet to take.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Untaken {
+    pub(crate) bytes: usize,
+    /// Whether a reset would destroy them. A Unix socket's are with the peer already.
+    pub(crate) is_at_risk: bool,
+}
+
+impl Untaken {
+    pub(crate) fn new(bytes: usize, can_be_lost: bool) -> Self {
+        Self { bytes, is_at_risk: can_be_lost && bytes > 0 }
+    }
+}
+
 pub(crate) enum SocketOption {
     NoDelay(bool),
     KeepAlive(Option<Duration>),
@@ -193,6 +207,25 @@ pub(crate) trait Transport: Any {
         Ok(())
     }
 
+    /// Sends what reading has given a layer to say, such as an alert.
+    fn send_own(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Blocks until a write is worth trying again, for a loop that has no turn left. A socket
+    /// does not wait.
+    fn await_room(&mut self, _patience: Duration) -> bool {
+        false
+    }
+
+    /// Tells the peer that the drop is an end and no cut, where closing alone does not.
+    fn take_leave(&mut self) {}
+
+    /// No event says when this changes. A connection that is over has nothing left.
+    fn untaken(&self) -> Untaken {
+        Untaken::default()
+    }
+
     /// The error behind a [`Ready::ERROR`], unless a read or write has met it.
     fn take_error(&mut self) -> Option<io::Error> {
         None
@@ -220,6 +253,7 @@ pub(crate) trait Acceptor {
     fn watch(&mut self, token: Token) -> io::Result<()>;
     /// `None` is a connection that died in the backlog, and more may follow it.
     fn accept(&mut self) -> io::Result<Option<(Box<dyn Transport>, Endpoint)>>;
+    fn has_clients(&self) -> bool;
     /// With no descriptor left to accept into, turns away up to `limit` waiting clients.
     fn shed(&mut self, limit: usize);
     fn local(&self) -> Endpoint;

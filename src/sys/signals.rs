@@ -1,14 +1,8 @@
 //! Signal numbers, dispositions and masks.
 
-use std::io::{self, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, ptr};
-
-use signal_hook_registry::SigId;
+use std::os::fd::BorrowedFd;
+use std::{fmt, io, ptr};
 
 use super::check;
 
@@ -105,7 +99,7 @@ impl Signal {
         let _ = set_action(self, Some(&handler));
     }
 
-    fn is_watchable(self) -> bool {
+    pub(super) fn is_watchable(self) -> bool {
         // After a fault, a handler that returns runs into the same fault again.
         let faults = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
         let is_reserved_for_threads = cfg!(target_os = "linux") && matches!(self.0, 32 | 33);
@@ -117,61 +111,34 @@ impl Signal {
     }
 }
 
-/// Becomes readable when its signal arrives. It serves one signal, so a full buffer loses only repeats.
-pub(crate) struct SignalPipe {
-    action: SigId,
-    arrivals: UnixStream,
-}
-
-impl SignalPipe {
-    /// The signal sets `last_chance`, or ends the process if that is set already. The handler does
-    /// this itself, so that it works while the loop is stuck.
-    pub(crate) fn open(signal: Signal, last_chance: Option<Arc<AtomicBool>>) -> io::Result<Self> {
-        if !signal.is_watchable() {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "this signal cannot be watched",
-            ));
-        }
-        let (arrivals, notifier) = UnixStream::pair()?;
-        arrivals.set_nonblocking(true)?;
-        notifier.set_nonblocking(true)?;
-        let notify = move || {
-            if last_chance.as_ref().is_some_and(|used| used.swap(true, Ordering::Relaxed)) {
-                signal.take_default_action();
-                // The first process of a container survives that.
-                // SAFETY: the call takes no pointers.
-                unsafe { libc::_exit(128 + signal.0) };
-            }
-            // SAFETY: the byte is valid to read, and the closure keeps the descriptor open.
-            unsafe { libc::write(notifier.as_raw_fd(), b"!".as_ptr().cast(), 1) };
-        };
-        // SAFETY: the action makes only async-signal-safe calls; the registry saves
-        // `errno`, and drops the closure only when no handler is running it.
-        let action = unsafe { signal_hook_registry::register(signal.0, notify) }?;
-        Ok(Self { action, arrivals })
-    }
-
-    /// Whether the signal has arrived since the last call. One call reads a bounded amount.
-    pub(crate) fn take_arrivals(&mut self) -> bool {
-        self.arrivals.read(&mut [0; 4096]).is_ok_and(|count| count > 0)
-    }
-}
-
-impl AsFd for SignalPipe {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.arrivals.as_fd()
-    }
-}
-
-impl Drop for SignalPipe {
-    fn drop(&mut self) {
-        signal_hook_registry::unregister(self.action);
-    }
-}
-
 /// Makes a write to a pipe without the SIGPIPE that a missing reader causes.
-pub(super) fn without_sigpipe<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+pub(super) fn without_sigpipe<T>(
+    pipe: BorrowedFd<'_>,
+    write: impl FnOnce() -> io::Result<T>,
+) -> io::Result<T> {
+    suppress_sigpipe(MUTE_PIPE, pipe, write)
+}
+
+/// XNU sends the signal to the process, so a thread's mask cannot stop it. It has a flag instead.
+type MutePipe = Option<fn(BorrowedFd<'_>)>;
+
+const MUTE_PIPE: MutePipe = cfg_select! {
+    target_os = "macos" => Some(|pipe| {
+        const F_SETNOSIGPIPE: libc::c_int = 73;
+        // SAFETY: this command takes an integer.
+        unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(&pipe), F_SETNOSIGPIPE, 1) };
+    }),
+    _ => None,
+};
+
+fn suppress_sigpipe<T>(mute: MutePipe, fd: BorrowedFd<'_>, write: impl FnOnce() -> T) -> T {
+    // So it is in every Rust program, and then a flag that other processes share is left alone.
+    if is_ignored(Signal::PIPE) {
+        return write();
+    } else if let Some(mute) = mute {
+        mute(fd);
+        return write();
+    }
     let pipe = set_of([Signal::PIPE]);
     let mask = change_mask(libc::SIG_BLOCK, &pipe);
     let result = write();
@@ -214,7 +181,7 @@ fn raise(signal: Signal) {
     unsafe { libc::raise(signal.0) };
 }
 
-fn default_action() -> libc::sigaction {
+pub(super) fn default_action() -> libc::sigaction {
     // SAFETY: all zeroes is a valid `sigaction`.
     let mut action: libc::sigaction = unsafe { MaybeUninit::zeroed().assume_init() };
     action.sa_sigaction = libc::SIG_DFL;
@@ -222,10 +189,13 @@ fn default_action() -> libc::sigaction {
 }
 
 /// Gives the earlier action.
-fn set_action(signal: Signal, action: Option<&libc::sigaction>) -> io::Result<libc::sigaction> {
+pub(super) fn set_action(
+    signal: Signal,
+    action: Option<&libc::sigaction>,
+) -> io::Result<libc::sigaction> {
     let mut earlier = default_action();
     let action = action.map_or(ptr::null(), ptr::from_ref);
-    // SAFETY: `action` is null, the default, or one that was installed before.
+    // SAFETY: `action` is null, the default, ours, or one that was installed before.
     check(unsafe { libc::sigaction(signal.0, action, &raw mut earlier) })?;
     Ok(earlier)
 }
@@ -260,4 +230,27 @@ fn change_mask(how: libc::c_int, set: &libc::sigset_t) -> libc::sigset_t {
     // SAFETY: both sets are initialised.
     unsafe { libc::pthread_sigmask(how, set, &raw mut earlier) };
     earlier
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::os::fd::{AsFd, AsRawFd};
+
+    use super::*;
+
+    thread_local!(static MUTED: Cell<i32> = const { Cell::new(-1) });
+
+    /// The write stands for XNU's, which signals the process unless the pipe is muted.
+    #[test]
+    fn where_a_mask_cannot_stop_sigpipe_the_pipe_is_muted_unless_the_signal_is_ignored() {
+        let (_reader, pipe) = io::pipe().unwrap();
+        let mute: MutePipe = Some(|pipe| MUTED.set(pipe.as_raw_fd()));
+        let would_signal = || MUTED.get() != pipe.as_raw_fd();
+        assert!(suppress_sigpipe(mute, pipe.as_fd(), would_signal));
+        let ignoring = set_action(Signal::PIPE, Some(&default_action())).unwrap();
+        let would_signal = suppress_sigpipe(mute, pipe.as_fd(), would_signal);
+        set_action(Signal::PIPE, Some(&ignoring)).unwrap();
+        assert!(!would_signal);
+    }
 }

@@ -1,6 +1,7 @@
 //! Connected TCP and Unix sockets.
 
 use std::io::{self, Read};
+use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -11,7 +12,9 @@ use std::time::Duration;
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 
 use super::poller::{Poller, Registration};
-use super::{Endpoint, Ready, Shape, SocketOption, Token, Transport, uninterrupted};
+use super::{
+    Endpoint, Ready, Shape, SocketOption, Token, Transport, Untaken, check, uninterrupted,
+};
 
 /// macOS refuses a write of 2 GiB or more.
 const LARGEST_WRITE: usize = 1 << 30;
@@ -27,21 +30,22 @@ pub(super) struct OsSocket {
     registration: Registration,
     socket: Socket,
     is_tcp: bool,
+    is_shut: bool,
 }
 
 impl OsSocket {
-    /// Takes a non-blocking socket.
-    pub(super) fn new(poller: &Rc<Poller>, socket: Socket, peer: &Endpoint) -> Self {
+    /// Takes a non-blocking socket, and either of its ends.
+    pub(super) fn new(poller: &Rc<Poller>, socket: Socket, end: &Endpoint) -> Self {
         // These fail only if the peer has already reset, and then a write fails without a signal.
         #[cfg(target_os = "macos")]
         let _ = (socket.set_nosigpipe(true), socket.set_out_of_band_inline(true));
         let registration = Registration::new(poller, socket.as_raw_fd());
-        Self { registration, socket, is_tcp: matches!(peer, Endpoint::Tcp(_)) }
+        Self { registration, socket, is_tcp: matches!(end, Endpoint::Tcp(_)), is_shut: false }
     }
 
     pub(super) fn adopt(poller: &Rc<Poller>, socket: Socket) -> io::Result<(Self, Endpoint)> {
-        let peer = endpoint(&socket.peer_addr()?);
-        Ok((Self::new(poller, socket, &peer), peer))
+        let (peer, local) = (connected_to(&socket)?, local_endpoint(&socket));
+        Ok((Self::new(poller, socket, &local), peer))
     }
 
     pub(super) fn connect(poller: &Rc<Poller>, peer: &Endpoint) -> io::Result<Self> {
@@ -82,12 +86,9 @@ impl Transport for OsSocket {
     }
 
     fn finish_connect(&mut self) -> io::Result<()> {
-        if let Some(error) = self.socket.take_error()? {
-            return Err(error);
-        }
-        match self.socket.peer_addr() {
+        match connected_to(&self.socket) {
             Err(error) if error.kind() == io::ErrorKind::NotConnected => {
-                Err(io::ErrorKind::WouldBlock.into())
+                Err(self.socket.take_error()?.unwrap_or(io::ErrorKind::WouldBlock.into()))
             }
             outcome => outcome.map(drop),
         }
@@ -97,9 +98,10 @@ impl Transport for OsSocket {
         uninterrupted(|| self.socket.read(buffer))
     }
 
-    /// A Unix socket also stops short at the edge of a message that carries descriptors.
+    /// A Unix socket also stops short at the edge of a message that carries descriptors, and TCP at
+    /// urgent data.
     fn short_read_drains(&self) -> bool {
-        self.is_tcp
+        self.is_tcp && self.registration.poller().reports_urgent_data
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -115,6 +117,7 @@ impl Transport for OsSocket {
     }
 
     fn shutdown(&mut self) -> io::Result<()> {
+        self.is_shut = true;
         match self.socket.shutdown(Shutdown::Write) {
             // The connection is over already; only a pending error makes that a fault.
             Err(error) if error.kind() == io::ErrorKind::NotConnected => {
@@ -122,6 +125,17 @@ impl Transport for OsSocket {
             }
             outcome => outcome,
         }
+    }
+
+    fn untaken(&self) -> Untaken {
+        // A virtual clock would run on while the peer's system delays its acknowledgement.
+        let unsent_only = self.is_tcp && self.registration.poller().is_on_virtual_time;
+        let counts_fin = cfg!(target_os = "linux") && self.is_tcp && self.is_shut;
+        let held = send_queue(&self.socket, unsent_only).unwrap_or(0);
+        let held = held.saturating_sub(counts_fin.into());
+        // Linux goes on counting what a reset has destroyed.
+        let is_over = held > 0 && self.socket.peer_addr().is_err();
+        Untaken::new(if is_over { 0 } else { held }, self.is_tcp)
     }
 
     fn take_error(&mut self) -> Option<io::Error> {
@@ -154,6 +168,43 @@ impl Transport for OsSocket {
     fn raw_fd(&self) -> Option<RawFd> {
         Some(self.socket.as_raw_fd())
     }
+}
+
+/// The peer of a socket that is connected, or was. The system forgets the name of one that has
+/// hung up, but what it sent can still be read.
+fn connected_to(socket: &Socket) -> io::Result<Endpoint> {
+    socket.peer_addr().map(|address| endpoint(&address)).or_else(|nameless| {
+        match uninterrupted(|| socket.peek(&mut [MaybeUninit::uninit()])) {
+            Ok(_) => Ok(Endpoint::Unnamed),
+            // This is what Linux says of a Unix socket that never was.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => Err(nameless),
+            Err(error) => Err(error),
+        }
+    })
+}
+
+/// How much is in the socket's send queue. Only Linux can leave out what is on the wire.
+fn send_queue(socket: &Socket, unsent_only: bool) -> io::Result<usize> {
+    let (fd, mut bytes): (_, libc::c_int) = (socket.as_raw_fd(), 0);
+    cfg_select! {
+        target_os = "macos" => {
+            let (_, mut size) = (unsent_only, size_of_val(&bytes) as libc::socklen_t);
+            let (level, value) = (libc::SOL_SOCKET, (&raw mut bytes).cast());
+            // SAFETY: `value` is valid to write for `size` bytes.
+            check(unsafe { libc::getsockopt(fd, level, libc::SO_NWRITE, value, &raw mut size) })?;
+        }
+        target_os = "freebsd" => {
+            let _ = unsent_only;
+            // SAFETY: this request fills in an integer.
+            check(unsafe { libc::ioctl(fd, libc::FIONWRITE, &raw mut bytes) })?;
+        }
+        _ => {
+            let request = if unsent_only { libc::SIOCOUTQNSD as _ } else { libc::TIOCOUTQ };
+            // SAFETY: both requests fill in an integer.
+            check(unsafe { libc::ioctl(fd, request, &raw mut bytes) })?;
+        }
+    }
+    Ok(bytes as usize)
 }
 
 /// Opens a non-blocking stream socket of the endpoint's family.
@@ -195,4 +246,33 @@ pub(super) fn endpoint(address: &SockAddr) -> Endpoint {
 
 pub(super) fn local_endpoint(socket: &Socket) -> Endpoint {
     socket.local_addr().map_or(Endpoint::Unnamed, |address| endpoint(&address))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+    use crate::sys::readiness::{Direction, await_ready};
+
+    /// No event says that there is urgent data, so only the socket can ask for a second read.
+    #[test]
+    fn without_a_priority_event_a_read_that_stops_at_urgent_data_strands_nothing() {
+        let mut poller = Poller::new(mio::Poll::new().unwrap(), false);
+        Rc::get_mut(&mut poller).unwrap().reports_urgent_data = false;
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let peer = Socket::from(TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+        let accepted = Socket::from(listener.accept().unwrap().0);
+        accepted.set_nonblocking(true).and(peer.set_tcp_nodelay(true)).unwrap();
+        let (mut socket, _) = OsSocket::adopt(&poller, accepted).unwrap();
+        peer.send(b"before").and(peer.send_out_of_band(b"!")).and(peer.send(b"after")).unwrap();
+
+        let (mut buffer, mut filled) = ([0; 64], 0);
+        while !buffer[..filled].ends_with(b"after") {
+            let (fd, limit) = (std::os::fd::AsFd::as_fd(&socket.socket), Duration::from_secs(60));
+            await_ready(fd, Direction::In, None, Some(limit)).unwrap();
+            filled += socket.read(&mut buffer[filled..]).unwrap_or(0);
+            assert!(buffer[..filled].ends_with(b"after") || !socket.short_read_drains());
+        }
+    }
 }

@@ -189,18 +189,21 @@ fn advance(lp: &mut Loop, id: Id) -> CallResult {
         let polled = future.as_mut().poll(&mut Context::from_waker(&waker));
         let woken_during_poll = signal.is_woken();
         state.future = Some(future);
-        let is_done = match polled {
+        let ending = match polled {
             Poll::Ready(Err(failure)) if !shared.is_hang_up(lp, &failure) => return Err(failure),
-            polled => polled.is_ready(),
+            // It may have been relaying the client's input.
+            Poll::Ready(Err(_)) => Some(Manner::Cut),
+            Poll::Ready(Ok(())) => Some(Manner::Graceful),
+            Poll::Pending => None,
         };
         for errand in shared.errands.take() {
             if lp.is_open(id) {
                 errand(lp)?;
             }
         }
-        if is_done {
+        if let Some(manner) = ending {
             lp.close_handle(id, Manner::Graceful);
-            lp.scope().finish(lp);
+            lp.scope().finish_as(lp, manner);
             break;
         }
         if woken_during_poll {

@@ -13,7 +13,10 @@ use crate::error::{Error, ErrorKind};
 /// builds in seconds; rustls deprecates it only for its lack of post-quantum key exchange.
 #[allow(deprecated)]
 pub(super) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // The provider's own order begins with P-384, which costs many times as much as these.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..default_provider() })
 }
 
 pub(super) fn invalid(subject: &'static str, why: impl fmt::Display) -> Error {

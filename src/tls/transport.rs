@@ -8,13 +8,15 @@ use std::os::fd::RawFd;
 use super::settings::invalid;
 use crate::error::Error;
 use crate::stream::Layer;
-use crate::sys::{Endpoint, Shape, SocketOption, Token, Transport};
+use crate::sys::{Endpoint, Shape, SocketOption, Token, Transport, Untaken};
 
 pub(super) struct TlsTransport {
     pub(super) tls: rustls::Connection,
     wire: Wire,
     /// How many bytes at the front of the stream's queue are encrypted and not yet sent.
     in_flight: usize,
+    /// What the `close_notify` has taken on the wire.
+    farewell_bytes: usize,
 }
 
 struct Wire {
@@ -53,15 +55,13 @@ impl TlsTransport {
     ) -> Result<Layer, Error> {
         let tls = tls.map_err(|error| invalid("TLS settings", error))?.into();
         Ok(Box::new(|socket, early| {
-            Box::new(Self { tls, wire: Wire { socket, early: early.into() }, in_flight: 0 })
+            let wire = Wire { socket, early: early.into() };
+            Box::new(Self { tls, wire, in_flight: 0, farewell_bytes: 0 })
         }))
     }
 
     fn send_records(&mut self) -> io::Result<()> {
-        while self.tls.wants_write() {
-            self.tls.write_tls(&mut self.wire)?;
-        }
-        Ok(())
+        self.send_own().map_err(|error| self.cause_of(error))
     }
 
     /// Gives how many bytes came from the socket.
@@ -69,11 +69,41 @@ impl TlsTransport {
         let count = self.tls.read_tls(&mut self.wire)?;
         if let Err(error) = self.tls.process_new_packets() {
             // The alert is a courtesy; the error to report is ours.
-            let _ = self.send_records();
-            return Err(io::Error::new(io::ErrorKind::InvalidData, error));
+            let _ = self.send_own();
+            return Err(explain(error));
         }
         Ok(count)
     }
+
+    /// A peer that refuses us sends an alert and hangs up. A write meets the hang-up first.
+    fn cause_of(&mut self, error: io::Error) -> io::Error {
+        if !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) {
+            return error;
+        }
+        // rustls keeps the input that comes before the alert, and refuses more when it is full.
+        loop {
+            match self.receive_records() {
+                Ok(1..) => {}
+                Err(alert) if alert.kind() == io::ErrorKind::InvalidData => return alert,
+                _ => return error,
+            }
+        }
+    }
+}
+
+fn explain(error: rustls::Error) -> io::Error {
+    // rustls passes this one on from its verifier, whose types it does not export.
+    let is_authority = matches!(&error, rustls::Error::InvalidCertificate(why)
+        if format!("{why:?}").contains("CaUsedAsEndEntity"));
+    if !is_authority {
+        return io::Error::new(io::ErrorKind::InvalidData, error);
+    }
+    let advice = format!(
+        "{error}: the peer's certificate is marked as an authority's, as `openssl req -x509` does by \
+         default; make it with `-addext basicConstraints=critical,CA:FALSE -addext \
+         subjectAltName=DNS:localhost`, with the peer's name in place of localhost"
+    );
+    io::Error::new(io::ErrorKind::InvalidData, advice)
 }
 
 impl Transport for TlsTransport {
@@ -84,7 +114,7 @@ impl Transport for TlsTransport {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
-        match self.send_records() {
+        match self.send_own() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(error),
             // A client may send all it has and leave before the session tickets. Its input counts.
             _ => Ok(()),
@@ -117,9 +147,25 @@ impl Transport for TlsTransport {
     }
 
     fn shutdown(&mut self) -> io::Result<()> {
-        self.tls.send_close_notify();
         self.send_records()?;
-        self.wire.socket.shutdown()
+        self.tls.send_close_notify();
+        while self.tls.wants_write() {
+            let sent = self.tls.write_tls(&mut self.wire);
+            self.farewell_bytes += sent.map_err(|error| self.cause_of(error))?;
+        }
+        self.wire.socket.shutdown().map_err(|error| self.cause_of(error))
+    }
+
+    fn send_own(&mut self) -> io::Result<()> {
+        while self.tls.wants_write() {
+            self.tls.write_tls(&mut self.wire)?;
+        }
+        Ok(())
+    }
+
+    fn take_leave(&mut self) {
+        // If there is no room for it, the peer sees a cut.
+        let _ = self.shutdown();
     }
 
     fn watch(&mut self, token: Token) -> io::Result<()> {
@@ -130,8 +176,14 @@ impl Transport for TlsTransport {
         Shape::Socket
     }
 
+    /// It is no loss if the `close_notify` alone does not arrive: the peer then sees an error.
+    fn untaken(&self) -> Untaken {
+        let Untaken { bytes, is_at_risk } = self.wire.socket.untaken();
+        Untaken::new(bytes.saturating_sub(self.farewell_bytes), is_at_risk)
+    }
+
     fn take_error(&mut self) -> Option<io::Error> {
-        self.wire.socket.take_error()
+        self.wire.socket.take_error().map(|error| self.cause_of(error))
     }
 
     fn reset_on_drop(&mut self) {

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::workers::{Ticket, Workers};
+use super::order::{Claim, Ticket};
+use super::workers::Workers;
 use crate::data::contained::Contained;
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Site, panic_message};
@@ -155,6 +156,7 @@ impl Job {
     pub(super) fn start<T: Send + 'static, R: Outcome>(
         lp: &mut Loop,
         workers: Result<Workers, Error>,
+        claims: Vec<Claim>,
         work: impl FnOnce(&Cancellation) -> T + Send + 'static,
         callback: impl FnOnce(&mut Loop, Result<T, Error>) -> R + 'static,
     ) -> Self {
@@ -178,8 +180,9 @@ impl Job {
             return job;
         }
         let place = workers.and_then(|workers| {
+            workers.check_room()?;
             let pool = workers.clone();
-            let ticket = workers.submit(lp.reactor.bell(job.id), move || {
+            let ticket = workers.submit(lp.reactor.bell(job.id), claims, move || {
                 let outcome =
                     panic::catch_unwind(AssertUnwindSafe(|| work(&exchange.cancellation)));
                 *exchange.answer() = Some(match outcome {
@@ -206,7 +209,7 @@ impl Job {
         error: Error,
         callback: impl FnOnce(&mut Loop, Result<T, Error>) -> R + 'static,
     ) -> Self {
-        Self::start(lp, Err(error), |_| unreachable!("no pool has it"), callback)
+        Self::start(lp, Err(error), Vec::new(), |_| unreachable!("no pool has it"), callback)
     }
 
     /// Withdraws it if it has not started, and then its callback gets [`ErrorKind::Cancelled`].

@@ -15,11 +15,13 @@
 
 mod config;
 mod job;
+mod order;
 mod pool;
 mod workers;
 
 pub use config::PoolConfig;
 pub use job::{Cancellation, Job};
+pub(crate) use order::{Access, Claim};
 pub use pool::Pool;
 pub(crate) use workers::Workers;
 #[cfg(feature = "sim")]

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::{Cancellation, Job, PoolConfig, Workers};
+use super::{Cancellation, Claim, Job, PoolConfig, Workers};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Id, Kind, Loop, Outcome, Role, handle_verbs};
 
@@ -116,7 +116,19 @@ impl Pool {
         work: impl FnOnce(&Cancellation) -> T + Send + 'static,
         callback: impl FnOnce(&mut Loop, Result<T, Error>) -> R + 'static,
     ) -> Job {
-        Job::start(lp, self.workers(lp).cloned(), work, callback)
+        self.run_in_order(lp, Vec::new(), work, callback)
+    }
+
+    /// The work starts when all earlier work whose claims clash with these is done.
+    #[track_caller]
+    pub(crate) fn run_in_order<T: Send + 'static, R: Outcome>(
+        self,
+        lp: &mut Loop,
+        claims: Vec<Claim>,
+        work: impl FnOnce(&Cancellation) -> T + Send + 'static,
+        callback: impl FnOnce(&mut Loop, Result<T, Error>) -> R + 'static,
+    ) -> Job {
+        Job::start(lp, self.workers(lp).cloned(), claims, work, callback)
     }
 
     /// Changes its size. Jobs that it has taken stay.
@@ -134,7 +146,7 @@ impl Pool {
         self.workers(lp).ok().map(Workers::name)
     }
 
-    /// How many jobs wait because all its threads are busy.
+    /// How many jobs wait for a thread, or for earlier calls on the same file.
     pub fn queued(self, lp: &Loop) -> Option<usize> {
         self.workers(lp).ok().map(Workers::queued)
     }

@@ -10,14 +10,12 @@ use std::thread;
 use std::time::Duration;
 
 use super::PoolConfig;
+use super::order::{Claim, Order, Ticket};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Bell;
 
 /// A thread with nothing to do for this long ends.
 const IDLE_LIFE: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(u64);
 
 struct Task {
     work: Box<dyn FnOnce() + Send>,
@@ -43,6 +41,9 @@ struct Board {
     config: PoolConfig,
     last_ticket: Ticket,
     queued: BTreeMap<Ticket, Task>,
+    /// Those that wait for earlier tasks, and not for a thread.
+    held: BTreeMap<Ticket, Task>,
+    order: Order,
     running: BTreeSet<Ticket>,
     /// Running tasks that nobody waits for any more.
     stuck: BTreeSet<Ticket>,
@@ -57,8 +58,24 @@ impl Board {
         self.config.threads.saturating_add(self.stuck.len().min(self.config.replacements))
     }
 
+    /// Those that have a thread, or want one.
     fn tasks(&self) -> usize {
         self.queued.len() + self.running.len()
+    }
+
+    /// Lets go of the task's paths, and tells how many others that has freed.
+    fn release(&mut self, ticket: Ticket) -> usize {
+        let freed = self.order.leave(ticket);
+        self.queued.extend(freed.iter().filter_map(|ticket| self.held.remove_entry(ticket)));
+        freed.len()
+    }
+
+    /// The bell is rung before any task that waited can start, so callbacks keep the order too.
+    fn conclude(&mut self, ticket: Ticket, bell: &Bell) -> usize {
+        self.running.remove(&ticket);
+        self.stuck.remove(&ticket);
+        bell.ring();
+        self.release(ticket)
     }
 }
 
@@ -76,21 +93,32 @@ impl Workers {
         Error::new(kind, "run job on", format_args!("pool {:?}", self.0.name))
     }
 
+    /// Whether it takes another job.
+    pub(super) fn check_room(&self) -> Result<(), Error> {
+        let board = self.lock();
+        let queue_limit = board.config.queue_limit;
+        if board.closed {
+            Err(self.error(ErrorKind::Closed))
+        } else if board.tasks() + board.held.len()
+            >= board.thread_limit().saturating_add(queue_limit)
+        {
+            Err(self
+                .error(ErrorKind::QueueFull)
+                .detail(format_args!("{queue_limit} jobs are waiting")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// It takes the task even without [room](Self::check_room). A stream has one in each direction
+    /// at most, and must not fail because others have filled the queue.
     pub(crate) fn submit(
         &self,
         bell: Bell,
+        claims: Vec<Claim>,
         work: impl FnOnce() + Send + 'static,
     ) -> Result<Ticket, Error> {
         let mut board = self.lock();
-        if board.closed {
-            return Err(self.error(ErrorKind::Closed));
-        }
-        let queue_limit = board.config.queue_limit;
-        if board.tasks() >= board.thread_limit().saturating_add(queue_limit) {
-            return Err(self
-                .error(ErrorKind::QueueFull)
-                .detail(format_args!("{queue_limit} jobs are waiting")));
-        }
         let wanted = board.tasks() + 1;
         // With a thread at work the task is only delayed.
         if let Err(error) = self.hire(&mut board, wanted)
@@ -100,7 +128,9 @@ impl Workers {
         }
         board.last_ticket.0 += 1;
         let ticket = board.last_ticket;
-        board.queued.insert(ticket, Task { work: Box::new(work), bell });
+        let is_free = board.order.enter(ticket, claims);
+        let line = if is_free { &mut board.queued } else { &mut board.held };
+        line.insert(ticket, Task { work: Box::new(work), bell });
         #[cfg(feature = "sim")]
         if board.stand_in.is_some() {
             return Ok(ticket);
@@ -112,7 +142,12 @@ impl Workers {
 
     /// Takes a task back if it has not started.
     pub(super) fn withdraw(&self, ticket: Ticket) -> Option<Box<dyn FnOnce() + Send>> {
-        self.lock().queued.remove(&ticket).map(|task| task.work)
+        let mut board = self.lock();
+        let task = board.queued.remove(&ticket).or_else(|| board.held.remove(&ticket))?;
+        if board.release(ticket) > 0 {
+            self.staff(&mut board);
+        }
+        Some(task.work)
     }
 
     /// Lets another thread take the place of the one that runs this task.
@@ -120,6 +155,10 @@ impl Workers {
         self.change(|board| {
             if board.running.contains(&ticket) {
                 board.stuck.insert(ticket);
+                // A change may yet take effect, so what follows it has to wait.
+                if board.order.only_reads(ticket) {
+                    board.release(ticket);
+                }
             }
         });
     }
@@ -128,7 +167,7 @@ impl Workers {
         self.change(|board| board.config = config);
     }
 
-    /// Refuses new tasks. The threads end when the queue is empty, and nobody waits for them.
+    /// Refuses new jobs. The threads end when the queue is empty, and nobody waits for them.
     pub(crate) fn close(&self) {
         self.change(|board| board.closed = true);
     }
@@ -136,6 +175,7 @@ impl Workers {
     pub(super) fn queued(&self) -> usize {
         let board = self.lock();
         board.tasks().saturating_sub(board.thread_limit()).min(board.queued.len())
+            + board.held.len()
     }
 
     pub(super) fn threads(&self) -> usize {
@@ -145,9 +185,12 @@ impl Workers {
     fn change(&self, change: impl FnOnce(&mut Board)) {
         let mut board = self.lock();
         change(&mut board);
-        let wanted = board.tasks();
+        self.staff(&mut board);
+    }
+
+    fn staff(&self, board: &mut Board) {
         // Queued tasks have a thread already, and the next submission tries again.
-        let _ = self.hire(&mut board, wanted);
+        let _ = self.hire(board, board.tasks());
         self.0.work_waiting.notify_all();
     }
 
@@ -171,10 +214,10 @@ impl Workers {
             // A job catches its own panic. This is for the drop of a result that nobody wants.
             let _ = panic::catch_unwind(AssertUnwindSafe(work));
             let mut board = self.lock();
-            board.running.remove(&ticket);
-            board.stuck.remove(&ticket);
-            drop(board);
-            bell.ring();
+            // This thread takes one of them.
+            if board.conclude(ticket, &bell) > 1 {
+                self.staff(&mut board);
+            }
         }
     }
 

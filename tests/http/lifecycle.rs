@@ -195,8 +195,10 @@ fn an_upgraded_stream_holds_a_drain_up_unless_its_hook_closes_it() {
         assert_status(&Peer::connect(lp, address).ask(lp, GET), 101);
         let (began, exits) = (lp.now(), trace.clone());
         scope.on_exit(lp, move |lp, _| exits.push((lp.now() - began).as_secs()));
+        let reports = crate::support::record_reports(lp);
         scope.drain(lp, secs(60));
         lp.run_for(secs(70)).unwrap();
+        assert_eq!(reports.take().len(), usize::from(!has_hook));
         assert_eq!(trace.take(), [seconds.to_string()]);
     }
 }

@@ -51,7 +51,7 @@ fn a_stall_still_names_it() {
     let (tell, told) = mpsc::channel();
     Watchdog::new(PATIENCE).on_stall(move |stall| _ = tell.send(stall.clone())).start(lp).unwrap();
     let (_, peers, _) = poison_and_leave(lp, 1);
-    let stall = told.try_recv().unwrap();
+    let stall = told.recv_timeout(PATIENCE).unwrap();
     assert_eq!((stall.stage, stall.peer), (StallStage::Returned, Some(peers[0])));
 }
 

@@ -1,13 +1,14 @@
 //! Where reports go. A logger, a signal and standard error each belong to the whole process.
 
+use std::io::{BufRead, BufReader};
 use std::panic::{self, AssertUnwindSafe};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use phaseloop::inspect::{self, Chain, Watchdog};
 use phaseloop::resilience::{Done, Policy};
 use phaseloop::{Loop, Scope, Signal, SignalWatcher};
 
-use crate::support::{PATIENCE, ms, stderr_of, virtual_loop};
+use crate::support::{PATIENCE, is_rerun, ms, rerun, stderr_of, virtual_loop};
 
 fn stall_fail_and_ask_why() {
     let lp = &mut Loop::builder().virtual_clock(true).build().unwrap();
@@ -85,4 +86,33 @@ fn a_rules_panic_that_leaves_the_loop_names_the_callback_that_it_interrupted() {
     };
     let Some(text) = stderr_of(panic_in_a_rule) else { return };
     assert!(text.contains(&format!("scheduled at {}:{line}:", file!())), "{text}");
+}
+
+#[test]
+fn a_standard_error_that_nobody_reads_stops_nothing_and_what_is_dropped_is_counted() {
+    const MARK: &str = "PHASELOOP_TEST_FLOOD";
+    const FAILURES: u64 = 12_000;
+    if is_rerun(MARK) {
+        let lp = &mut Loop::builder().virtual_clock(true).build().unwrap();
+        for number in 0..FAILURES {
+            let fail = move |_: &mut Loop| {
+                if number % 100 == 0 { panic!("planted") } else { Err("planted".into()) }
+            };
+            Scope::new(lp).enter(lp, |lp| lp.set_immediate(fail));
+        }
+        lp.run().unwrap();
+        println!("\ndropped {}", inspect::dropped_reports());
+        std::process::exit(0);
+    }
+    let mut command = rerun(MARK);
+    command.env("RUST_BACKTRACE", "0").stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut said = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let dropped = said.find_map(|line| line.strip_prefix("dropped ")?.parse::<u64>().ok()).unwrap();
+    let text = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+    let gaps = text.lines().filter_map(|line| line.split_once(" reports were dropped"));
+    let counted: u64 =
+        gaps.map(|(count, _)| count["phaseloop: ".len()..].parse::<u64>().unwrap()).sum();
+    assert!(dropped > 0 && dropped == counted, "{dropped} and {counted}");
+    assert_eq!(text.matches("planted, at").count() as u64 + dropped, FAILURES);
 }

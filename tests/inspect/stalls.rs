@@ -70,3 +70,30 @@ fn an_overrun_resets_the_peer_and_bans_it_for_a_while() {
     let _forgiven = TcpStream::connect(address).unwrap();
     spin_until(lp, |lp| lp[accepted] == 3);
 }
+
+#[test]
+fn a_hook_that_is_stuck_holds_nothing_up_and_misses_nothing() {
+    let lp = &mut virtual_loop();
+    let ((tell, told), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+    let hook =
+        move |stall: &phaseloop::inspect::Stall| _ = (released.recv(), tell.send(stall.duration));
+    Watchdog::new(PATIENCE).on_stall(hook).start(lp).unwrap();
+    (1..=3).for_each(|times| _ = lp.set_immediate(move |lp| lp.block_for(PATIENCE * times)));
+    lp.run().unwrap();
+    drop(release);
+    assert_eq!(Vec::from_iter(told.iter().take(3)), [1, 2, 3].map(|times| PATIENCE * times));
+}
+
+#[test]
+fn a_panic_in_the_hook_goes_to_the_error_hook() {
+    let lp = &mut virtual_loop();
+    let reports = record_reports(lp);
+    Watchdog::new(PATIENCE).on_stall(|_| panic!("planted")).start(lp).unwrap();
+    let mut heard = Vec::new();
+    while heard.is_empty() {
+        lp.set_immediate(|lp| lp.block_for(PATIENCE));
+        lp.run().unwrap();
+        heard = reports.take();
+    }
+    assert!(heard[0].contains("the watchdog's hook: panicked (planted)"), "{heard:?}");
+}

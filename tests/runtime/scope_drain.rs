@@ -70,14 +70,14 @@ fn a_drain_waits_for_requests_but_not_for_timers_or_watchers() {
 
 #[test]
 fn what_outlasts_the_shortest_grace_is_cancelled() {
-    let lp = &mut virtual_loop();
+    let lp = &mut forgiving_loop();
     let draining = scope(lp, "scope", |_| {});
     let (stream, _peer) = draining.enter(lp, stream_and_peer).unwrap();
     stream.on_close(lp, |lp, result| log_at(lp, &result.unwrap_err().kind().to_string()));
     for grace in [Duration::MAX, ms(20), ms(10), ms(30)] {
         draining.drain(lp, grace);
     }
-    finish(lp, &["cancelled@10ms", "scope Cancelled"]);
+    finish(lp, &["report TimedOut", "cancelled@10ms", "scope Cancelled"]);
 }
 
 #[test]
@@ -101,15 +101,15 @@ fn a_drain_does_not_sleep_through_its_grace_on_an_unreferenced_immediate() {
 
 #[test]
 fn draining_the_root_makes_run_return_and_leaves_the_loop_usable() {
-    let lp = &mut virtual_loop();
+    let lp = &mut forgiving_loop();
     let (root, kept) = (lp.root_scope(), State::new(lp, "kept"));
-    for (holds_out, exit) in [(false, "Ended"), (true, "Cancelled")] {
+    for (holds_out, exit) in [(false, &["Ended"][..]), (true, &["report TimedOut", "Cancelled"])] {
         let _request = holds_out.then(|| Callback::new(lp, |_, ()| {}));
         lp.set_interval(ms(1), |_, _| {});
         lp.detached(|lp| lp.set_interval(ms(1), |_, _| {}));
         root.on_exit(lp, |_, exit| log(format!("{exit:?}")));
         lp.set_timeout(ms(3), move |lp| root.drain(lp, ms(10)));
-        finish(lp, &[exit]);
+        finish(lp, exit);
     }
     lp.set_timeout(ms(20), move |lp| log(lp[kept]));
     finish(lp, &["kept"]);

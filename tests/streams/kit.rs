@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 use std::{env, process};
 
 use phaseloop::{Error, Loop, RunMode, Stream, TcpListener, Timeout, UnixListener};
@@ -98,6 +99,24 @@ pub(crate) fn reading(lp: &mut Loop, stream: Stream) -> Received {
     let received = Received::default();
     let sink = received.clone();
     stream.on_data(lp, move |_, bytes| sink.push(bytes));
+    received
+}
+
+/// Takes one read, calls `then`, and rests for `gap`.
+pub(crate) fn reading_slowly(
+    lp: &mut Loop,
+    stream: Stream,
+    gap: Duration,
+    then: impl Fn(&mut Loop) + 'static,
+) -> Received {
+    let received = Received::default();
+    let sink = received.clone();
+    stream.on_data(lp, move |lp, bytes| {
+        sink.push(bytes);
+        then(lp);
+        stream.pause(lp);
+        lp.set_timeout(gap, move |lp| stream.resume(lp));
+    });
     received
 }
 

@@ -123,9 +123,11 @@ fn a_stuck_job_holds_a_shutdown_for_no_longer_than_the_grace() {
         let (root, scope, pool) = (lp.root_scope(), Scope::new(lp), Pool::general(lp));
         let (_gate, exit, began) = (running_in(lp, scope, pool), exit_of(lp, root), lp.now());
         lp.set_timeout(cancel_after, move |lp| scope.cancel(lp));
+        let reports = record_reports(lp);
         root.drain(lp, secs(5));
         lp.run().unwrap();
         assert_eq!(exit.take(), Exit::Cancelled);
+        assert!(reports.take().concat().contains("1 × job"));
         assert_eq!(lp.now() - began, if cancel_after == ms(4500) { ms(5500) } else { secs(5) });
         assert!(root.is_open(lp));
         assert_nothing_left(lp);

@@ -7,6 +7,7 @@ mod child_scopes;
 mod children;
 #[cfg(target_os = "linux")]
 mod eyeballs;
+mod file_order;
 mod file_streams;
 mod files;
 mod job_scopes;
@@ -16,6 +17,7 @@ mod names;
 mod os;
 mod pools;
 mod services;
+mod shutdown;
 mod signals;
 mod stdio;
 mod terminals;

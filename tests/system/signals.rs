@@ -110,8 +110,54 @@ fn other_handlers_keep_working_during_and_after_a_watch() {
 }
 
 #[test]
-fn after_its_loop_has_gone_a_signal_is_ignored_and_writes_to_no_descriptor() {
+fn after_its_last_watcher_a_signal_has_its_default_action_again() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let mut process = subject(|| {
+            let signal = Signal::from_raw(std::env::var("SIGNAL").unwrap().parse().unwrap());
+            os::set_handler(signal, libc::SIG_DFL);
+            let (lp, trace) = (&mut real_loop(), Trace::default());
+            for _ in 0..2 {
+                let watchers = [(); 2].map(|()| watch(lp, signal, &trace));
+                watchers[0].close(lp);
+                raise(signal);
+                turns(lp, 1);
+                assert_eq!(trace.take().len(), 1);
+                watchers[1].close(lp);
+            }
+            eprint!("alive");
+            raise(signal);
+        });
+        let output = process.env("SIGNAL", signal.as_raw().to_string()).output().unwrap();
+        assert_eq!(
+            (output.status.signal(), &*output.stderr),
+            (Some(signal.as_raw()), &b"alive"[..])
+        );
+    }
+}
+
+#[test]
+fn a_crate_that_began_to_handle_a_signal_during_a_watch_keeps_it() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
     in_own_process(|| {
+        let (lp, trace) = (&mut real_loop(), Trace::default());
+        let watcher = watch(lp, Signal::TERM, &trace);
+        let count = || _ = CALLS.fetch_add(1, Ordering::Relaxed);
+        #[allow(unsafe_code, reason = "this is how other crates register")]
+        // SAFETY: the action only adds to an atomic.
+        unsafe { signal_hook_registry::register(libc::SIGTERM, count) }.unwrap();
+        watcher.close(lp);
+        raise(Signal::TERM);
+        watch(lp, Signal::TERM, &trace);
+        raise(Signal::TERM);
+        turns(lp, 2);
+        assert_eq!((trace.take().len(), CALLS.load(Ordering::Relaxed)), (1, 2));
+    });
+}
+
+#[test]
+fn after_its_loop_has_gone_an_ignored_signal_is_so_again_and_writes_to_no_descriptor() {
+    in_own_process(|| {
+        os::set_handler(Signal::TERM, libc::SIG_IGN);
         let before = os::open_descriptors();
         watch(&mut real_loop(), Signal::TERM, &Trace::default());
         assert_eq!(os::open_descriptors(), before);

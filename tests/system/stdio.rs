@@ -167,3 +167,64 @@ fn a_process_that_starts_without_stdio_has_a_working_loop() {
     });
     assert!(through_shell(&process, "exec \"$@\" <&- >&- 2>&-").status().unwrap().success());
 }
+
+#[test]
+fn queued_output_is_written_though_the_run_is_stopped_or_fails_and_the_process_exits() {
+    let mut process = subject(|| {
+        let lp = &mut real_loop();
+        let stderr = Stream::stderr(lp).unwrap();
+        lp.set_immediate(move |lp| {
+            stderr.write(lp, noise(LENGTH));
+            lp.stop();
+        });
+        lp.run().unwrap();
+        lp.set_immediate(move |lp| {
+            stderr.write(lp, "last");
+            Err("planted".into())
+        });
+        std::process::exit(lp.run().is_ok().into());
+    });
+    let output = process.output().unwrap();
+    assert!(output.status.success() && output.stderr == [noise(LENGTH), b"last".into()].concat());
+}
+
+#[test]
+fn dropping_the_loop_writes_what_is_queued_for_a_file_or_a_pipe() {
+    let (mut lp, file) = (real_loop(), tempfile::NamedTempFile::new().unwrap());
+    let (mut reader, writer) = io::pipe().unwrap();
+    let reading = thread::spawn(move || io::copy(&mut reader, &mut io::sink()).unwrap());
+    for fd in [OwnedFd::from(writer), file.reopen().unwrap().into()] {
+        Stream::from_fd(&mut lp, fd).unwrap().write(&mut lp, noise(LENGTH));
+    }
+    drop(lp);
+    assert!(std::fs::read(file).unwrap() == noise(LENGTH));
+    assert_eq!(reading.join().unwrap(), LENGTH as u64);
+}
+
+#[test]
+fn dropping_the_loop_reports_what_a_pipe_would_not_take() {
+    let lose = || {
+        let (lp, (_unread, writer)) = (&mut real_loop(), io::pipe().unwrap());
+        Stream::from_fd(lp, writer).unwrap().write(lp, noise(LENGTH));
+        *lp = real_loop();
+    };
+    let Some(text) = stderr_of(lose) else { return };
+    assert!(text.contains("bytes were not sent), at tests/system/stdio.rs"), "{text}");
+}
+
+#[test]
+fn a_child_that_stops_reading_still_gets_its_whole_answer_to_the_client() {
+    use std::process::Stdio;
+    let (lp, piped) = (&mut real_loop(), [Slot::new(), Slot::new()]);
+    let ((client, conn), mut command) =
+        (Stream::pair(lp).unwrap(), sh("exec <&-; head -c 1000000 /dev/zero"));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let child = phaseloop::process::Child::spawn(lp, &mut command, |_, _| {}).unwrap();
+    conn.pipe_to(lp, child.stdin(lp).unwrap(), piped[0].callback());
+    child.stdout(lp).unwrap().pipe_to(lp, conn, piped[1].callback());
+    // It reads only when its upload is through.
+    ask(lp, |lp, reply| client.write_then(lp, noise(LENGTH), reply)).unwrap();
+    assert_eq!(read_to_end(lp, client).len(), 1_000_000);
+    piped[1].wait(lp).unwrap();
+    assert_eq!(piped[0].wait(lp).unwrap_err().kind(), ErrorKind::BrokenPipe);
+}

@@ -302,3 +302,28 @@ fn options_on_an_ipv6_socket_cover_its_ipv4_traffic() {
     assert_eq!((probe.multicast_hops_v6().unwrap(), probe.multicast_ttl_v4().unwrap()), (0, 0));
     assert!(!probe.multicast_loop_v6().unwrap() && !probe.multicast_loop_v4().unwrap());
 }
+
+#[test]
+fn a_bad_datagram_costs_only_itself() {
+    for in_root in [true, false] {
+        let lp = &mut Loop::new().unwrap();
+        let [(server, at), (client, _)] = [(); 2].map(|()| plain(lp));
+        let (reports, sum, scope) =
+            (record_reports(lp), phaseloop::State::new(lp, 0), Scope::new(lp));
+        if !in_root {
+            server.move_to(lp, scope);
+        }
+        server.on_datagram(lp, move |lp, datagram| {
+            lp[sum] += 100 / str::from_utf8(datagram.bytes)?.parse::<u32>()?;
+            Ok(())
+        });
+        ["1", "x", "0", "50"].iter().for_each(|text| client.send_to(lp, text, at));
+        run_until(lp, |lp| lp[sum] == 102);
+        let reports = reports.take();
+        assert!(
+            reports[0].contains("invalid digit") && reports[1].contains("panic"),
+            "{reports:?}"
+        );
+        assert!(server.is_active(lp));
+    }
+}

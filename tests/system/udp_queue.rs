@@ -56,17 +56,38 @@ fn a_buffer_shortage_is_retried_by_the_clock_and_holds_the_loop() {
 }
 
 #[test]
-fn the_queue_is_bounded_even_for_empty_datagrams_and_a_close_cancels_it() {
+fn the_queue_is_bounded_even_for_empty_datagrams_and_a_close_gives_up_in_time() {
     let (lp, queued) = (&mut virtual_loop(), Slot::new());
-    let (sender, ..) = congested(lp, UdpBindOptions::new().send_queue(128), &[libc::EAGAIN]);
+    let (sender, ..) = congested(lp, UdpBindOptions::new().send_queue(128), &[libc::EAGAIN; 4000]);
     let errors = errors_of(lp, sender);
     sender.send_then(lp, "", queued.callback());
     sender.send(lp, "");
     let refused = ask(lp, |lp, reply| sender.send_then(lp, "", reply));
     assert_eq!(refused.unwrap_err().kind(), ErrorKind::WriteQueueFull);
+    let began = lp.now();
     sender.close(lp);
     lp.run().unwrap();
-    assert_eq!([queued.kind(), errors.take().kind()], [ErrorKind::Cancelled; 2]);
+    assert_eq!([queued.kind(), errors.take().kind()], [ErrorKind::TimedOut; 2]);
+    assert_eq!(lp.now() - began, secs(30));
+}
+
+#[test]
+fn a_close_or_a_drain_sends_the_datagrams_that_wait_for_room() {
+    for drains in [false, true] {
+        let lp = &mut virtual_loop();
+        let (sender, _, peer) = congested(lp, UdpBindOptions::new(), &[libc::ENOBUFS; 5]);
+        let (scope, numbers) = (Scope::new(lp), Vec::from_iter((0..100).map(|it| it.to_string())));
+        sender.move_to(lp, scope);
+        numbers.iter().for_each(|number| sender.send(lp, number));
+        if drains {
+            scope.drain(lp, secs(5))
+        } else {
+            sender.close(lp)
+        }
+        lp.run().unwrap();
+        assert!(sender.is_closed(lp));
+        assert_eq!(receive(lp, peer, 100), numbers);
+    }
 }
 
 #[test]

@@ -103,8 +103,10 @@ fn a_drain_waits_for_futures_until_the_grace_is_over() {
     note_exit(lp, quick, &trace);
     endless.on_exit(lp, |_, exit| assert_eq!(exit, Exit::Cancelled));
     let start = lp.now();
+    let reports = crate::support::record_reports(lp);
     lp.root_scope().drain(lp, ms(50));
     lp.run().unwrap();
+    assert!(reports.take().concat().contains("1 × future"));
     assert_eq!((trace.take(), lp.now() - start), (vec!["Ended".to_owned()], ms(50)));
 }
 

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod alerts;
+mod crowds;
 mod handshakes;
 mod identity;
 mod transfers;

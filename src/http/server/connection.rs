@@ -403,7 +403,7 @@ impl Connection {
         let is_cut = record.exchange.as_ref().is_some_and(|it| it.streamed_reply().is_some());
         let stream = record.stream;
         lp.free(self.id);
-        if is_cut { stream.abort(lp) } else { stream.close(lp) }
+        if is_cut { stream.break_off(lp, ErrorKind::Aborted) } else { stream.close(lp) }
     }
 }
 

@@ -1,31 +1,51 @@
 //! The watchdog at work: its thread, and the loop's end of it.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 use std::{io, mem, thread};
 
+use crate::data::outbox::{Outbox, Post};
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Site, panic_message};
 use crate::inspect::records::{Running, Stall, StallStage};
+use crate::report::{self, Severity};
 use crate::sys::Clock;
 use crate::time::Instant;
 
 pub(crate) type StallHook = Box<dyn FnMut(&Stall) + Send>;
 
 /// The loop's end of a watchdog.
-pub(crate) struct Watch(Arc<Shared>);
+pub(crate) struct Watch {
+    shared: Arc<Shared>,
+    /// Those of the hook.
+    panics: mpsc::Receiver<(Site, Error)>,
+    has_posted: Cell<bool>,
+}
 
 impl Watch {
-    pub(crate) fn spawn(threshold: Duration, hook: StallHook) -> io::Result<Self> {
+    pub(crate) fn spawn(threshold: Duration, mut hook: StallHook) -> io::Result<Self> {
         let board = Board { suspects: Vec::new(), has_news: false, patrol: Patrol::Awake };
+        let (panicked, panics) = mpsc::sync_channel(1);
+        let outbox = Outbox::new("watchdog reports", move |post| match post {
+            Post::Gap(count) => report::emit(Severity::Warning, report::gap(count)),
+            Post::Item(stall) => {
+                if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| hook(&stall))) {
+                    let error = Error::new(ErrorKind::Panicked, "call", "the watchdog's hook");
+                    // One that has not been collected yet stands for the rest.
+                    let _ =
+                        panicked.try_send((stall.location, error.detail(panic_message(&*payload))));
+                }
+            }
+        });
         let shared = Arc::new(Shared {
             threshold,
             board: Mutex::new(board),
             changed: Condvar::new(),
-            reporter: Mutex::new(Reporter { hook, panic: None }),
+            outbox,
         });
-        let watch = Self(Arc::clone(&shared));
+        let watch = Self { shared: Arc::clone(&shared), panics, has_posted: Cell::new(false) };
         thread::Builder::new().name("loop watchdog".into()).spawn(move || shared.patrol())?;
         Ok(watch)
     }
@@ -43,7 +63,7 @@ impl Watch {
             chain: running.chain.clone(),
             kind: running.kind,
         };
-        let mut board = lock(&self.0.board);
+        let mut board = lock(&self.shared.board);
         board.suspects.push(Suspect {
             stall,
             began,
@@ -51,17 +71,17 @@ impl Watch {
             is_reported: false,
         });
         board.has_news = true;
-        self.0.release(board);
+        self.shared.release(board);
     }
 
-    /// `took` includes the callbacks inside it. Returns a panic of the hook's, and where to file it.
+    /// `took` includes the callbacks inside it. Returns an earlier panic of the hook's, and where to file it.
     pub(crate) fn callback_ends(&self, took: Duration) -> Option<(Site, Error)> {
-        let mut board = lock(&self.0.board);
+        let mut board = lock(&self.shared.board);
         let Suspect { stall, began, excused, is_reported } = board.suspects.pop()?;
         let mut duration = took.saturating_sub(excused.by_loop);
-        if !is_reported && duration < self.0.threshold {
+        if !is_reported && duration < self.shared.threshold {
             board.excuse(excused);
-            self.0.release(board);
+            self.shared.release(board);
             return None;
         }
         let real = Clock::System.now() - began;
@@ -70,20 +90,27 @@ impl Watch {
             duration = duration.max(real.saturating_sub(excused.real));
         }
         board.excuse(Times { by_loop: took, real });
-        let mut reporter = lock(&self.0.reporter);
-        self.0.release(board);
-        let stall = Stall { stage: StallStage::Returned, duration, ..stall };
-        reporter.report(&stall);
-        let message = reporter.panic.take()?;
-        let error = Error::new(ErrorKind::Panicked, "call", "the watchdog's hook");
-        Some((stall.location, error.detail(message)))
+        self.shared.post(Stall { stage: StallStage::Returned, duration, ..stall });
+        self.has_posted.set(true);
+        self.shared.release(board);
+        self.panics.try_recv().ok()
+    }
+
+    /// Lets the hook catch up with the latest stall. Returns a panic of its, likewise.
+    pub(crate) fn await_hook(&self, patience: Duration) -> Option<(Site, Error)> {
+        if self.has_posted.take() {
+            self.shared.outbox.await_delivery(patience);
+            // The default hook passes it on.
+            report::await_all(patience);
+        }
+        self.panics.try_recv().ok()
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        lock(&self.0.board).patrol = Patrol::Stopped;
-        self.0.changed.notify_one();
+        lock(&self.shared.board).patrol = Patrol::Stopped;
+        self.shared.changed.notify_one();
     }
 }
 
@@ -91,8 +118,8 @@ struct Shared {
     threshold: Duration,
     board: Mutex<Board>,
     changed: Condvar,
-    /// Locked before the board is let go, which keeps a stall's two reports in order.
-    reporter: Mutex<Reporter>,
+    /// Posted to while the board is held, which keeps a stall's two reports in order.
+    outbox: Outbox<Stall>,
 }
 
 struct Board {
@@ -139,19 +166,6 @@ impl Board {
     }
 }
 
-struct Reporter {
-    hook: StallHook,
-    panic: Option<String>,
-}
-
-impl Reporter {
-    fn report(&mut self, stall: &Stall) {
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| (self.hook)(stall))) {
-            self.panic.get_or_insert_with(|| panic_message(&*payload).to_owned());
-        }
-    }
-}
-
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -187,18 +201,21 @@ impl Shared {
     }
 
     fn report<'a>(
-        &'a self,
+        &self,
         mut board: MutexGuard<'a, Board>,
-        duration: Duration,
+        took: Duration,
     ) -> MutexGuard<'a, Board> {
-        let Some(suspect) = board.suspects.last_mut() else { return board };
-        suspect.is_reported = true;
-        let stall = Stall { duration, ..suspect.stall.clone() };
-        let mut reporter = lock(&self.reporter);
-        drop(board);
-        reporter.report(&stall);
-        drop(reporter);
-        lock(&self.board)
+        if let Some(suspect) = board.suspects.last_mut() {
+            suspect.is_reported = true;
+            self.post(Stall { duration: took, ..suspect.stall.clone() });
+        }
+        board
+    }
+
+    fn post(&self, stall: Stall) {
+        if !self.outbox.post(stall) {
+            report::count_dropped();
+        }
     }
 
     fn nap<'a>(

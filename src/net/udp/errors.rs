@@ -48,18 +48,17 @@ impl UdpSocket {
     }
 
     pub(super) fn deliver_last_errors(self, lp: &mut Loop) {
-        let exit = lp.owner_of(self.id).and_then(|scope| scope.stop_reason(lp));
+        // That report stands for the datagrams that the stop has cost.
+        let Some(scope) = lp.owner_of(self.id).filter(|&it| !lp.has_reported_stop(it)) else {
+            return;
+        };
+        let is_cancelled = scope.stop_reason(lp) == Some(Exit::Cancelled);
         let Some(socket) = self.get_mut(lp) else { return };
         let count = socket.errors.len();
-        match exit {
-            // That failure has been reported, and stands for the datagrams that it cost.
-            Some(Exit::Failed | Exit::TimedOut) => return,
-            // Its callbacks never run, so the error hook hears of them.
-            Some(Exit::Cancelled) => {
-                let on_error = socket.on_error.take();
-                lp.dispose_for(self.id, on_error);
-            }
-            _ => {}
+        // Its callbacks never run, so the error hook hears of them.
+        if is_cancelled {
+            let on_error = socket.on_error.take();
+            lp.dispose_for(self.id, on_error);
         }
         for _ in 0..count {
             self.deliver_error(lp);

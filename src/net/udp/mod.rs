@@ -1,5 +1,6 @@
 //! UDP sockets.
 
+mod closing;
 mod errors;
 mod receiving;
 mod sending;
@@ -17,13 +18,14 @@ use super::options::UdpBindOptions;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Kind, Loop, Role};
 use crate::sys::{DatagramSocket, Ready, UdpOption};
-use socket::{Socket, closed};
+use socket::{Socket, Stage, closed};
 
 static UDP_SOCKET: Kind = Kind {
     ready: |lp, id| UdpSocket { id }.use_readiness(lp),
     pending: |lp, id| UdpSocket { id }.deliver_error(lp),
-    alarm: |lp, id| lp.mark_ready(id, Ready::WRITE),
-    close: |lp, id, _| UdpSocket { id }.shut(lp),
+    alarm: |lp, id| UdpSocket { id }.retry(lp),
+    close: |lp, id, manner| UdpSocket { id }.begin_close(lp, manner),
+    last_call: |lp, id| UdpSocket { id }.send_last(lp),
     finalize: Some(|lp, id| UdpSocket { id }.deliver_last_errors(lp)),
     describe: |lp, id, details| {
         details.local = UdpSocket { id }.local_addr(lp).map(|address| address.to_string());
@@ -83,7 +85,7 @@ impl UdpSocket {
             os: Some(os),
             options,
             on_datagram: None,
-            started: false,
+            stage: Stage::Bound,
             paused: false,
             queue: VecDeque::new(),
             queued_bytes: 0,
@@ -103,7 +105,7 @@ impl UdpSocket {
     /// If the socket is closed or has datagrams queued, or the address is malformed or unreachable.
     pub fn connect(self, lp: &mut Loop, address: impl ToAddress) -> Result<(), Error> {
         let address = socket_addr("connect", &address)?;
-        let Some(Socket { os: Some(os), peer, queue, .. }) = self.get_mut(lp) else {
+        let Some(Socket { os: Some(os), peer, queue, .. }) = self.open(lp) else {
             return Err(closed("connect"));
         };
         if !queue.is_empty() {
@@ -113,6 +115,7 @@ impl UdpSocket {
         }
         os.connect(address).map_err(|error| Error::io("connect", address, error))?;
         *peer = Some(address);
+        self.change(lp, |_| {});
         Ok(())
     }
 
@@ -122,7 +125,7 @@ impl UdpSocket {
     /// If the socket is closed, or the system refuses.
     pub fn set_option(self, lp: &mut Loop, option: UdpOption) -> Result<(), Error> {
         let os = self
-            .get_mut(lp)
+            .open(lp)
             .and_then(|socket| socket.os.as_mut())
             .ok_or_else(|| closed("configure"))?;
         os.set_option(option).map_err(|error| Error::io("set", format_args!("{option:?}"), error))
@@ -143,18 +146,13 @@ impl UdpSocket {
         self.get(lp)?.os.as_ref()?.raw_fd()
     }
 
-    fn shut(self, lp: &mut Loop) {
-        self.cancel_queued(lp);
-        if let Some(socket) = self.get_mut(lp) {
-            socket.os = None;
-        }
-        lp.retire(self.id);
-    }
-
     fn use_readiness(self, lp: &mut Loop) {
         let ready = lp.port(self.id).map_or(Ready::NONE, |port| port.readiness());
-        if ready.intersects(Ready::IRREGULAR) {
-            lp.clear_ready(self.id, Ready::IRREGULAR);
+        // kqueue shows an error as input, which a socket that is not receiving would never meet.
+        let is_receiving = self.get(lp).is_some_and(Socket::is_receiving);
+        let suspect = Ready::IRREGULAR | Ready::READ.when(!is_receiving);
+        if ready.intersects(suspect) {
+            lp.clear_ready(self.id, suspect);
             if let Some(socket) = self.get_mut(lp)
                 && let Some(error) = socket.os.as_mut().and_then(|os| os.take_error())
             {
@@ -164,8 +162,9 @@ impl UdpSocket {
         }
         if ready.intersects(Ready::WRITE) {
             self.send_queued(lp);
+            self.shut_if_sent(lp);
         }
-        if ready.intersects(Ready::READ) {
+        if ready.intersects(Ready::READ) && is_receiving {
             let mut buffer = lp.reactor.buffers.lend_read_buffer();
             self.receive(lp, &mut *buffer);
             lp.reactor.buffers.return_read_buffer(buffer);

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::socket::{DATAGRAMS_PER_TURN, Outgoing, Sent, Socket, UdpSocket, closed};
+use super::socket::{DATAGRAMS_PER_TURN, Outgoing, Sent, Socket, Stage, UdpSocket, closed};
 use crate::error::{Error, ErrorKind};
 use crate::net::address::{ToAddress, socket_addr};
 use crate::runtime::{Kind, Loop, Outcome, Request, Role};
@@ -65,7 +65,7 @@ impl UdpSocket {
         to: Result<Option<SocketAddr>, Error>,
         sent: Sent,
     ) {
-        let socket = self.get(lp).ok_or_else(|| closed("send on"));
+        let socket = self.open(lp).ok_or_else(|| closed("send on"));
         let (to, is_first) = match socket
             .and_then(|socket| Ok((socket.check_destination(to?)?, socket.queue.is_empty())))
         {
@@ -133,23 +133,30 @@ impl UdpSocket {
     }
 
     pub(super) fn send_queued(self, lp: &mut Loop) {
+        let now = lp.now();
         for _ in 0..DATAGRAMS_PER_TURN {
             let Some(next) = self.get_mut(lp).and_then(|socket| socket.queue.pop_front()) else {
-                return;
+                break;
             };
             let Some(result) = self.try_send(lp, &next.bytes, next.to) else {
-                return self.change(lp, |socket| socket.queue.push_front(next));
+                self.change(lp, |socket| socket.queue.push_front(next));
+                break;
             };
-            self.change(lp, |socket| socket.queued_bytes -= next.bytes.len() + DATAGRAM_OVERHEAD);
+            self.change(lp, |socket| {
+                socket.queued_bytes -= next.bytes.len() + DATAGRAM_OVERHEAD;
+                if let Stage::Closing(since) = &mut socket.stage {
+                    *since = now;
+                }
+            });
             self.conclude(lp, next.sent, result);
         }
     }
 
-    pub(super) fn cancel_queued(self, lp: &mut Loop) {
+    pub(super) fn fail_queued(self, lp: &mut Loop, kind: ErrorKind) {
         while let Some(socket) = self.get_mut(lp)
             && let Some(Outgoing { to, sent, .. }) = socket.queue.pop_front()
         {
-            let error = Error::new(ErrorKind::Cancelled, "send to", socket.describe(to));
+            let error = Error::new(kind, "send to", socket.describe(to));
             self.conclude(lp, sent, Err(error));
         }
     }

@@ -7,6 +7,7 @@ use crate::error::{Error, ErrorKind};
 use crate::net::options::UdpBindOptions;
 use crate::runtime::{Activity, CallResult, Handler, Id, Loop, Request, handle_verbs};
 use crate::sys::{DatagramSocket, Ready};
+use crate::time::Instant;
 
 /// A socket's share of one turn, in each direction.
 pub(super) const DATAGRAMS_PER_TURN: usize = 64;
@@ -15,7 +16,8 @@ pub(super) const DATAGRAMS_PER_TURN: usize = 64;
 ///
 /// A datagram is sent at once if the system has room, and otherwise queued, up to a
 /// [limit](UdpBindOptions::send_queue). An error concerns one datagram, and leaves the socket open.
-/// Closing it fails the datagrams that are still queued.
+/// Closing it sends the datagrams that are still queued, and fails them if the system takes none
+/// for 30 s.
 ///
 /// ```
 /// use phaseloop::{Loop, UdpSocket};
@@ -77,12 +79,20 @@ pub(super) struct Outgoing {
     pub(super) sent: Sent,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    Bound,
+    Receiving,
+    /// It sends what is queued, and has made no progress since this time.
+    Closing(Instant),
+}
+
 pub(super) struct Socket {
     pub(super) os: Option<Box<dyn DatagramSocket>>,
     pub(super) options: UdpBindOptions,
     pub(super) peer: Option<SocketAddr>,
     pub(super) on_datagram: Option<Handler<OnDatagram>>,
-    pub(super) started: bool,
+    pub(super) stage: Stage,
     pub(super) paused: bool,
     pub(super) queue: VecDeque<Outgoing>,
     pub(super) queued_bytes: usize,
@@ -94,6 +104,10 @@ pub(super) struct Socket {
 impl UdpSocket {
     pub(super) fn get(self, lp: &Loop) -> Option<&Socket> {
         lp.object(self.id).filter(|socket: &&Socket| socket.os.is_some())
+    }
+
+    pub(super) fn open(self, lp: &mut Loop) -> Option<&mut Socket> {
+        if self.is_closed(lp) { None } else { self.get_mut(lp) }
     }
 
     pub(super) fn get_mut(self, lp: &mut Loop) -> Option<&mut Socket> {
@@ -109,9 +123,11 @@ impl UdpSocket {
             (false, true) => Activity::Active,
             (false, false) => Activity::Idle,
         };
+        // Only a connected socket is told of errors.
+        let listening = receiving || socket.peer.is_some();
         lp.set_interest(
             self.id,
-            Ready::READ.when(receiving) | Ready::WRITE.when(sending) | Ready::IRREGULAR,
+            Ready::READ.when(listening) | Ready::WRITE.when(sending) | Ready::IRREGULAR,
         );
         lp.set_activity(self.id, activity);
     }
@@ -119,7 +135,7 @@ impl UdpSocket {
 
 impl Socket {
     pub(super) fn is_receiving(&self) -> bool {
-        self.started && !self.paused
+        self.stage == Stage::Receiving && !self.paused
     }
 
     pub(super) fn describe(&self, to: Option<SocketAddr>) -> String {

@@ -15,7 +15,7 @@ use crate::time::{Instant, Span};
 pub(crate) enum Role {
     /// Closed when its scope stops.
     Plain,
-    /// A plain handle that a drain waits for.
+    /// A plain handle that a drain waits for, if it is referenced.
     Connection,
     /// Goes on when its scope finishes, if it is referenced.
     Timeout,
@@ -36,16 +36,18 @@ pub(crate) enum Role {
 impl Role {
     pub(super) fn counts_as(self, referenced: bool) -> Self {
         match self {
-            Self::Timeout | Self::Future if !referenced => Self::Plain,
+            Self::Connection | Self::Timeout | Self::Future if !referenced => Self::Plain,
             Self::Future => Self::Request,
             role => role,
         }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Manner {
     Graceful,
+    /// Graceful, but a peer must not take it for the end of what was being sent.
+    Cut,
     Abort,
 }
 
@@ -71,6 +73,8 @@ pub(crate) struct Kind<L> {
     pub(crate) finalize: Option<Hook<L>>,
     /// A connection that it has accepted has closed. It runs no callback.
     pub(crate) release: Hook<L>,
+    /// The loop is about to be dropped. It runs no callback.
+    pub(crate) last_call: Hook<L>,
     /// Fills in what a listing shows of it.
     pub(crate) describe: fn(&L, Id, &mut Details),
     /// Its other end. Apart from `describe`, since an observer asks at every callback.
@@ -200,6 +204,11 @@ impl<L: Host> Entry<L> {
 
     pub(crate) fn holds_loop(&self) -> bool {
         self.activity == Activity::Busy || (self.activity == Activity::Active && self.referenced)
+    }
+
+    /// Whether it is open, is no [work](Self::is_work), and holds a drain up all the same.
+    pub(crate) fn is_awaited_by_drain(&self) -> bool {
+        self.is_open() && matches!(self.counts_as, Role::Connection | Role::Waiter)
     }
 
     /// Whether it goes on when its scope finishes.

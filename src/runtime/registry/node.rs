@@ -97,6 +97,9 @@ pub(crate) struct Extras<L: 'static> {
     pub(crate) on_stop: Vec<Job<L>>,
     pub(crate) on_exit: VecDeque<Job<L>>,
     pub(crate) on_shutdown: Vec<Job<L>>,
+    pub(super) on_drained: Vec<Job<L>>,
+    /// The grace of a drain has run out for it.
+    pub(crate) is_overdue: bool,
     pub(crate) catcher: Option<(Id, Catch<L>)>,
     /// The entry whose alarm ends the grace, on the scope that `drain` was called on.
     pub(crate) grace: Option<Id>,

@@ -159,6 +159,7 @@ impl<L: Host> Registry<L> {
             let node = &mut self.scopes.tree[key];
             (node.status, node.is_draining) = (Status::Open, false);
             node.attention = Attention::None;
+            node.extras.iter_mut().for_each(|extras| extras.is_overdue = false);
         }
     }
 

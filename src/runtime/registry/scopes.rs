@@ -59,12 +59,14 @@ impl<L> Scopes<L> {
     /// Clears the extras of a scope that exits, and gives the hooks that were never called.
     pub(crate) fn clear_extras(&mut self, key: ScopeKey) -> Vec<Job<L>> {
         let Some(mut extras) = self.tree[key].extras.take() else { return Vec::new() };
-        let hooks = mem::take(&mut extras.on_shutdown);
+        let mut hooks = mem::take(&mut extras.on_shutdown);
+        hooks.extend(mem::take(&mut extras.on_drained));
         if self.spare_extras.len() < SPARE_EXTRAS
             && extras.on_exit.capacity() + extras.on_stop.capacity() <= 8
         {
             (extras.catcher, extras.grace, extras.reply_wait, extras.deadline) =
                 (None, None, None, None);
+            extras.is_overdue = false;
             self.spare_extras.push(extras);
         }
         hooks
@@ -128,6 +130,19 @@ impl<L> Scopes<L> {
         new
     }
 
+    pub(crate) fn add_drained_hook(&mut self, hook: Job<L>) {
+        let key = hook.scope;
+        self.edit(key).on_drained.push(hook);
+        self.touch(key);
+    }
+
+    /// Those of inner scopes come first.
+    pub(crate) fn take_drained_hooks(&mut self, top: ScopeKey) -> Vec<Job<L>> {
+        let keys: Vec<_> = self.subtree(top, |_| true).collect();
+        let take = |key| self.tree[key].extras.as_mut().map(|it| mem::take(&mut it.on_drained));
+        keys.into_iter().rev().filter_map(take).flatten().collect()
+    }
+
     /// From now on, the scope is touched when what it waits for may have changed.
     pub(crate) fn survey(&mut self, top: ScopeKey) {
         self.tree.descend(top, |tree, key| {
@@ -147,8 +162,11 @@ impl<L> Scopes<L> {
             Status::Finished => node.has(Role::Plain) || (is_leaf && !node.has(Role::Timeout)),
             Status::Ended | Status::Cancelled(_) => true,
         };
-        // The shared scope's connections are not clients, and never close by themselves.
-        let has_clients = node.has(Role::Connection) && node.bond != Bond::Shared;
+        // A pool's connections are not clients, and never close by themselves.
+        let is_pool = node.bond == Bond::Shared
+            || (node.connection.is_none()
+                && node.extras().is_some_and(|it| !it.on_drained.is_empty()));
+        let has_clients = node.has(Role::Connection) && !is_pool;
         node.requests() > 0
             || node.extras().is_some_and(|extras| extras.busy_children[wait as usize] > 0)
             || (matches!(wait, Wait::Drain) && (has_clients || is_leaving))

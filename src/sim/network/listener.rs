@@ -140,6 +140,10 @@ impl Acceptor for SimListener {
         Ok(Some((Box::new(SimSocket::new(&self.network, id, local)), peer)))
     }
 
+    fn has_clients(&self) -> bool {
+        self.network.borrow().listeners.get(&self.key).is_some_and(|it| !it.waiting.is_empty())
+    }
+
     fn shed(&mut self, limit: usize) {
         for _ in 0..limit {
             let Ok(Some((mut client, _))) = self.accept() else { return };

@@ -6,11 +6,11 @@ use std::os::fd::RawFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::records::{End, EndId, Life, Segment};
+use super::records::{End, EndId, Life, Segment, Travelling};
 use super::{Network, SharedNetwork, Source};
 use crate::sim::Schedule;
 use crate::sim::trace::Happening;
-use crate::sys::{Endpoint, Ready, Shape, SocketOption, Token, Transport};
+use crate::sys::{Endpoint, Ready, Shape, SocketOption, Token, Transport, Untaken};
 
 /// Small enough that a slow link delivers a large write little by little.
 const SEGMENT_BYTES: usize = 16 * 1024;
@@ -158,6 +158,17 @@ impl Transport for SimSocket {
             network.send(self.id, network.time_on(host), Segment::Fin);
         }
         Ok(())
+    }
+
+    fn untaken(&self) -> Untaken {
+        let network = &mut *self.network.borrow_mut();
+        let unread = network.end(self.id.peer()).map_or(0, |peer| peer.inbox.len());
+        let Some(end) = network.end(self.id).filter(|end| end.life != Life::Dead) else {
+            return Untaken::default();
+        };
+        let size = |it: &Travelling| if let Segment::Data(it) = &it.segment { it.len() } else { 0 };
+        let travelling: usize = end.wire.iter().map(size).sum();
+        Untaken::new(travelling + if self.is_tcp() { 0 } else { unread }, self.is_tcp())
     }
 
     fn take_error(&mut self) -> Option<io::Error> {

@@ -1,7 +1,11 @@
 //! Makes the system calls and the callbacks that the machine asks for.
-//! `syncing` is at the bottom, and `serving` at the top.
+//! `syncing` and `ending` are at the bottom, and `serving` at the top.
 
 mod dialing;
+mod ending;
+mod handshakes;
+mod latecomers;
+mod leaving;
 mod receiving;
 mod sending;
 mod serving;

@@ -28,6 +28,7 @@ impl Connection {
                 return (filled, filled < buffer.len());
             }
         }
+        self.send_for_layer();
         (filled, true)
     }
 }
@@ -81,7 +82,7 @@ impl Stream {
                 Next::Deliver(piece) => piece,
                 Next::Reject(error) => {
                     let error = error.about("read", &it.peer);
-                    self.fail(lp, error);
+                    self.cut(lp, error);
                     return false;
                 }
                 Next::End => {
@@ -92,10 +93,12 @@ impl Stream {
                     if !rest.is_empty() && !matches!(next, Next::Discard) {
                         it.machine.keep_unread(rest.len(), input.into());
                     }
-                    // A write that has just failed calls for one more read: the peer may have sent more.
                     let is_held = matches!(next, Next::Hold);
-                    if is_drained && !is_held && !it.machine.is_cut() {
+                    if is_drained && !is_held {
                         port.clear_ready(Ready::READ);
+                        return false;
+                    } else if is_held && it.machine.error().is_some() {
+                        self.warn_neighbours(lp);
                         return false;
                     }
                     return !is_held && it.machine.is_hungry();
@@ -124,10 +127,12 @@ impl Stream {
     #[inline(never)]
     fn reach_end(self, lp: &mut Loop) {
         let Some(it) = self.get_mut(lp) else { return };
-        if it.machine.is_cut() {
+        if it.machine.is_dead() {
             return self.finish(lp);
         } else if !it.machine.is_usable() {
             return;
+        } else if let Some(error) = it.machine.error().cloned() {
+            return self.cut(lp, error);
         }
         it.machine.end = End::Reported;
         if let Some(sink) = it.hooks.take(|it| &mut it.sink) {
@@ -140,7 +145,7 @@ impl Stream {
             it.machine.end = End::AwaitingReply;
             self.close_if_replied(lp);
         } else {
-            self.close(lp);
+            self.close_unasked(lp);
         }
     }
 
@@ -155,7 +160,7 @@ impl Stream {
         // A timeout that is too late to be waited for is no reply. It fires after the close.
         let horizon = it.machine.limits().deadline(StreamTimeout::Reply, now);
         if !lp.await_reply(origin.scope, horizon, self.id) && !has_producer {
-            self.close(lp);
+            self.close_unasked(lp);
         }
         self.sync(lp);
     }

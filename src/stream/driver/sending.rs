@@ -1,7 +1,8 @@
 //! Sending what is queued, and telling those who wait for that.
 
+use std::io;
+use std::panic::Location;
 use std::time::Duration;
-use std::{io, iter};
 
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Loop;
@@ -14,8 +15,12 @@ const WRITE_RETRY: Duration = Duration::from_millis(10);
 
 impl Stream {
     /// Returns whether the bytes were taken.
+    #[track_caller]
     pub(in crate::stream) fn enqueue(self, lp: &mut Loop, bytes: &[u8]) -> bool {
-        let Some((object, mut port, _)) = self.parts(lp) else { return false };
+        let Some((object, mut port, _)) = self.parts(lp) else {
+            self.note_late_write(lp, bytes.len(), Location::caller());
+            return false;
+        };
         match object.machine.write(bytes, &mut port.reactor.buffers) {
             Ok(()) => port.queue_flush(),
             Err(refusal) => return self.enqueue_refused(lp, bytes, refusal),
@@ -43,9 +48,7 @@ impl Stream {
     /// Sends FIN after what is queued. Later writes fail, and reading goes on. A pipe into this
     /// stream stops, unless its source has ended.
     pub fn shutdown(self, lp: &mut Loop) {
-        let source = self.get(lp).and_then(|it| it.hooks.feed.as_ref()).map(|feed| feed.0);
-        let is_piping = |it: &Stream| it.get(lp).is_some_and(|it| it.hooks.sink == Some(self));
-        source.filter(is_piping).into_iter().for_each(|it| it.leave_sink(lp, ErrorKind::Closed));
+        self.source(lp).into_iter().for_each(|it| it.leave_sink(lp, ErrorKind::Closed));
         if self.get_mut(lp).is_some_and(|connection| connection.machine.shut_down()) {
             lp.queue_flush(self.id);
         }
@@ -55,6 +58,7 @@ impl Stream {
     /// messages. A terminal's or a file's do not, since the next callback may end the process.
     pub(in crate::stream) fn flush(self, lp: &mut Loop, may_wait: bool) {
         let Some((it, mut port, _)) = self.parts(lp) else { return };
+        it.machine.seal();
         let queued = it.machine.queued();
         let is_blocked = queued > 0 && !port.readiness().intersects(Ready::WRITE);
         if is_blocked || !it.machine.is_connected() {
@@ -106,6 +110,7 @@ impl Stream {
         if machine.on_write_failed(Error::io(operation, peer, error)) {
             // What the peer sent before it went is still delivered.
             lp.mark_ready(self.id, Ready::READ | Ready::IRREGULAR);
+            self.warn_neighbours(lp);
         } else {
             self.finish(lp);
         }
@@ -121,31 +126,16 @@ impl Stream {
             || it.hooks.completions.front().is_some_and(|first| it.is_due(first));
         let source = it.hooks.feed.as_ref().filter(|_| is_empty).map(|feed| feed.0);
         match (source, it.machine.sending()) {
-            (None, _) | (_, Sending::Finishing) => {}
             (Some(source), Sending::Open) => source.change(lp, |it| it.set_sink_full(false)),
             (Some(_), Sending::Finished) => {
                 let feed = self.take(lp, |it| &mut it.feed);
                 feed.into_iter().for_each(|(_, done)| done.answer_later(lp, Ok(())));
             }
-            // The source is stopped when this stream has delivered its own last input.
-            (Some(source), Sending::Failed) => {
-                source.change(lp, |it| it.set_sink_full(true));
-                if self.waits_for_itself(lp) {
-                    self.finish(lp);
-                }
-            }
+            _ => {}
         }
         if has_callbacks {
             lp.queue_pending(self.id);
         }
-    }
-
-    /// Whether it is on a ring of pipes between failed streams, where no input can be delivered.
-    fn waits_for_itself(self, lp: &Loop) -> bool {
-        let next =
-            |it: &Stream| it.get(lp).filter(|c| c.machine.sending() == Sending::Failed)?.hooks.sink;
-        // No stream has two sources, so the walk ends or comes back here.
-        iter::successors(next(&self), next).any(|stream| stream == self)
     }
 
     /// Those that come due meanwhile wait for the next round.

@@ -1,11 +1,12 @@
 //! What a stream does at each point where the loop calls on it.
 
 use std::panic::Location;
+use std::time::Duration;
 
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::runtime::{Details, Exit, Kind, Loop, Manner, Object, Outcome, Request, Role};
-use crate::stream::connection::{Connection, Opening, Origin, Stream};
+use crate::stream::connection::{Connection, Context, Opening, Origin, Stream};
 use crate::stream::driver::dialing::CONNECT;
 use crate::stream::machine::{Machine, Stage, StreamTimeout};
 use crate::sys::{Endpoint, Ready, Shape, Transport};
@@ -16,6 +17,8 @@ static STREAM: Kind = Kind {
     ready: |lp, id| Stream { id }.use_readiness(lp),
     pending: |lp, id| Stream { id }.run_pending(lp),
     alarm: |lp, id| Stream { id }.weigh_limits(lp),
+    drain: |lp, id| lp.queue_pending(id),
+    last_call: |lp, id| Stream { id }.take_leave(lp),
     finalize: Some(|lp, id| Stream { id }.finalize(lp)),
     describe: |lp, id, details| Stream { id }.describe(lp, details),
     peer: |lp, id| Stream { id }.get(lp)?.peer.socket_addr(),
@@ -72,14 +75,17 @@ impl Stream {
     }
 
     fn use_readiness(self, lp: &mut Loop) {
-        let Some((it, port, _)) = self.parts(lp) else { return };
+        let Some((it, mut port, _)) = self.parts(lp) else { return };
         match it.machine.stage() {
             Stage::Dialing => return self.check_attempts(lp),
-            Stage::Handshaking => return self.continue_handshake(lp),
+            Stage::Handshaking => return self.ask_for_handshake_step(lp),
             _ => it.machine.is_served = true,
         }
         let (ready, has_unsent) = (port.readiness(), it.machine.has_unsent());
         if has_unsent {
+            if it.machine.is_layer_blocked() && it.send_for_layer() {
+                port.clear_ready(Ready::WRITE);
+            }
             self.flush(lp, false);
         }
         if ready.intersects(Ready::READ) {
@@ -106,6 +112,7 @@ impl Stream {
     }
 
     fn run_pending(self, lp: &mut Loop) {
+        self.catch_up(lp);
         self.deliver_completions(lp);
         if lp.is_leaving() {
             lp.queue_pending(self.id);
@@ -115,45 +122,68 @@ impl Stream {
         self.close_if_replied(lp);
     }
 
+    /// A shutdown hook must not take a client for idle because its request has not been read yet.
+    fn catch_up(self, lp: &mut Loop) {
+        let Some((it, _, Context { owner, .. })) = self.parts(lp) else { return };
+        if it.origin.is_some() && it.machine.is_hungry() && lp.registry.scopes[owner].is_draining {
+            lp.mark_ready(self.id, Ready::READ);
+            self.use_readiness(lp);
+        }
+    }
+
     fn weigh_limits(self, lp: &mut Loop) {
         let (now, polled_from) = (lp.now(), lp.time.polled_from());
-        let Some(Connection { machine, .. }) = self.get_mut(lp) else { return };
-        let is_time_to_wake = machine.limits().on_alarm(now);
-        if !is_time_to_wake && machine.limits().passed(polled_from).is_none() {
+        let Some(it) = self.get_mut(lp) else { return };
+        let limits = it.machine.limits();
+        let is_time_to_wake = limits.on_alarm(now);
+        let has_passed = limits.passed(polled_from).is_some() || limits.close_deadline() <= now;
+        if has_passed || limits.is_time_to_look(now) {
+            it.look(now);
+        }
+        if !is_time_to_wake && !has_passed {
             return self.sync(lp);
         }
         // The kernel reports room only when there is much of it, so a slow reader's progress
         // shows only when a write is tried.
-        if machine.is_connected() && machine.queued() > 0 {
+        if it.machine.is_connected() && it.machine.queued() > 0 {
             lp.mark_ready(self.id, Ready::WRITE);
         } else if is_time_to_wake {
             self.try_next_address(lp);
         }
         self.flush(lp, false);
         self.close_if_replied(lp);
-        let Some(limits) = self.live(lp).map(|it| it.machine.limits()) else { return };
-        match limits.passed(polled_from) {
+        let Some(it) = self.live(lp) else { return };
+        match it.machine.verdict(polled_from, &it.peer) {
             None => {}
-            Some(StreamTimeout::Linger) => self.finish(lp),
-            Some(which) => {
-                let (operation, _) = which.facts();
-                let why = format!("no progress for {:?}", limits.get(which));
-                self.fail_as(lp, ErrorKind::TimedOut, operation, &why);
-            }
+            Some(Ok(())) => self.finish(lp),
+            Some(Err(error)) => self.fail(lp, error),
         }
     }
 
     fn begin_close(self, lp: &mut Loop, manner: Manner) {
+        let (Some(owner), now) = (lp.owner_of(self.id), lp.read_clock()) else { return };
+        let is_unattended = !owner.is_open(lp) && !lp.is_referenced(self.id);
+        let has_failed = owner.stop_reason(lp) == Some(Exit::Failed) && !lp.is_overdue(owner);
         let Some(it) = self.live(lp) else { return };
         let is_connecting = !it.machine.is_connected();
-        if manner == Manner::Abort || (is_connecting && it.machine.queued() == 0) {
+        let is_owed = !is_connecting && (it.origin.is_some() || it.machine.error().is_some());
+        if manner == Manner::Abort && has_failed && is_owed {
+            // The callback that failed loses its own bytes, and no others.
+            it.machine.drop_unsealed();
+            return self.break_off(lp, ErrorKind::Cancelled);
+        } else if manner == Manner::Abort || (is_connecting && it.machine.queued() == 0) {
             let operation = if is_connecting { "connect" } else { "close" };
             let error = it.error(ErrorKind::Cancelled, operation);
             return self.fail(lp, if is_connecting { lp.explain_stopped(error) } else { error });
         } else if it.machine.error().is_some() {
             return self.finish(lp);
+        } else if manner == Manner::Cut && it.is_socket() && it.machine.takes_writes() {
+            return self.cut_as(lp, ErrorKind::Aborted, "close", "its client's input was cut");
         }
-        it.machine.begin_close(it.is_socket());
+        it.machine.begin_close(it.is_socket(), now);
+        if is_unattended {
+            it.machine.limits().set(StreamTimeout::Linger, Duration::ZERO);
+        }
         let origin = it.origin;
         self.leave_sink(lp, ErrorKind::Closed);
         self.shutdown(lp);
@@ -172,7 +202,7 @@ impl Stream {
         self.fail_pull(lp, ErrorKind::Closed);
         self.deliver_completions(lp);
         let (Some(scope), Some(site)) = (lp.owner_of(self.id), lp.site_of(self.id)) else { return };
-        let scope_failed = matches!(scope.stop_reason(lp), Some(Exit::Failed | Exit::TimedOut));
+        let scope_failed = lp.has_reported_stop(scope);
         let hook = self.close_hook(lp).and_then(Option::take);
         let Some(it) = self.get(lp) else { return };
         let result = it.machine.result(&it.peer);

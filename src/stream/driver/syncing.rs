@@ -4,8 +4,10 @@ use std::io;
 
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Loop;
-use crate::stream::connection::{Connection, Origin, Pulled, Stream};
+use crate::stream::connection::{Connection, Pulled, Stream};
 use crate::stream::machine::Machine;
+use crate::sys::{Clock, Untaken};
+use crate::time::Instant;
 
 /// A stream's share of one turn, so that a fast reader cannot starve the others.
 const WRITES_PER_FLUSH: usize = 32;
@@ -26,19 +28,45 @@ impl Connection {
         }
         Ok(())
     }
+
+    /// Tells whether it has to wait for room. Any other error is met by the next read or write.
+    pub(super) fn send_for_layer(&mut self) -> bool {
+        let sent = self.transport.as_mut().map_or(Ok(()), |transport| transport.send_own());
+        self.machine
+            .set_layer_blocked(sent.is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock));
+        self.machine.is_layer_blocked()
+    }
+
+    /// Learns how much of what the system holds the peer has taken.
+    pub(super) fn look(&mut self, now: Instant) -> Untaken {
+        let untaken = self.transport.as_ref().map(|it| it.untaken()).unwrap_or_default();
+        self.machine.limits().on_look(untaken, now);
+        untaken
+    }
+
+    /// Whether going now would reset the connection ahead of bytes that can still arrive.
+    #[inline(never)]
+    fn must_wait_for_peer(&mut self, clock: &Clock) -> bool {
+        let can_arrive = self.machine.error().is_some() && !self.machine.is_dead();
+        let must_wait = can_arrive && self.look(clock.now()).is_at_risk;
+        if must_wait {
+            self.machine.limits().look_soon(clock.now());
+        }
+        must_wait
+    }
 }
 
 impl Stream {
     /// Sets interest, activity and the alarm. Call it after any change.
     pub(in crate::stream) fn sync(self, lp: &mut Loop) {
         let Some((it, mut port, context)) = self.parts(lp) else { return };
-        let machine = &mut it.machine;
-        machine.is_served = false;
-        if !machine.is_live() {
+        it.machine.is_served = false;
+        if !it.machine.is_live() {
             return;
-        } else if machine.is_done() {
+        } else if it.machine.is_done() && !it.must_wait_for_peer(context.clock) {
             return self.finish(lp);
         }
+        let machine = &mut it.machine;
         let (interest, alarm) = (machine.interest(), machine.next_deadline(|| context.clock.now()));
         port.set_interest(interest);
         let wanted = machine.activity();
@@ -52,64 +80,6 @@ impl Stream {
         if let Some(connection) = self.get_mut(lp) {
             change(&mut connection.machine);
             self.sync(lp);
-        }
-    }
-
-    /// Ends the stream with an error, unless it has ended already.
-    pub(in crate::stream) fn fail(self, lp: &mut Loop, error: Error) {
-        if let Some(connection) = self.live(lp) {
-            connection.machine.on_error(error);
-            self.finish(lp);
-        }
-    }
-
-    pub(crate) fn fail_as(self, lp: &mut Loop, kind: ErrorKind, at: &'static str, why: &str) {
-        if let Some(connection) = self.get(lp) {
-            self.fail(lp, connection.error(kind, at).detail(why));
-        }
-    }
-
-    /// Gives up the transport: with a reset after an error, so that a cut never looks like an end.
-    #[inline(never)]
-    pub(super) fn finish(self, lp: &mut Loop) {
-        let Some(connection) = self.live(lp) else { return };
-        // Earlier callbacks' bytes would have left by now. Any that cannot are counted as lost.
-        let gathered = connection.machine.take_gathered();
-        let _ = connection.send(gathered);
-        connection.machine.on_closed();
-        let (error, origin) = (connection.machine.error().cloned(), connection.origin);
-        if let Some(mut transport) = connection.transport.take().filter(|_| error.is_some()) {
-            transport.reset_on_drop();
-        }
-        // Its request is answered in the close phase.
-        let lookup = connection.opening().and_then(|opening| {
-            opening.dial = Default::default();
-            opening.lookup.take()
-        });
-        lp.retire(self.id);
-        lookup.into_iter().for_each(|lookup| lookup.cancel(lp));
-        error.into_iter().for_each(|error| self.break_pipes(lp, &error));
-        if let Some(Origin { scope, listener }) = origin {
-            let release = lp.registry.get(listener).map(|entry| entry.kind.release);
-            release.into_iter().for_each(|release| release(lp, listener));
-            scope.finish(lp);
-        }
-    }
-
-    /// On a stream that has failed: takes both neighbours down with it.
-    fn break_pipes(self, lp: &mut Loop, error: &Error) {
-        let Some(Connection { hooks, machine, .. }) = self.get_mut(lp) else { return };
-        let (sink, feed) = (hooks.take(|it| &mut it.sink), hooks.take(|it| &mut it.feed));
-        let with_loss = machine.with_loss(error.clone());
-        sink.into_iter().for_each(|sink| sink.fail(lp, error.clone()));
-        if let Some((source, done)) = feed {
-            let is_heard = done.is_waiting(lp);
-            done.answer_later(lp, Err(with_loss));
-            source.fail(lp, error.clone());
-            if let Some(connection) = self.get_mut(lp).filter(|_| is_heard) {
-                connection.machine.note_told(true);
-                source.mark_told(lp, error);
-            }
         }
     }
 

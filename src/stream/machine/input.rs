@@ -48,9 +48,14 @@ impl Machine {
         self.receiving != Receiving::Open && self.end != End::Unreported
     }
 
-    /// Whether the input stopped because something broke.
-    pub(crate) fn is_cut(&self) -> bool {
-        self.receiving == Receiving::Cut || self.sending == Sending::Failed
+    /// Whether nothing can be sent any more.
+    pub(crate) fn is_dead(&self) -> bool {
+        self.receiving == Receiving::Broken || self.sending == Sending::Failed
+    }
+
+    /// Whether the peer has finished sending, and all of it was read before any error.
+    pub(crate) fn has_whole_input(&self) -> bool {
+        self.receiving == Receiving::Ended
     }
 
     /// Lends what was left over, to be [kept](Self::keep_unread) again.
@@ -114,12 +119,17 @@ impl Machine {
                 return Some(count);
             }
             Err(error) => match error.kind() {
-                io::ErrorKind::WouldBlock if self.sending != Sending::Failed => return None,
-                io::ErrorKind::WouldBlock => {}
+                io::ErrorKind::WouldBlock => return None,
                 // Input that is being discarded cannot be cut short.
                 io::ErrorKind::UnexpectedEof if self.stage == Stage::Closing => {}
                 // What came before the error is delivered first.
-                _ => self.on_error(Error::io("read", peer, error)),
+                kind => {
+                    self.on_error(Error::io("read", peer, error));
+                    if !matches!(kind, io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidData) {
+                        self.receiving = Receiving::Broken;
+                        return None;
+                    }
+                }
             },
         }
         self.receiving = if self.error().is_some() { Receiving::Cut } else { Receiving::Ended };

@@ -1,14 +1,23 @@
 //! A stream's time limits, which share one alarm.
 //!
 //! Progress only notes the time. The alarm stays where it is, and the limits are weighed when it rings.
+//! No event says that the peer has taken bytes that the system held, so the alarm also rings for a
+//! look at those, for as long as there may be any.
 
 use std::mem;
 use std::time::Duration;
 
+use crate::sys::Untaken;
 use crate::time::{Instant, Span};
 
 /// A time limit on a [`Stream`](crate::Stream). Unless said otherwise, it is off by default, and
 /// fails the stream with [`TimedOut`](crate::ErrorKind::TimedOut).
+///
+/// A peer that takes bytes which the system already holds is making progress, and that starts
+/// every limit afresh but the first two. It is noticed within an eighth of the limit.
+///
+/// However the peer goes on, a close lasts at most twice the [`Flush`](Self::Flush) limit (or the
+/// [`Linger`](Self::Linger) limit, if that is longer), and 1 ms more for each byte that it takes.
 ///
 /// ```
 /// use phaseloop::{ErrorKind, Loop, Stream, StreamTimeout};
@@ -26,19 +35,21 @@ use crate::time::{Instant, Span};
 pub enum StreamTimeout {
     /// For the connection to be made.
     Connect,
-    /// For a TLS handshake to finish. 10 s by default.
+    /// For a TLS handshake to finish, not counting its waits behind other handshakes. 10 s by default.
     Handshake,
-    /// For the next input, while the stream is reading and not held back.
+    /// For the next input, while the stream is reading and not held back. A peer that is taking
+    /// 16 KiB or more of earlier output is given the time for that.
     Read,
-    /// For the system to take more of the write queue.
+    /// For the peer to take more, while there are bytes in the write queue.
     Write,
     /// For any bytes to move, in either direction.
     Idle,
-    /// For the system to take more of the write queue, during a close or a [`Reply`](Self::Reply).
-    /// It also limits how long a failed stream waits to deliver its last input. 30 s by default.
+    /// For the peer to take or send anything, while a close, a cut or a [`Reply`](Self::Reply)
+    /// has bytes to deliver. It also limits how long a failed stream waits for a paused reader to
+    /// take its last input. 30 s by default.
     Flush,
-    /// For the peer to close too, after a close has sent everything. 5 s by default; then the
-    /// stream closes without an error.
+    /// For the peer to send anything or to close too, after a close has delivered everything. 5 s
+    /// by default; then the stream closes without an error.
     Linger,
     /// For the next part of the reply to a client that has finished sending, on an accepted
     /// connection without [`on_end`](crate::Stream::on_end). 30 s by default.
@@ -52,8 +63,17 @@ const ALL: [StreamTimeout; 8] = [Connect, Handshake, Read, Write, Idle, Flush, L
 /// A set of limits, a bit for each.
 pub(super) type Set = u8;
 pub(super) const ON_BY_DEFAULT: Set = Handshake.bit() | Flush.bit() | Linger.bit() | Reply.bit();
-pub(super) const MET_BY_READING: Set = Read.bit() | Idle.bit();
-pub(super) const MET_BY_WRITING: Set = Write.bit() | Idle.bit() | Flush.bit() | Reply.bit();
+pub(super) const MET_BY_READING: Set = Read.bit() | Idle.bit() | Flush.bit() | Linger.bit();
+const MET_BY_WRITING: Set = Write.bit() | Idle.bit() | Flush.bit() | Reply.bit() | Linger.bit();
+
+const LOOKS_PER_LIMIT: u32 = 8;
+/// Less than this may be heartbeats on their way, which a dead program's system would take too.
+const BACKLOG_BYTES: usize = 16 * 1024;
+/// A close goes on for as long as the peer takes a kilobyte a second.
+const TIME_PER_BYTE: Duration = Duration::from_millis(1);
+const SHORTEST_GAP: Duration = Duration::from_millis(1);
+/// A reset that waits for the bytes before it follows them within this time.
+const LONGEST_GAP_BEFORE_RESET: Duration = Duration::from_millis(250);
 
 impl StreamTimeout {
     pub(super) const fn bit(self) -> Set {
@@ -61,7 +81,7 @@ impl StreamTimeout {
     }
 
     /// The operation that its error names, and its default.
-    pub(crate) fn facts(self) -> (&'static str, Duration) {
+    pub(super) fn facts(self) -> (&'static str, Duration) {
         match self {
             Connect => ("connect", Duration::MAX),
             Handshake => ("handshake with", Duration::from_secs(10)),
@@ -82,6 +102,15 @@ pub(crate) struct Limits {
     running: Set,
     /// Those that start afresh at the next [`sync`](Self::sync).
     pub(super) met: Set,
+    /// Since when the handshake has waited for the loop.
+    suspended: Instant,
+    look_at: Instant,
+    /// As of the last look.
+    untaken: Untaken,
+    /// Since the last look.
+    handed_over: usize,
+    /// When the close began, and the time that the peer has earned since by taking bytes.
+    close: (Instant, Span),
     /// When to try the next address, or a write that the kernel had no buffers for.
     wake_at: Instant,
     needs_alarm: bool,
@@ -95,6 +124,11 @@ impl Default for Limits {
             enabled: ON_BY_DEFAULT,
             running: 0,
             met: 0,
+            suspended: Instant::NEVER,
+            look_at: Instant::NEVER,
+            untaken: Untaken::default(),
+            handed_over: 0,
+            close: (Instant::NEVER, Duration::ZERO.into()),
             wake_at: Instant::NEVER,
             needs_alarm: false,
         }
@@ -119,23 +153,98 @@ impl Limits {
         (self.wake_at, self.needs_alarm) = (time, true);
     }
 
+    /// Returns whether it was not suspended already.
+    pub(crate) fn suspend_handshake(&mut self, now: Instant) -> bool {
+        let was_running = self.suspended == Instant::NEVER;
+        self.suspended = self.suspended.min(now);
+        was_running
+    }
+
+    pub(crate) fn resume_handshake(&mut self, now: Instant) {
+        let since = &mut self.since[Handshake as usize];
+        *since += now - mem::replace(&mut self.suspended, Instant::NEVER).max(*since);
+        self.needs_alarm = true;
+    }
+
     pub(super) fn any_running(&self) -> bool {
         self.running != 0 || self.wake_at != Instant::NEVER
+    }
+
+    #[inline]
+    pub(super) fn on_written(&mut self, count: usize) {
+        self.met |= MET_BY_WRITING;
+        self.handed_over = self.handed_over.wrapping_add(count);
+    }
+
+    pub(super) fn begin_close(&mut self, now: Instant) {
+        if self.close.0 == Instant::NEVER {
+            (self.close, self.needs_alarm) = ((now, Duration::ZERO.into()), true);
+            // Whatever was taken before is no part of the close.
+            self.handed_over = 0;
+        }
     }
 
     /// Runs the limits that apply. Gives the time for the alarm, if that has to be set.
     #[inline]
     pub(super) fn sync(&mut self, applying: Set, now: impl FnOnce() -> Instant) -> Option<Instant> {
         let before = mem::replace(&mut self.running, applying & self.enabled);
-        let mut restarted = self.running & (mem::take(&mut self.met) | !before);
-        if restarted != 0 {
-            let now = now();
+        let met = mem::take(&mut self.met) | (self.running & !before);
+        let mut needs_alarm = mem::take(&mut self.needs_alarm) | (before != self.running);
+        if met != 0 && self.running != 0 {
+            let (now, mut restarted) = (now(), self.running & met);
             while restarted != 0 {
                 self.since[restarted.trailing_zeros() as usize] = now;
                 restarted &= restarted - 1;
             }
+            needs_alarm |= self.look_at == Instant::NEVER;
+            if needs_alarm {
+                self.plan_look(now);
+            }
         }
-        (mem::take(&mut self.needs_alarm) || before != self.running).then(|| self.next_deadline())
+        needs_alarm.then(|| self.next_deadline())
+    }
+
+    #[inline(never)]
+    fn plan_look(&mut self, now: Instant) {
+        let asking = ALL.into_iter().filter(|it| self.running & it.bit() > Handshake.bit());
+        let gap = asking.map(|which| (self.get(which) / LOOKS_PER_LIMIT).max(SHORTEST_GAP)).min();
+        self.look_at = self.look_at.min(now + gap.unwrap_or(Duration::MAX));
+    }
+
+    /// For a reset that waits: soon at first, and less often while the peer is slow.
+    pub(crate) fn look_soon(&mut self, now: Instant) {
+        let gap = ((now - self.close.0) / 4).clamp(SHORTEST_GAP, LONGEST_GAP_BEFORE_RESET);
+        (self.look_at, self.needs_alarm) = (self.look_at.min(now + gap), true);
+    }
+
+    pub(crate) fn is_time_to_look(&self, now: Instant) -> bool {
+        self.look_at <= now
+    }
+
+    pub(crate) fn on_look(&mut self, untaken: Untaken, now: Instant) {
+        let before = mem::replace(&mut self.untaken, untaken).bytes;
+        let offered = before.saturating_add(mem::take(&mut self.handed_over));
+        let taken = offered.saturating_sub(untaken.bytes);
+        // What was taken as soon as it was written has been counted as progress already.
+        if before > 0 && taken > 0 {
+            self.met |= MET_BY_WRITING | if before >= BACKLOG_BYTES { Read.bit() } else { 0 };
+        }
+        let earned = TIME_PER_BYTE * u32::try_from(taken).unwrap_or(u32::MAX);
+        self.close.1 = (Duration::from(self.close.1) + earned).into();
+        (self.look_at, self.needs_alarm) = (Instant::NEVER, true);
+        if untaken.bytes > 0 {
+            self.plan_look(now);
+        }
+    }
+
+    pub(super) fn untaken(&self) -> Untaken {
+        self.untaken
+    }
+
+    /// When a close is over, whatever the peer does.
+    pub(crate) fn close_deadline(&self) -> Instant {
+        let patience = self.get(Flush).max(self.get(Linger));
+        self.close.0 + patience + patience + self.close.1.into()
     }
 
     /// When a limit passes, if it is running or starts `now`.
@@ -144,13 +253,20 @@ impl Limits {
     }
 
     fn deadlines(&self) -> impl Iterator<Item = (StreamTimeout, Instant)> {
-        let running = ALL.into_iter().filter(|which| self.running & which.bit() != 0);
+        let suspended = if self.suspended == Instant::NEVER { 0 } else { Handshake.bit() };
+        let running = ALL.into_iter().filter(move |it| self.running & !suspended & it.bit() != 0);
         running.map(|which| (which, self.since[which as usize] + self.get(which)))
     }
 
     #[inline(never)]
     fn next_deadline(&self) -> Instant {
-        self.deadlines().map(|(_, at)| at).fold(self.wake_at, Instant::min)
+        let look_at = if self.running == 0 && self.close.0 == Instant::NEVER {
+            Instant::NEVER
+        } else {
+            self.look_at
+        };
+        let others = self.wake_at.min(look_at).min(self.close_deadline());
+        self.deadlines().map(|(_, at)| at).fold(others, Instant::min)
     }
 
     /// The alarm has rung. Tells whether it was the time to wake.

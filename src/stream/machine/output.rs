@@ -2,7 +2,6 @@
 
 use std::mem;
 
-use super::limits::MET_BY_WRITING;
 use super::state::{Consumer, End, Machine, Sending, Stage};
 use crate::data::buffers::Buffers;
 use crate::error::Error;
@@ -19,8 +18,9 @@ impl Machine {
         self.sending
     }
 
+    /// One that is closing does only for a pipe that still has bytes on their way to it.
     pub(crate) fn takes_writes(&self) -> bool {
-        self.sending == Sending::Open && self.is_usable()
+        self.sending == Sending::Open
     }
 
     pub(crate) fn set_high_water(&mut self, bytes: usize) {
@@ -77,6 +77,16 @@ impl Machine {
         mem::take(&mut self.gathered).into()
     }
 
+    /// What is queued now was written by callbacks that have ended.
+    pub(crate) fn seal(&mut self) {
+        self.queue.iter_mut().for_each(|queue| queue.seal());
+    }
+
+    /// Drops what the callback that has just failed wrote.
+    pub(crate) fn drop_unsealed(&mut self) {
+        self.rare.edit().lost += self.queue.as_mut().map_or(0, |queue| queue.cut_back()) as u64;
+    }
+
     pub(crate) fn unsent(&self) -> &[u8] {
         self.queue.as_ref().map_or(&[], |queue| queue.as_slice())
     }
@@ -84,7 +94,7 @@ impl Machine {
     pub(crate) fn on_written(&mut self, count: usize) {
         self.queue.iter_mut().for_each(|queue| queue.consume(count));
         self.rare.edited().into_iter().for_each(|rare| rare.sent += count as u64);
-        self.meet(MET_BY_WRITING);
+        self.limits_in_use().into_iter().for_each(|limits| limits.on_written(count));
     }
 
     pub(crate) fn on_shut_down(&mut self) {

@@ -14,7 +14,8 @@ pub(crate) enum Stage {
     Dialing,
     Handshaking,
     Open,
-    /// It sends what is queued, and discards input until the peer has closed too.
+    /// It sends what is queued, and discards input. It lasts until the peer has closed too or,
+    /// after an error, until the peer has taken everything.
     Closing,
     /// The transport is gone, and the close phase is to come.
     Closed,
@@ -39,6 +40,8 @@ pub(super) enum Receiving {
     Ended,
     /// It stopped with an error, which must not look like its end.
     Cut,
+    /// The same, and the error was the system's, so nothing can be sent either.
+    Broken,
 }
 
 /// What has been done about the end of input.
@@ -56,6 +59,8 @@ pub(crate) enum Sending {
     /// FIN follows what is queued.
     Finishing,
     Finished,
+    /// A reset follows what is queued.
+    Cutting,
     Failed,
 }
 
@@ -90,6 +95,8 @@ pub(super) struct Rare {
     pub(super) lost: u64,
     pub(super) high_water: usize,
     pub(super) write_limit: usize,
+    /// A layer has bytes of its own to send, and no room for them.
+    is_layer_blocked: bool,
     pub(super) error: Option<Error>,
     /// How many lost bytes it counted when a callback other than `on_close` was last given it.
     told: Option<u64>,
@@ -102,6 +109,7 @@ impl Blank for Rare {
         lost: 0,
         high_water: 64 * 1024,
         write_limit: 64 * 1024 * 1024,
+        is_layer_blocked: false,
         error: None,
         told: None,
     };
@@ -147,11 +155,23 @@ impl Machine {
         self.is_live() && self.after_connecting == Stage::Open
     }
 
-    /// Whether both directions have finished, so that the transport can go.
+    /// Whether it has nothing left to read or to hand to the system.
+    #[inline]
     pub(crate) fn is_done(&self) -> bool {
-        self.sending == Sending::Finished
-            && self.receiving != Receiving::Open
-            && (self.end != End::Unreported || !self.is_usable())
+        match self.sending {
+            Sending::Open | Sending::Finishing => false,
+            Sending::Cutting => self.queued() == 0,
+            Sending::Failed => !self.is_usable(),
+            Sending::Finished if self.is_usable() => self.has_reported_end(),
+            Sending::Finished => self.receiving != Receiving::Open || self.error().is_some(),
+        }
+    }
+
+    /// Whether the peer must be shown a cut. A close that has handed everything over is none, and
+    /// the system may yet deliver it.
+    pub(crate) fn needs_reset(&self) -> bool {
+        let is_whole = self.stage == Stage::Closing && self.sending == Sending::Finished;
+        self.error().is_some_and(|error| !is_whole || error.kind() == ErrorKind::Aborted)
     }
 
     pub(crate) fn begin_handshake(&mut self) {
@@ -168,15 +188,23 @@ impl Machine {
     }
 
     /// Only a socket has a peer whose end is worth waiting for.
-    pub(crate) fn begin_close(&mut self, is_socket: bool) {
+    pub(crate) fn begin_close(&mut self, is_socket: bool, now: Instant) {
+        self.limits().begin_close(now);
         self.after_connecting = Stage::Closing;
         if self.stage == Stage::Open {
             self.stage = Stage::Closing;
         }
-        if !is_socket {
+        if !is_socket && self.receiving == Receiving::Open {
             self.receiving = Receiving::Ended;
         }
         self.rare.take(|it| &mut it.unread);
+    }
+
+    /// Nothing more will be written, and what was is not all that there should have been.
+    pub(crate) fn cut_output(&mut self) {
+        if self.sending == Sending::Open {
+            self.sending = Sending::Cutting;
+        }
     }
 
     pub(crate) fn on_closed(&mut self) {
@@ -225,6 +253,10 @@ impl Machine {
         self.limits.iter_mut().for_each(|limits| limits.wake_at(Instant::NEVER));
     }
 
+    pub(super) fn limits_in_use(&mut self) -> Option<&mut Limits> {
+        self.limits.as_deref_mut()
+    }
+
     pub(super) fn meet(&mut self, met: Set) {
         self.limits.iter_mut().for_each(|limits| limits.met |= met);
     }
@@ -250,7 +282,11 @@ impl Machine {
         let is_queued = self.queued() > 0;
         // `Flush` also bounds the wait for a paused reader to take the input of a dead peer.
         let flush = when(Flush, self.rare.error.is_some() || !self.is_usable());
+        let is_piped = matches!(self.consumer, Consumer::Pipe | Consumer::FullPipe);
+        let is_at_risk = || self.limits.as_ref().is_some_and(|it| it.untaken().is_at_risk);
         match self.stage {
+            // Its last input leaves at the pace of its sink, whose limits are running.
+            Stage::Open if flush != 0 && is_piped => 0,
             // A client that stalls must meet an error, or a cut reply would look complete.
             Stage::Open if self.end == End::AwaitingReply => {
                 Idle.bit() | if is_queued { Write.bit() | Flush.bit() } else { Reply.bit() | flush }
@@ -258,12 +294,28 @@ impl Machine {
             Stage::Open => {
                 Idle.bit() | when(Read, self.wants_input()) | when(Write, is_queued) | flush
             }
-            Stage::Closing if self.sending == Sending::Finished => Linger.bit(),
+            Stage::Closing if self.sending == Sending::Finished && !is_at_risk() => Linger.bit(),
             Stage::Closing => when(Write, is_queued) | flush,
             Stage::Dialing => Connect.bit() | flush,
             Stage::Handshaking => Connect.bit() | Handshake.bit() | flush,
             Stage::Closed | Stage::Finalizing => 0,
         }
+    }
+
+    /// How the stream ends, if a limit had passed `by` then.
+    pub(crate) fn verdict(&mut self, by: Instant, peer: &Endpoint) -> Option<Result<(), Error>> {
+        let limits = self.limits.as_ref()?;
+        let (untaken, is_finished) = (limits.untaken(), self.sending == Sending::Finished);
+        let (operation, why) = match limits.passed(by) {
+            None if limits.close_deadline() > by => return None,
+            Some(StreamTimeout::Linger) => return Some(Ok(())),
+            None if is_finished && !untaken.is_at_risk => return Some(Ok(())),
+            None => ("close", "the peer was too slow".to_owned()),
+            Some(which) => (which.facts().0, format!("no progress for {:?}", limits.get(which))),
+        };
+        let error = Error::new(ErrorKind::TimedOut, operation, peer).detail(why);
+        let held = format!("the system still held {} bytes", untaken.bytes);
+        Some(Err(if untaken.is_at_risk { error.detail(held) } else { error }))
     }
 
     pub(crate) fn error(&self) -> Option<&Error> {
@@ -308,7 +360,17 @@ impl Machine {
 
     /// The end of output counts, since a layer may have to wait for room to send it.
     pub(crate) fn has_unsent(&self) -> bool {
-        self.queued() > 0 || self.sending == Sending::Finishing
+        self.queued() > 0 || self.sending == Sending::Finishing || self.is_layer_blocked()
+    }
+
+    pub(crate) fn is_layer_blocked(&self) -> bool {
+        self.rare.is_layer_blocked
+    }
+
+    pub(crate) fn set_layer_blocked(&mut self, is_blocked: bool) {
+        if is_blocked != self.is_layer_blocked() {
+            self.rare.edit().is_layer_blocked = is_blocked;
+        }
     }
 
     pub(crate) fn is_full(&self) -> bool {

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::{Consumer, Framing, Machine, Next, Refusal, Stage, StreamTimeout};
 use crate::data::buffers::Buffers;
-use crate::sys::{Endpoint, Ready, Shape};
+use crate::sys::{Endpoint, Ready, Shape, Untaken};
 use crate::time::Instant;
 
 fn reading_lines() -> (Machine, Buffers) {
@@ -36,12 +36,47 @@ fn a_full_queue_holds_input_back_and_gathering_never_fills_it() {
     assert!(machine.interest().intersects(Ready::READ));
 }
 
+fn at(millis: u64) -> Instant {
+    Instant::ZERO + Duration::from_millis(millis)
+}
+
 #[test]
 fn progress_moves_a_limit_without_moving_the_alarm() {
-    let (at, (mut machine, _)) = (|n| Instant::ZERO + Duration::from_secs(n), reading_lines());
-    machine.limits().set(StreamTimeout::Idle, Duration::from_secs(5));
-    assert_eq!(machine.next_deadline(|| at(0)), Some(at(5)));
+    let (mut machine, _) = reading_lines();
+    machine.limits().set(StreamTimeout::Idle, Duration::from_secs(8));
+    assert_eq!(machine.next_deadline(|| at(0)), Some(at(1000)), "the first look");
     machine.on_read(Ok(1), &Endpoint::Unnamed);
-    assert_eq!(machine.next_deadline(|| at(3)), None);
-    assert_eq!([7, 8].map(|n| machine.limits().passed(at(n))), [None, Some(StreamTimeout::Idle)]);
+    assert_eq!(machine.next_deadline(|| at(300)), None);
+    machine.limits().on_look(Untaken::default(), at(1000));
+    assert_eq!(machine.next_deadline(|| at(1000)), Some(at(8300)), "nothing is left to look at");
+}
+
+#[test]
+fn only_a_peer_that_takes_a_backlog_is_given_more_time_to_send() {
+    // What the system holds at two looks, and what was written between them.
+    for (first, written, second, is_progress) in [
+        (90_000, 0, 80_000, true),
+        (90_000, 20_000, 95_000, true),
+        (90_000, 9, 90_009, false),
+        (9, 0, 0, false),
+    ] {
+        let (mut machine, _) = reading_lines();
+        machine.limits().set(StreamTimeout::Read, Duration::from_secs(8));
+        machine.next_deadline(|| at(0));
+        machine.limits().on_look(Untaken::new(first, true), at(1000));
+        machine.on_written(written);
+        machine.limits().on_look(Untaken::new(second, true), at(2000));
+        machine.next_deadline(|| at(2000));
+        assert_eq!(machine.limits().passed(at(8000)).is_none(), is_progress, "{first} to {second}");
+    }
+}
+
+#[test]
+fn a_handshake_is_not_timed_while_it_waits_for_the_loop() {
+    let mut machine = Machine::new(Stage::Handshaking, Shape::Socket);
+    machine.next_deadline(|| at(0));
+    assert!(machine.limits().suspend_handshake(at(4000)));
+    assert_eq!(machine.limits().passed(at(60_000)), None);
+    machine.limits().resume_handshake(at(64_000));
+    assert_eq!(machine.next_deadline(|| at(64_000)), Some(at(70_000)));
 }

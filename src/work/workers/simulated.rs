@@ -82,14 +82,11 @@ impl StartedTask {
         // A job catches its own panic. This is for the drop of a result that nobody wants.
         let _ = panic::catch_unwind(AssertUnwindSafe(task.work));
         let mut board = workers.lock();
-        board.running.remove(&ticket);
-        board.stuck.remove(&ticket);
+        board.conclude(ticket, &task.bell);
         board.threads = board.running.len();
         if let Some(stand_in) = board.stand_in.as_ref().filter(|_| !board.queued.is_empty()) {
             stand_in(&workers);
         }
-        drop(board);
-        task.bell.ring();
     }
 }
 

@@ -131,3 +131,26 @@ fn a_failed_scope_stands_for_its_reset_but_not_for_an_earlier_loss() {
         reports[1..].iter().for_each(|report| assert_eq!(unsent(report), 5));
     }
 }
+
+#[test]
+fn a_reply_that_comes_after_a_half_close_has_closed_the_stream_is_reported_with_its_line() {
+    let lp = &mut virtual_loop();
+    let (reports, line) = (record_reports(lp), line!() + 1);
+    let (replies, reply) = phaseloop::Channel::new(lp, |lp, conn: Stream| conn.write(lp, "late"));
+    for _ in 0..3 {
+        let (client, server) = unix_ends(lp);
+        reading(lp, server);
+        client.shutdown(lp);
+        closing(lp, server).wait(lp).unwrap();
+        reply.send(server).unwrap();
+        client.close(lp);
+    }
+    settle(lp);
+    replies.close(lp);
+    let report = only(reports.take());
+    assert!(
+        report.contains(&format!("{}:{line}:", file!())) && report.contains("on_end"),
+        "{report}"
+    );
+    assert_eq!(unsent(report), 4);
+}

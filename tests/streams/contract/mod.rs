@@ -4,6 +4,8 @@
 
 mod addresses;
 mod closing;
+mod cuts;
+mod drains;
 mod faults;
 mod framing;
 mod listeners;

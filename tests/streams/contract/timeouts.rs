@@ -121,14 +121,14 @@ fn a_slow_peer_that_makes_progress_outlasts_the_write_and_flush_limits() {
 }
 
 #[test]
-fn a_close_discards_input_only_until_the_linger_limit() {
+fn a_close_discards_input_until_the_peer_is_silent_for_the_linger_limit() {
     let lp = &mut virtual_loop();
     let (near, far) = pair(lp);
     near.on_data(lp, |_, _| panic!("input after a close"));
     near.close(lp);
     lp.set_timeout(secs(4), move |lp| far.write(lp, "chatter"));
     let (elapsed, result) = time_to_close(lp, near);
-    assert_eq!((elapsed, result.is_ok()), (secs(5), true));
+    assert_eq!((elapsed, result.is_ok()), (secs(9), true));
 
     let (near, _) = pair(lp);
     near.set_timeout(lp, Linger, ms(7));
@@ -208,4 +208,66 @@ fn a_reply_that_the_client_stops_taking_fails_and_does_not_look_complete() {
     client.shutdown(lp);
     lp.set_timeout(secs(2), move |lp| assert!(!server.is_closed(lp)));
     assert!(unsent(assert_times_out(lp, server, "close", secs(3))) > 0);
+}
+
+#[test]
+fn a_peer_that_only_talks_cannot_hold_a_close_past_its_cap() {
+    for reply in [0, PLENTY] {
+        let lp = &mut virtual_loop();
+        let (near, far) = pair(lp);
+        closing(lp, far);
+        lp.set_interval(secs(1), move |lp, _| far.write(lp, "chatter"));
+        near.write(lp, pattern(reply));
+        near.close(lp);
+        let (elapsed, result) = time_to_close(lp, near);
+        assert_eq!((elapsed, result.is_ok()), (secs(60), reply == 0));
+    }
+}
+
+#[test]
+fn a_peer_that_finishes_its_upload_before_it_reads_gets_the_whole_reply() {
+    let lp = &mut virtual_loop();
+    let ((near, far), received) = (pair(lp), Slot::new());
+    let upload = lp.set_interval(secs(10), move |lp, _| far.write(lp, "more"));
+    let note = received.callback();
+    lp.set_timeout(secs(55), move |lp| {
+        upload.close(lp);
+        let bytes = reading(lp, far);
+        note(lp, bytes);
+    });
+    near.write(lp, pattern(PLENTY));
+    near.close(lp);
+    finish(lp);
+    received.take().assert_is(&pattern(PLENTY));
+}
+
+#[test]
+fn a_close_outlasts_its_cap_for_as_long_as_the_peer_keeps_taking() {
+    let lp = &mut virtual_loop();
+    let (near, far) = pair(lp);
+    let received = reading_slowly(lp, far, secs(10), |_| {});
+    near.write(lp, pattern(PLENTY));
+    near.close(lp);
+    let (elapsed, result) = time_to_close(lp, near);
+    assert!(elapsed > secs(200) && result.is_ok(), "{elapsed:?}, {result:?}");
+    finish(lp);
+    received.assert_is(&pattern(PLENTY));
+}
+
+#[test]
+fn taking_what_the_system_holds_is_progress() {
+    for timeout in [Read, Idle] {
+        let lp = &mut virtual_loop();
+        let (near, far) = pair(lp);
+        // It all fits in the system, and is taken in three reads.
+        writing(lp, near, pattern(140_000)).wait(lp).unwrap();
+        reading(lp, near);
+        near.set_timeout(lp, timeout, secs(8));
+        far.pause(lp);
+        lp.set_timeout(ms(5500), move |lp| far.resume(lp));
+        reading_slowly(lp, far, secs(6), |_| {});
+        let (elapsed, result) = time_to_close(lp, near);
+        assert_eq!(result.unwrap_err().kind(), ErrorKind::TimedOut);
+        assert!((secs(19)..=secs(27)).contains(&elapsed), "{timeout:?} after {elapsed:?}");
+    }
 }

@@ -70,16 +70,32 @@ mod to_a_full_backlog {
         assert_eq!(lp.now() - began, secs(30));
     }
 
+    fn crowd(lp: &mut Loop) -> (UnixListener, [Slot<Result<Stream, phaseloop::Error>>; 10]) {
+        let (path, options) = (socket_path(), ListenOptions::new().backlog(2));
+        let listener = UnixListener::bind_with(lp, &path, options, echo).unwrap();
+        listener.pause(lp);
+        let dialled = [(); 10].map(|()| Slot::new());
+        dialled.iter().for_each(|slot| _ = Stream::connect_unix(lp, &path, slot.callback()));
+        (listener, dialled)
+    }
+
     #[test]
-    fn a_unix_connect_is_refused_as_busy() {
-        let (lp, path) = (&mut virtual_loop(), socket_path());
-        let options = ListenOptions::new().backlog(0);
-        UnixListener::bind_with(lp, &path, options, echo).unwrap().pause(lp);
-        let [first, second] = [Slot::new(), Slot::new()];
-        Stream::connect_unix(lp, &path, first.callback());
-        Stream::connect_unix(lp, &path, second.callback());
-        settle(lp);
-        first.take().unwrap();
-        assert_eq!(second.kind(), ErrorKind::Busy);
+    fn a_unix_connect_waits_for_room() {
+        let lp = &mut virtual_loop();
+        let (listener, dialled) = crowd(lp);
+        lp.set_timeout(crate::support::ms(200), move |lp| listener.resume(lp));
+        lp.run_for(secs(1)).unwrap();
+        dialled.iter().for_each(|slot| _ = slot.take().unwrap());
+        assert_eq!(listener.connections(lp), Some(10));
+    }
+
+    #[test]
+    fn a_unix_connect_gives_up_after_two_minutes() {
+        let lp = &mut virtual_loop();
+        let ((_, dialled), began) = (crowd(lp), lp.now());
+        lp.run().unwrap();
+        let error = dialled[9].error();
+        assert_eq!((error.kind(), (lp.now() - began).as_secs()), (ErrorKind::TimedOut, 120));
+        assert!(error.to_string().contains("backlog is full"), "{error}");
     }
 }

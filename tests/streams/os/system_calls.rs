@@ -124,9 +124,10 @@ fn a_client_that_died_in_the_backlog_is_skipped_without_a_report_or_a_delay() {
     let (lp, path) = (&mut virtual_loop(), socket_path());
     let listener = UnixListener::bind(lp, &path, echo).unwrap();
     let _client = UnixStream::connect(&path).unwrap();
-    ACCEPT.with(|call| call.fail_with(&[libc::ECONNABORTED, libc::EPROTO, libc::EHOSTUNREACH]));
+    use libc::{ECONNABORTED, EHOSTUNREACH, ENONET, EOPNOTSUPP, EPROTO};
+    ACCEPT.with(|call| call.fail_with(&[ECONNABORTED, EPROTO, EHOSTUNREACH, ENONET, EOPNOTSUPP]));
     settle(lp);
-    assert_eq!((listener.connections(lp), ACCEPT.with(Call::take_count)), (Some(1), 5));
+    assert_eq!((listener.connections(lp), ACCEPT.with(Call::take_count)), (Some(1), 7));
 }
 
 #[test]

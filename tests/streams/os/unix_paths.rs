@@ -59,3 +59,22 @@ fn a_listener_never_removes_the_file_of_another() {
     settle(lp);
     assert_eq!(successor.connections(lp), Some(1));
 }
+
+#[test]
+fn a_listener_takes_over_a_dead_socket_file_and_nothing_else() {
+    let (lp, path) = (&mut virtual_loop(), socket_path());
+    drop(std::os::unix::net::UnixListener::bind(&path).unwrap());
+    let heir = UnixListener::bind(lp, &path, echo).unwrap();
+    assert_eq!(UnixListener::bind(lp, &path, echo).unwrap_err().kind(), ErrorKind::AddrInUse);
+    settle(lp);
+    assert_eq!(heir.connections(lp), Some(0), "the live listener saw the probe");
+    Stream::connect_unix(lp, &path, connected);
+    settle(lp);
+    assert_eq!(heir.connections(lp), Some(1));
+
+    heir.close(lp);
+    fs::write(&path, "notes").unwrap();
+    assert_eq!(UnixListener::bind(lp, &path, echo).unwrap_err().kind(), ErrorKind::AddrInUse);
+    assert_eq!(fs::read_to_string(&path).unwrap(), "notes");
+    fs::remove_file(path).unwrap();
+}
