@@ -26,10 +26,11 @@ use std::path::PathBuf;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Change {
-    /// It was created, written, renamed into place or given new metadata. One save may be
-    /// reported several times.
+    /// It was created, written, replaced or given new metadata, or the path now leads to another
+    /// file.
     Changed(PathBuf),
-    /// It was removed or renamed away.
+    /// The path leads nowhere: it or a directory on the way was removed, renamed or closed to this
+    /// process, or a link dangles or loops.
     Removed(PathBuf),
     /// Changes were missed, because too many came at once. Look at everything again.
     Rescan,

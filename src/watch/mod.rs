@@ -1,9 +1,24 @@
 //! Watching files and directories for changes. It needs the `watch` feature.
 
+// The system's events only say where to look. A worker thread resolves the path again, compares
+// what it finds with what it found before, and reports the difference once it has settled. Polling
+// is the same comparison on a timer, so every system gives the same answers.
+
 mod backend;
 mod change;
+mod coverage;
+mod hint;
+mod inbox;
+mod outbox;
+mod route;
+mod settling;
+mod stamp;
+#[cfg(test)]
+mod tests;
+mod view;
+mod worker;
 
-use std::cell::RefCell;
+use std::io;
 use std::panic::Location;
 use std::path::Path;
 use std::rc::{Rc, Weak};
@@ -11,10 +26,14 @@ use std::time::Duration;
 
 pub use change::Change;
 
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::runtime::{Activity, CallResult, Handler, Id, Kind, Loop, Outcome, Role, handle_verbs};
 use crate::sys::Ready;
-use backend::{Backend, Next, Place, Subscription};
+use backend::{Backend, Subscription};
+use outbox::News;
+use route::Route;
+use stamp::Evidence;
+use view::Subject;
 
 /// A watcher's share of one turn.
 const CHANGES_PER_TURN: usize = 256;
@@ -69,15 +88,17 @@ impl WatchOptions {
         Self::default()
     }
 
-    /// Also watches a directory's subdirectories, without following symbolic links. What is put
-    /// into a new subdirectory in its first moments may go unreported, so list that when it appears.
+    /// Also watches a directory's subdirectories, without following symbolic links. When a
+    /// directory comes or goes, everything in it is reported too.
     pub fn recursive(mut self, on: bool) -> Self {
         self.recursive = on;
         self
     }
 
     /// Reads and compares the files this often, in place of asking the system to report. It is for
-    /// file systems that report nothing, such as NFS.
+    /// changes of which the system says nothing: those that another machine makes over NFS, a file
+    /// system that is mounted on the path, and a write to one of a directory's files through a hard
+    /// link elsewhere.
     pub fn poll_every(mut self, interval: Duration) -> Self {
         self.poll_every = Some(interval);
         self
@@ -86,8 +107,19 @@ impl WatchOptions {
 
 /// Reports changes to a file, or to what is in a directory.
 ///
-/// A file is watched by name, so the watch survives an editor's save by rename, and a removal
-/// followed by a new file. If the directory itself goes, that is reported and the watcher closes.
+/// It reports whenever reading the path would give something else: after a write, a save by rename,
+/// or the replacement of any directory or symbolic link on the way. While the path leads nowhere it
+/// counts as [removed](Change::Removed), and the watcher stays open for its return. A link that is
+/// an entry of a watched directory is reported as itself, and not followed.
+///
+/// A path is reported once it has been quiet for 50 ms, so the steps of one save make one change.
+/// One that is never quiet is reported every 250 ms. A writer that stalls halfway cannot be told
+/// from one that has finished; the rest of its work is then another change.
+///
+/// What the system cannot watch is polled, by its metadata, every 250 ms, or less often if that
+/// would take more than a tenth of the time. That covers a directory on the way that may not be
+/// read, all such directories on macOS, and everything on FreeBSD. It also covers what is left when
+/// Linux has no more inotify watches, of which the [error hook](Loop::on_error) hears once.
 ///
 /// ```
 /// use phaseloop::watch::{Change, FileWatcher};
@@ -120,15 +152,18 @@ struct Watched {
     handler: Option<Handler<OnChange>>,
 }
 
-/// A backend costs a thread and, on Linux, one of a user's 128 inotify instances.
+/// A backend costs two threads and, on Linux, one of a user's 128 inotify instances.
 #[derive(Default)]
-struct SharedBackend(Weak<RefCell<Backend>>);
+struct SharedBackend(Weak<Backend>);
 
 impl FileWatcher {
-    /// Starts to watch `path`. A symbolic link is followed once, now.
+    /// Starts to watch `path`. If it is a directory, the loop waits while that is listed.
+    ///
+    /// A relative path starts from the present working directory, even if the process leaves it.
     ///
     /// # Errors
-    /// If the path does not exist, or the system allows no more watches.
+    /// If the path leads nowhere or to a directory that may not be read, or if the system has no
+    /// thread or descriptor to spare.
     #[track_caller]
     pub fn start<R: Outcome>(
         lp: &mut Loop,
@@ -150,17 +185,30 @@ impl FileWatcher {
         options: WatchOptions,
         mut callback: impl FnMut(&mut Loop, FileWatcher, Change) -> R + 'static,
     ) -> Result<Self, Error> {
-        let path = path.as_ref();
-        #[cfg(feature = "sim")]
-        lp.refuse_if_simulated("watch", path.display())?;
         let on_change: OnChange =
             Box::new(move |lp, watcher, change| callback(lp, watcher, change).into_result());
+        Self::start_on::<notify::RecommendedWatcher>(lp, path.as_ref(), &options, on_change)
+    }
+
+    /// Tests put stand-ins for other systems in the place of `W`.
+    #[track_caller]
+    fn start_on<W: notify::Watcher + Send + 'static>(
+        lp: &mut Loop,
+        path: &Path,
+        options: &WatchOptions,
+        on_change: OnChange,
+    ) -> Result<Self, Error> {
+        #[cfg(feature = "sim")]
+        lp.refuse_if_simulated("watch", path.display())?;
         let watched = Watched { subscription: None, handler: Some(Handler::new(on_change)) };
         let id = lp.insert(&FILE_WATCHER, Location::caller(), watched);
-        let subscription = Place::of(path)
-            .and_then(|place| {
-                let backend = backend_for(lp, &place, &options)?;
-                Subscription::new(backend, path, place, options.recursive, lp.reactor.bell(id))
+        let subscription = Route::new(path)
+            .and_then(|route| {
+                let evidence =
+                    options.poll_every.map_or(Evidence::Metadata, |_| Evidence::Contents);
+                let subject =
+                    Subject { shown: path.into(), route, recursive: options.recursive, evidence };
+                Subscription::new(backend_for::<W>(lp, options)?, subject, lp.reactor.bell(id))
             })
             .map_err(|error| Error::io("watch", format_args!("{path:?}"), error))
             .inspect_err(|_| lp.free(id))?;
@@ -174,20 +222,16 @@ impl FileWatcher {
     }
 }
 
-fn backend_for(
+fn backend_for<W: notify::Watcher + Send + 'static>(
     lp: &mut Loop,
-    place: &Place,
     options: &WatchOptions,
-) -> std::io::Result<Rc<RefCell<Backend>>> {
-    // Ending a recursive watch would end the watches inside it.
+) -> io::Result<Rc<Backend>> {
+    // Their walks can be long, and the start of any watcher on the same worker would wait for them.
     if options.recursive || options.poll_every.is_some() {
-        return Backend::new(options.poll_every);
+        return Backend::new::<W>(options.poll_every);
     }
     let SharedBackend(shared) = lp.singleton();
-    let backend = shared
-        .upgrade()
-        .filter(|backend| backend.borrow().can_serve(place))
-        .map_or_else(|| Backend::new(None), Ok)?;
+    let backend = shared.upgrade().map_or_else(|| Backend::new::<W>(None), Ok)?;
     *shared = Rc::downgrade(&backend);
     Ok(backend)
 }
@@ -197,15 +241,24 @@ fn deliver(lp: &mut Loop, id: Id) {
         if lp.is_leaving() {
             return;
         }
-        let Some(Watched { subscription: Some(subscription), .. }) = lp.object(id) else { return };
+        let Some(Watched { subscription: Some(subscription), .. }) = lp.object(id) else {
+            return;
+        };
         match subscription.next() {
-            Next::Change(change) => lp.invoke_field(
+            Some(News::Change(change)) => lp.invoke_field(
                 id,
                 |it: &mut Watched| &mut it.handler,
                 |lp, on_change| on_change(lp, FileWatcher { id }, change),
             ),
-            Next::Nothing => return lp.clear_ready(id, Ready::READ),
-            Next::Gone => return FileWatcher { id }.close(lp),
+            Some(News::OutOfWatches) => {
+                let path = subscription.path();
+                let error = Error::new(ErrorKind::QueueFull, "watch", format_args!("{path:?}"));
+                let advice = "out of watches, so it is polled; raise fs.inotify.max_user_watches";
+                if let Some(site) = lp.site_of(id) {
+                    lp.report(site, error.detail(advice));
+                }
+            }
+            None => return lp.clear_ready(id, Ready::READ),
         }
     }
 }

@@ -1,5 +1,11 @@
+#[cfg(target_os = "linux")]
+mod limits;
+mod routes;
+mod trees;
+
 use std::cell::RefCell;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -29,6 +35,32 @@ impl Watch {
         run_until(lp, |_| self.changes.borrow().contains(&change));
         self.changes.take()
     }
+
+    /// Waits for `change`, which must be the only one.
+    #[track_caller]
+    fn only(&self, lp: &mut Loop, change: Change) {
+        assert_eq!(self.until(lp, change.clone()), [change]);
+    }
+
+    /// Waits for all of `changes`, in any order.
+    #[track_caller]
+    fn all(&self, lp: &mut Loop, changes: impl IntoIterator<Item = Change>) {
+        for change in changes {
+            run_until(lp, |_| self.changes.borrow().contains(&change));
+        }
+        assert!(!self.changes.take().contains(&Rescan));
+    }
+
+    /// Nothing has been reported by the time that a later change elsewhere is.
+    #[track_caller]
+    fn assert_quiet(&self, lp: &mut Loop) {
+        let (_folder, file, _) = folder();
+        let sentinel = watch(lp, &file);
+        fs::remove_file(&file).unwrap();
+        sentinel.until(lp, Removed(file));
+        sentinel.watcher.close(lp);
+        assert_eq!(self.changes.take(), []);
+    }
 }
 
 fn watch(lp: &mut Loop, path: &Path) -> Watch {
@@ -45,6 +77,52 @@ fn folder() -> (TempDir, PathBuf, PathBuf) {
     let [file, other] = ["file", "other"].map(|name| folder.path().join(name));
     fs::write(&file, "first").unwrap();
     (folder, file, other)
+}
+
+/// Makes or replaces a file in one step, after any directories that it needs.
+fn put(file: &Path, contents: &str) {
+    let draft = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    fs::write(&draft, contents).unwrap();
+    fs::create_dir_all(file.parent().unwrap()).unwrap();
+    draft.persist(file).unwrap();
+}
+
+/// Makes or repoints a link in one step.
+fn point(link: &Path, to: impl AsRef<Path>) {
+    let draft = link.with_file_name("draft link");
+    symlink(to, &draft).unwrap();
+    fs::rename(draft, link).unwrap();
+}
+
+#[test]
+fn a_save_in_several_steps_is_one_change() {
+    for options in both_ways() {
+        let (lp, (_folder, file, backup)) = (&mut real_loop(), folder());
+        let watch = Watch::new(lp, &file, options);
+        // A busy machine can make a save so slow that it really is two changes.
+        let is_quick_save = |lp: &mut Loop| {
+            let began = std::time::Instant::now();
+            fs::rename(&file, &backup).unwrap();
+            std::thread::sleep(ms(10));
+            fs::write(&file, "half").unwrap();
+            fs::write(&file, "half and half").unwrap();
+            let is_quick = began.elapsed() < ms(40);
+            let changes = watch.until(lp, Changed(file.clone()));
+            assert!(!is_quick || changes.len() == 1, "{changes:?}");
+            is_quick
+        };
+        assert!((0..50).any(|_| is_quick_save(lp)));
+    }
+}
+
+#[test]
+fn a_file_that_is_never_quiet_is_reported() {
+    let (lp, (_folder, file, _)) = (&mut real_loop(), folder());
+    let (watch, mut log) = (watch(lp, &file), fs::File::create(&file).unwrap());
+    run_until(lp, |_| {
+        std::io::Write::write_all(&mut log, b"!").unwrap();
+        watch.changes.borrow().contains(&Changed(file.clone()))
+    });
 }
 
 #[test]
@@ -88,7 +166,7 @@ fn a_directory_reports_its_entries_and_only_a_recursive_watch_looks_deeper() {
 #[test]
 fn paths_are_reported_as_they_were_given_and_links_in_a_tree_are_not_followed() {
     let (lp, (folder, file, link), (outside, beyond, _)) = (&mut real_loop(), folder(), folder());
-    std::os::unix::fs::symlink(outside.path(), &link).unwrap();
+    symlink(outside.path(), &link).unwrap();
     let tree = Watch::new(lp, folder.path(), WatchOptions::new().recursive(true));
     let through_link = watch(lp, &link);
     fs::write(beyond, "x").unwrap();
@@ -141,7 +219,7 @@ fn a_missing_path_or_a_zero_interval_fails_at_the_start() {
 }
 
 #[test]
-fn the_directorys_removal_or_renaming_is_reported_and_closes_its_watchers() {
+fn the_directorys_removal_or_renaming_is_reported_and_so_is_its_return() {
     for (options, renames) in
         both_ways().into_iter().flat_map(|way| [(way.clone(), false), (way, true)])
     {
@@ -152,11 +230,12 @@ fn the_directorys_removal_or_renaming_is_reported_and_closes_its_watchers() {
             true => fs::rename(&folder, elsewhere.path().join("moved")).unwrap(),
             false => fs::remove_dir_all(&folder).unwrap(),
         }
-        finish(lp);
-        for (watch, path) in watches {
-            let changes = watch.changes.take();
-            assert_eq!(changes.last(), Some(&Removed(path.into())));
-            assert!(!changes.contains(&Rescan));
+        for (watch, path) in &watches {
+            assert!(!watch.until(lp, Removed(path.into())).contains(&Rescan));
+        }
+        for contents in ["back", "and followed"] {
+            put(&file, contents);
+            watches.iter().for_each(|(watch, _)| watch.all(lp, [Changed(file.clone())]));
         }
     }
 }
@@ -168,46 +247,7 @@ fn a_watcher_is_not_left_deaf_when_a_watched_ancestor_is_renamed() {
     fs::create_dir_all(&inner).unwrap();
     let [_, _, watch] = [top.path(), &middle, &inner].map(|path| watch(lp, path));
     fs::rename(&middle, top.path().join("z")).unwrap();
-    run_until(lp, |lp| watch.watcher.is_closed(lp));
-    assert_eq!(watch.changes.take(), [Removed(inner)]);
-}
-
-/// Alternates between two files, since like events in a row are merged.
-#[cfg(target_os = "linux")]
-fn cause_events(folder: &Path, count: usize) {
-    use std::os::unix::fs::FileExt;
-    let files = ["x", "y"].map(|name| fs::File::create(folder.join(name)).unwrap());
-    (0..count).for_each(|number| files[number % 2].write_all_at(b"!", 0).unwrap());
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn too_many_waiting_changes_become_a_rescan() {
-    let (lp, (folder, ..)) = (&mut real_loop(), folder());
-    let watch = watch(lp, folder.path());
-    // Well over the limit, so that it is passed even if the kernel still holds a queue's worth.
-    cause_events(folder.path(), 3 * 16_384);
-    assert!(watch.until(lp, Rescan).len() < 3 * 16_384);
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn an_overflow_in_the_kernel_tells_every_watcher_to_rescan() {
-    use phaseloop::Signal;
-    let mut process = subject(|| {
-        let lp = &mut real_loop();
-        // Neither hears of the busy files, so their own queues stay empty.
-        let watches = [(); 2].map(|()| watch(lp, "file".as_ref()));
-        crate::os::raise(Signal::STOP);
-        watches.iter().for_each(|watch| assert_eq!(watch.until(lp, Rescan)[0], Rescan));
-    });
-    let (folder, ..) = folder();
-    let mut process = process.current_dir(&folder).spawn().unwrap();
-    crate::os::await_stop(process.id());
-    let limit = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
-    cause_events(folder.path(), limit.trim().parse::<usize>().unwrap() + 10);
-    crate::os::send(process.id(), Signal::CONT);
-    assert!(process.wait().unwrap().success());
+    watch.only(lp, Removed(inner));
 }
 
 #[test]
