@@ -117,9 +117,9 @@ impl WatchOptions {
 /// from one that has finished; the rest of its work is then another change.
 ///
 /// What the system cannot watch is polled, by its metadata, every 250 ms, or less often if that
-/// would take more than a tenth of the time. That covers a directory on the way that may not be
-/// read, all such directories on macOS, and everything on FreeBSD. It also covers what is left when
-/// Linux has no more inotify watches, of which the [error hook](Loop::on_error) hears once.
+/// would take more than a tenth of the time. On FreeBSD that is everything, and on macOS the
+/// directories and links on the way. On Linux it is a directory that may not be read, and whatever
+/// is left when inotify has no more watches, of which the [error hook](Loop::on_error) hears once.
 ///
 /// ```
 /// use phaseloop::watch::{Change, FileWatcher};

@@ -15,9 +15,9 @@ pub(super) struct Route {
 }
 
 impl Route {
-    /// Fails unless `path` leads somewhere now, and can be listed if that is a directory.
+    /// Fails unless `path` can be followed from the root, and listed if it is a directory.
     pub(super) fn new(path: &Path) -> io::Result<Self> {
-        if path.metadata()?.is_dir() {
+        if path.canonicalize()?.is_dir() {
             path.read_dir()?;
         }
         let base = if path.is_relative() { Some(working_directory()?) } else { None };

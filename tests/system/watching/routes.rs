@@ -126,7 +126,6 @@ fn a_file_may_become_a_directory_and_a_file_again() {
 }
 
 #[test]
-#[cfg(not(target_os = "macos"))]
 fn a_write_through_one_hard_link_reaches_the_watchers_of_the_others() {
     let (lp, (_a, first, _), (_b, _, second), (_c, _, third)) =
         (&mut real_loop(), folder(), folder(), folder());
