@@ -1,4 +1,8 @@
 //! Replacing a file's contents in one step.
+//!
+//! tempfile would only name the draft and remove it after a failure. For that it adds rustix and its
+//! dependencies to every build, and hides the system's error number when the draft cannot be made.
+//! It does not follow links, keep the owner and mode, or sync.
 
 use std::fs::{self, File, Metadata};
 use std::hash::{BuildHasher, RandomState};

@@ -5,7 +5,8 @@
 
 use std::net::SocketAddr;
 
-use super::number_map::NumberMap;
+use rustc_hash::FxHashMap;
+
 use crate::runtime::{Id, Loop, Scope};
 
 /// The other end of an accepted connection, which may have closed.
@@ -38,7 +39,7 @@ impl Client {
 
 /// A value for each client, by the slot of its scope, so the most scopes at once bounds it.
 #[derive(Default)]
-pub(super) struct PerClient<T>(NumberMap<u32, (Scope, T)>);
+pub(super) struct PerClient<T>(FxHashMap<u32, (Scope, T)>);
 
 impl<T: Default> PerClient<T> {
     pub(super) fn get(&self, scope: Scope) -> Option<&T> {

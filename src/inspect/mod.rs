@@ -38,7 +38,6 @@ pub(crate) mod listing;
 #[cfg(feature = "prometheus")]
 mod metrics;
 mod nesting;
-mod number_map;
 mod poison;
 mod records;
 mod refusal;

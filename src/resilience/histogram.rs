@@ -1,4 +1,7 @@
 //! Response times in constant memory.
+//!
+//! hdrhistogram sets its precision in decimal digits: one gives an error of 6%, and two take 13 kB
+//! where this takes 3.5 kB. It would also add three crates and a build script to every build.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! Listening sockets that a service manager passed to this process.
+//!
+//! listenfd removes variables from the environment, which is unsound once there are threads. It also
+//! ignores `LISTEN_FDNAMES`, trusts the count, and takes any stream socket for a listener.
 
 use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering};

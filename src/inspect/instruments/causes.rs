@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 
+use rustc_hash::FxHashMap;
+
 use crate::chain::Chain;
-use crate::inspect::number_map::NumberMap;
 use crate::inspect::records::Running;
 use crate::runtime::{Id, Ticket};
 
@@ -29,7 +30,7 @@ impl From<&Running> for Cause {
 pub(crate) struct Causes {
     /// A cause outlasts its entry, which a one-shot leaves just before its callback.
     by_slot: Vec<Option<Cause>>,
-    by_ticket: NumberMap<Ticket, Cause>,
+    by_ticket: FxHashMap<Ticket, Cause>,
     /// The latest entry that no callback made.
     orphan: Option<Id>,
 }

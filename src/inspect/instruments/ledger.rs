@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use crate::failure::Site;
 use crate::inspect::client::PerClient;
-use crate::inspect::number_map::NumberMap;
 use crate::inspect::records::{Accounts, ConnectionUsage, Running, SiteUsage, Usage};
 use crate::runtime::Scope;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
     /// By the address of the location, so the size of the program bounds it.
-    sites: NumberMap<usize, SiteUsage>,
+    sites: FxHashMap<usize, SiteUsage>,
     connections: PerClient<Usage>,
 }
 
