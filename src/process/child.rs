@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::os::fd::OwnedFd;
 use std::panic::Location;
 use std::process::{Command, ExitStatus};
-use std::sync::mpsc;
 use std::time::Duration;
 
 use crate::error::{Error, ErrorKind};
@@ -13,7 +12,7 @@ use crate::runtime::{
     Activity, CallResult, Exit, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs,
 };
 use crate::stream::Stream;
-use crate::sys::{Endpoint, Process, Ready, Shape, Signal};
+use crate::sys::{self, Endpoint, Hold, Process, Ready, Shape, Signal};
 
 static CHILD: Kind = Kind {
     ready: |lp, id| Child { id }.note_exit(lp),
@@ -65,7 +64,7 @@ struct Spawned {
     /// Why we killed it.
     killed_for: Option<Error>,
     /// Puts off the reaping, and so the callback. Until then its group can be killed safely.
-    hold: Option<mpsc::Sender<()>>,
+    hold: Option<Hold>,
 }
 
 impl Child {
@@ -107,7 +106,7 @@ impl Child {
             return Err(Error::new(ErrorKind::Cancelled, "spawn", name));
         }
         let failed = |error| Error::io("spawn", &name, error);
-        let (process, pipes) = Process::spawn(command).map_err(failed)?;
+        let (process, pipes) = sys::spawn(command).map_err(failed)?;
         let spawned = Spawned {
             process: process.clone(),
             name: name.clone(),
@@ -119,8 +118,7 @@ impl Child {
         };
         let child = Self { id: lp.insert(&CHILD, site, spawned) };
         let bell = lp.reactor.bell(child.id);
-        let opened = process
-            .watch(move || bell.ring())
+        let opened = Hold::new(&process, move || bell.ring())
             .map_err(failed)
             .and_then(|hold| Ok((hold, open_pipes(lp, site, &name, pipes)?)));
         let (hold, pipes) = opened.inspect_err(|_| {

@@ -24,7 +24,7 @@ mod terminal;
 use std::io;
 
 pub(crate) use activation::{Inherited, InheritedKind, take_inherited};
-pub(crate) use child::Process;
+pub(crate) use child::{Hold, Process, spawn};
 #[cfg(feature = "sim")]
 pub(crate) use clock::VirtualTime;
 pub(crate) use clock::{Clock, thread_time};
