@@ -15,6 +15,10 @@ static OBSERVER: Kind = Kind { close, ..Kind::new("mutation observer", Role::Pla
 
 /// Hears of [changes](Node::mutate) in batches, from a microtask. It never keeps the loop alive.
 ///
+/// When the last node that it watches is closed, it gets the records that are left, and closes too.
+/// To keep it, give it another node before that microtask, or [`disconnect`](Self::disconnect) it
+/// before the node closes.
+///
 /// ```
 /// use phaseloop::web::{MutationObserver, Reach, Window};
 /// use phaseloop::{Loop, State};
@@ -84,6 +88,8 @@ impl ObserverState {
 struct Batch {
     /// Those that were given records, in the order that they were made.
     observers: BTreeSet<Id>,
+    /// Those whose last node has closed.
+    bereft: Vec<Id>,
     /// The queued microtask holds the other end, so this is right even if it is cancelled.
     microtask: Weak<()>,
 }
@@ -136,8 +142,15 @@ impl MutationObserver {
     }
 
     pub(super) fn forget_node(self, lp: &mut Loop, node: Id) {
-        if let Some(state) = self.state(lp) {
-            state.nodes.remove(&node);
+        if self.state(lp).is_some_and(|state| state.nodes.remove(&node) && state.nodes.is_empty()) {
+            queue_batch(lp).bereft.push(self.id);
+        }
+    }
+
+    /// If it has records, it took a node during the delivery and lost it, and is in the next batch.
+    fn close_if_unused(self, lp: &mut Loop) {
+        if self.state(lp).is_some_and(|state| state.nodes.is_empty() && state.records.is_empty()) {
+            self.close(lp);
         }
     }
 
@@ -180,25 +193,36 @@ impl Node {
                 overflow(lp, Location::caller(), "mutation records", MOST_RECORDS);
             }
         }
-        let batch = lp.singleton::<Batch>();
-        batch.observers.extend(&watching);
-        if !watching.is_empty() && batch.microtask.strong_count() == 0 {
-            let queued = Rc::new(());
-            batch.microtask = Rc::downgrade(&queued);
-            // In the root, so that cancelling this scope does not silence other scopes' observers.
-            if let Some(lp) = &mut lp.enter_scope(lp.root_scope()) {
-                lp.queue_microtask(move |lp| {
-                    drop(queued);
-                    deliver_batch(lp);
-                });
-            }
+        if !watching.is_empty() {
+            queue_batch(lp).observers.extend(&watching);
         }
     }
 }
 
+#[track_caller]
+fn queue_batch(lp: &mut Loop) -> &mut Batch {
+    let batch = lp.singleton::<Batch>();
+    if batch.microtask.strong_count() == 0 {
+        let queued = Rc::new(());
+        batch.microtask = Rc::downgrade(&queued);
+        // In the root, so that cancelling this scope does not silence other scopes' observers.
+        if let Some(lp) = &mut lp.enter_scope(lp.root_scope()) {
+            lp.queue_microtask(move |lp| {
+                drop(queued);
+                deliver_batch(lp);
+            });
+        }
+    }
+    lp.singleton()
+}
+
 fn deliver_batch(lp: &mut Loop) {
-    for id in mem::take(&mut lp.singleton::<Batch>().observers) {
+    let Batch { observers, bereft, .. } = mem::take(lp.singleton());
+    for id in observers {
         MutationObserver { id }.deliver(lp);
+    }
+    for id in bereft {
+        MutationObserver { id }.close_if_unused(lp);
     }
 }
 

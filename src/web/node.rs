@@ -9,7 +9,8 @@ use crate::runtime::{Id, Loop, handle_verbs};
 
 /// An event target in a tree. It holds no content: keep yours in a [`State`](crate::State).
 ///
-/// Closing it closes its listeners, and makes each of its children a root.
+/// Closing it closes all the nodes below it, their listeners and its own, and each
+/// [observer](super::MutationObserver) that is left with nothing to watch.
 ///
 /// ```
 /// use phaseloop::web::{Event, Window};
@@ -63,6 +64,7 @@ pub enum Reach {
 pub(super) struct NodeState {
     pub(super) window: Option<Window>,
     pub(super) parent: Option<Node>,
+    pub(super) children: Queue,
     pub(super) listeners: Queue,
     pub(super) observers: BTreeMap<Id, Reach>,
 }
@@ -70,7 +72,7 @@ pub(super) struct NodeState {
 impl Node {
     /// The node above this one.
     pub fn parent(self, lp: &Loop) -> Option<Node> {
-        self.state(lp)?.parent.filter(|parent| !parent.is_closed(lp))
+        self.state(lp)?.parent
     }
 
     /// This node and its ancestors, nearest first.

@@ -5,7 +5,7 @@ use std::panic::Location;
 use super::Scheduled;
 use super::idling::Idling;
 use super::rendering::Rendering;
-use super::tasks::TaskQueues;
+use super::tasks::{Queue, TaskQueues};
 use super::window::{Window, WindowState};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Id, Kind, Loop, Manner, Role};
@@ -23,7 +23,12 @@ impl Window {
     #[track_caller]
     pub fn new(lp: &mut Loop) -> Self {
         let rendering = Rendering::new(lp.read_clock());
-        let state = WindowState { tasks: TaskQueues::default(), rendering, idling: Idling::new() };
+        let state = WindowState {
+            tasks: TaskQueues::default(),
+            rendering,
+            idling: Idling::new(),
+            roots: Queue::new(),
+        };
         let id = lp.insert(&WINDOW, Location::caller(), state);
         lp.set_interest(id, Ready::READ);
         lp.admit(id);

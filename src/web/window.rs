@@ -1,9 +1,11 @@
 //! The window: what it holds, and when the loop must come to it.
 
+use std::mem;
+
 use super::idling::Idling;
 use super::rendering::Rendering;
-use super::tasks::TaskQueues;
-use crate::runtime::{Activity, Id, Loop, handle_verbs};
+use super::tasks::{Queue, TaskQueues};
+use crate::runtime::{Activity, Id, Loop, Manner, handle_verbs};
 use crate::sys::Ready;
 use crate::time::Instant;
 
@@ -11,7 +13,7 @@ use crate::time::Instant;
 ///
 /// It runs one task or idle callback in each poll phase, and a frame in the timer phase. It keeps
 /// the loop alive only while it has something to run. Closing it drops its frame and idle
-/// callbacks and its hooks, and lets the tasks already queued run.
+/// callbacks and its hooks, and lets the tasks already queued run. Then it closes its nodes.
 ///
 /// ```
 /// use phaseloop::web::{Priority, Window};
@@ -38,6 +40,8 @@ pub(super) struct WindowState {
     pub(super) tasks: TaskQueues,
     pub(super) rendering: Rendering,
     pub(super) idling: Idling,
+    /// The nodes that have no parent.
+    pub(super) roots: Queue,
 }
 
 impl Window {
@@ -52,6 +56,9 @@ impl Window {
         let Some(state) = self.state(lp) else { return };
         let has_tasks = !state.tasks.is_empty();
         if !is_open && !has_tasks {
+            for root in mem::take(&mut state.roots) {
+                lp.close_handle(root, Manner::Graceful);
+            }
             return lp.retire(self.id);
         }
         let frame = state.rendering.plan(now, loop_time).filter(|_| is_open);

@@ -4,7 +4,7 @@ use phaseloop::web::{Event, MutationObserver, Priority, Reach};
 use phaseloop::{ErrorKind, Scope, State};
 
 use crate::stage;
-use crate::support::{assert_nothing_left, record_reports};
+use crate::support::record_reports;
 
 struct Click;
 struct Key(char);
@@ -64,25 +64,6 @@ fn endless_nested_dispatch_fails_with_a_named_error() {
         assert!(failure.contains("nested dispatches") && failure.contains("64"), "{failure}");
         assert_eq!(lp[calls], 64 * round);
     }
-}
-
-#[test]
-fn closing_a_node_closes_its_listeners_and_cuts_off_its_children() {
-    let (ref mut lp, window, _) = stage();
-    let root = window.create_node(lp);
-    let middle = root.create_child(lp);
-    let leaf = middle.create_child(lp);
-    root.listen(lp, |_, _: &Event<Click>| panic!("cut off"));
-    let listener = middle.listen(lp, |_, _: &Event<Click>| panic!("closed"));
-    middle.close(lp);
-    assert!(listener.is_closed(lp) && middle.create_child(lp).is_closed(lp));
-    assert_eq!(leaf.parent(lp), None);
-    leaf.dispatch(lp, Event::new(Click));
-    root.close(lp);
-    leaf.close(lp);
-    window.close(lp);
-    lp.run().unwrap();
-    assert_nothing_left(lp);
 }
 
 #[test]

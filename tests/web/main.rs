@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod closing;
 mod events;
 mod frames;
 mod idle;
