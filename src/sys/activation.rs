@@ -3,7 +3,7 @@
 //! listenfd removes variables from the environment, which is unsound once there are threads. It also
 //! ignores `LISTEN_FDNAMES`, trusts the count, and takes any stream socket for a listener.
 
-use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, io, process};
 
@@ -70,11 +70,28 @@ pub(crate) fn take_inherited() -> io::Result<Vec<Inherited>> {
 fn kind_of(fd: BorrowedFd<'_>) -> io::Result<InheritedKind> {
     let socket = SockRef::from(&fd);
     let (address, kind) = (socket.local_addr()?, socket.r#type()?);
-    let is_listening = kind == Type::STREAM && socket.peer_addr().is_err();
+    let is_listener = kind == Type::STREAM && is_listening(&socket)?;
     Ok(match address.as_socket() {
-        Some(_) if is_listening => InheritedKind::TcpListener,
+        Some(_) if is_listener => InheritedKind::TcpListener,
         Some(_) if kind == Type::DGRAM => InheritedKind::Udp,
-        None if is_listening && address.is_unix() => InheritedKind::UnixListener,
+        None if is_listener && address.is_unix() => InheritedKind::UnixListener,
         _ => InheritedKind::Other,
     })
+}
+
+fn is_listening(socket: &SockRef<'_>) -> io::Result<bool> {
+    let mut accepts: libc::c_int = 0;
+    let mut size = size_of_val(&accepts) as libc::socklen_t;
+    let (fd, value) = (socket.as_raw_fd(), (&raw mut accepts).cast());
+    // SAFETY: `value` is valid to write for `size` bytes.
+    let status = unsafe {
+        libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_ACCEPTCONN, value, &raw mut size)
+    };
+    match check(status) {
+        // macOS will not say. There a connection has a peer, or gives `EINVAL` once it is over.
+        Err(error) if error.raw_os_error() == Some(libc::ENOPROTOOPT) => {
+            Ok(socket.peer_addr().is_err_and(|error| error.kind() == io::ErrorKind::NotConnected))
+        }
+        answered => answered.map(|_| accepts != 0),
+    }
 }

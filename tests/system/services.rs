@@ -1,5 +1,5 @@
 use std::net::{TcpListener, TcpStream, UdpSocket};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
@@ -9,7 +9,7 @@ use std::{panic, thread};
 use phaseloop::{ErrorKind, Exit, Inherited, InheritedSocket, Loop, Signal, Stream};
 
 use crate::kit::*;
-use crate::os::raise;
+use crate::os::{is_readable, raise};
 
 #[test]
 fn a_signal_drains_the_root_and_the_grace_cuts_what_stays() {
@@ -59,6 +59,16 @@ fn activate(process: &Command, socket: impl Into<OwnedFd>, variables: &str) {
     assert!(status.success(), "with {variables}");
 }
 
+fn reset_connection() -> TcpStream {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let connection = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let peer = socket2::Socket::from(listener.accept().unwrap().0);
+    peer.set_linger(Some(ms(0))).unwrap();
+    drop(peer);
+    assert!(is_readable(connection.as_raw_fd(), PATIENCE));
+    connection
+}
+
 #[test]
 fn an_inherited_socket_is_named_classified_taken_once_and_kept_from_children() {
     let process = subject(|| {
@@ -76,7 +86,8 @@ fn an_inherited_socket_is_named_classified_taken_once_and_kept_from_children() {
         assert!(!sh("true <&3").stderr(Stdio::null()).status().unwrap().success());
     });
     let (folder, tcp) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let sockets: [(_, OwnedFd); 5] = [
+    let sockets: [(_, OwnedFd); 6] = [
+        ("other", reset_connection().into()),
         ("other", TcpStream::connect(tcp.local_addr().unwrap()).unwrap().into()),
         ("other", std::io::pipe().unwrap().0.into()),
         ("tcp", tcp.into()),
