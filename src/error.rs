@@ -80,6 +80,10 @@ pub enum ErrorKind {
     /// The subject is taken or has no room just now.
     #[error("busy")]
     Busy,
+    /// A name could not be looked up just now, as when its name server does not answer. The name
+    /// may well exist.
+    #[error("try again later")]
+    TryAgain,
     /// An argument makes no sense.
     #[error("invalid input")]
     InvalidInput,
@@ -200,6 +204,8 @@ struct Parts {
     subject: String,
     details: Vec<String>,
     source: Option<Arc<io::Error>>,
+    /// A child's standard output and error.
+    printed: Option<Arc<[Vec<u8>; 2]>>,
 }
 
 impl Error {
@@ -208,8 +214,8 @@ impl Error {
         operation: &'static str,
         subject: impl fmt::Display,
     ) -> Self {
-        let subject = subject.to_string();
-        Self(Arc::new(Parts { kind, operation, subject, details: Vec::new(), source: None }))
+        let (subject, details) = (subject.to_string(), Vec::new());
+        Self(Arc::new(Parts { kind, operation, subject, details, source: None, printed: None }))
     }
 
     pub(crate) fn io(
@@ -239,6 +245,17 @@ impl Error {
         self
     }
 
+    /// For an error whose kind means something else in this operation.
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        Arc::make_mut(&mut self.0).kind = kind;
+        self
+    }
+
+    pub(crate) fn with_printed(mut self, printed: [Vec<u8>; 2]) -> Self {
+        Arc::make_mut(&mut self.0).printed = Some(Arc::new(printed));
+        self
+    }
+
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -261,6 +278,29 @@ impl Error {
     /// The system's error number, if the error came from a system call.
     pub fn raw_os_error(&self) -> Option<i32> {
         self.0.source.as_ref()?.raw_os_error()
+    }
+
+    /// What the child of a [`process::output`](crate::process::output) that failed had printed on
+    /// its standard output. It is empty for any other error.
+    ///
+    /// ```
+    /// use phaseloop::{Loop, process};
+    /// use std::process::Command;
+    ///
+    /// let lp = &mut Loop::new()?;
+    /// process::output(lp, &mut Command::new("yes"), 4, |_, output| {
+    ///     assert_eq!(output.unwrap_err().child_stdout(), b"y\ny\n");
+    /// })?;
+    /// lp.run()?;
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    pub fn child_stdout(&self) -> &[u8] {
+        self.0.printed.as_deref().map_or(&[], |[stdout, _]| stdout)
+    }
+
+    /// Like [`child_stdout`](Self::child_stdout), for its standard error.
+    pub fn child_stderr(&self) -> &[u8] {
+        self.0.printed.as_deref().map_or(&[], |[_, stderr]| stderr)
     }
 }
 

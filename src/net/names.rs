@@ -1,12 +1,13 @@
 //! Turning host names into addresses.
 
 use std::io;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use crate::error::{Error, ErrorKind};
 use crate::handles::Callback;
 use crate::runtime::{CallResult, Kind, Loop, Outcome, Request, Role};
+use crate::sys;
 use crate::work::Pool;
 
 static LOOKUP: Kind = Kind::new("lookup", Role::Request);
@@ -19,7 +20,8 @@ struct CustomResolver(Option<Resolver>);
 
 impl Loop {
     /// Finds a host's addresses with the system's resolver, on the [name pool](Pool::for_names).
-    /// They come in the system's order of preference, and there is at least one.
+    /// They come in the system's order of preference, and there is at least one. A name that has
+    /// none is [`ErrorKind::NotFound`], and a failure that may pass is [`ErrorKind::TryAgain`].
     ///
     /// ```
     /// let lp = &mut phaseloop::Loop::new()?;
@@ -46,7 +48,8 @@ impl Loop {
     /// Replaces the resolver of [`lookup`](Self::lookup) and
     /// [`Stream::connect`](crate::Stream::connect). `resolver` gets a name in lower case, and calls
     /// its callback now or later, so a test can make a lookup slow or fail. It runs in the scope of
-    /// the lookup, and that callback follows the rules of any [`Callback`].
+    /// the lookup, and that callback follows the rules of any [`Callback`]. To give
+    /// [`ErrorKind::TryAgain`], answer with [`io::ErrorKind::WouldBlock`].
     ///
     /// ```
     /// use std::net::Ipv4Addr;
@@ -68,8 +71,13 @@ impl Loop {
 }
 
 fn tidy(host: &str, found: io::Result<Vec<IpAddr>>) -> Found {
+    let found = found.map_err(|error| {
+        let may_pass = error.kind() == io::ErrorKind::WouldBlock;
+        let error = Error::io("look up", format_args!("{host:?}"), error);
+        if may_pass { error.with_kind(ErrorKind::TryAgain) } else { error }
+    })?;
     let mut addresses = Vec::new();
-    for address in found.map_err(|error| Error::io("look up", format_args!("{host:?}"), error))? {
+    for address in found {
         if !addresses.contains(&address) {
             addresses.push(address);
         }
@@ -88,14 +96,7 @@ fn ask_system<R: Outcome>(
     callback: impl FnOnce(&mut Loop, Found) -> R + 'static,
 ) {
     let name = host.clone();
-    let resolve = move |_: &_| match (name, 0).to_socket_addrs() {
-        Ok(addresses) => Ok(addresses.map(|address| address.ip()).collect()),
-        // std gives the resolver's own errors no kind.
-        Err(error) if error.raw_os_error().is_none() => {
-            Err(io::Error::new(io::ErrorKind::NotFound, error))
-        }
-        Err(error) => Err(error),
-    };
+    let resolve = move |_: &_| sys::resolve(&name);
     #[cfg(feature = "sim")]
     let resolve = super::Directory::in_place_of(lp, &host, resolve);
     Pool::for_names(lp).run(lp, resolve, move |lp, found| {

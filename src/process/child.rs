@@ -6,6 +6,7 @@ use std::panic::Location;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
+use super::obstacle;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::runtime::{
@@ -75,7 +76,8 @@ impl Child {
     /// closed, or that other code reaped the child and its status is unknown.
     ///
     /// # Errors
-    /// If the program cannot be started, or the current scope has failed or was cancelled.
+    /// If the program cannot be started, or the current scope has failed or was cancelled. The
+    /// error names the working directory or a script's interpreter, if that is at fault.
     #[track_caller]
     pub fn spawn<R: Outcome>(
         lp: &mut Loop,
@@ -106,7 +108,10 @@ impl Child {
             return Err(Error::new(ErrorKind::Cancelled, "spawn", name));
         }
         let failed = |error| Error::io("spawn", &name, error);
-        let (process, pipes) = sys::spawn(command).map_err(failed)?;
+        let (process, pipes) = sys::spawn(command).map_err(|error| {
+            let obstacle = obstacle::describe(command, error.kind());
+            obstacle.into_iter().fold(failed(error), Error::detail)
+        })?;
         let spawned = Spawned {
             process: process.clone(),
             name: name.clone(),

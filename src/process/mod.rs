@@ -14,6 +14,7 @@
 //! ```
 
 mod child;
+mod obstacle;
 mod output;
 
 pub use child::Child;

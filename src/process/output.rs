@@ -1,5 +1,6 @@
 //! Running a child to its end, and collecting what it prints.
 
+use std::mem;
 use std::panic::Location;
 use std::process::{Command, ExitStatus, Output, Stdio};
 
@@ -8,6 +9,10 @@ use crate::error::{Error, ErrorKind};
 use crate::handles::State;
 use crate::runtime::{Bond, Kind, Loop, Outcome, Request, Role};
 use crate::stream::Stream;
+use crate::sys;
+
+/// Enough for the last few lines, which tend to say what went wrong.
+const QUOTED_STDERR_BYTES: usize = 256;
 
 static OUTPUT: Kind = Kind::new("child output", Role::Request);
 
@@ -16,8 +21,8 @@ struct Collection {
     name: String,
     limit: usize,
     printed: [Vec<u8>; 2],
-    is_open: [bool; 2],
-    status: Option<ExitStatus>,
+    /// Those that have not ended.
+    pipes: [Option<Stream>; 2],
 }
 
 /// Starts `command` with its standard output and error piped, and calls `callback` with both when
@@ -28,6 +33,9 @@ struct Collection {
 /// it is piped, ask for [`Child::stdin`] at once, or it is closed. A background process that keeps
 /// the pipes open delays the callback; [`Child::set_timeout`] or a scope's deadline bounds that,
 /// and kills that process too if it is in a group that the child leads.
+///
+/// An error keeps what was printed before it, up to `limit` bytes each in [`Error::child_stdout`]
+/// and [`Error::child_stderr`], and its message quotes the end of the standard error.
 ///
 /// # Errors
 /// As for [`Child::spawn`].
@@ -52,15 +60,11 @@ pub fn output<R: Outcome>(
         name,
         limit,
         printed: Default::default(),
-        is_open: [true; 2],
-        status: None,
+        pipes: [None; 2],
     };
     let collection = State::new(lp, collection);
     let on_exit = Box::new(move |lp: &mut Loop, status| {
-        advance(lp, collection, |collection| {
-            collection.status = Some(status?);
-            Ok(())
-        });
+        answer(lp, collection, status);
         Ok(())
     });
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -76,20 +80,21 @@ pub fn output<R: Outcome>(
 }
 
 fn collect(lp: &mut Loop, collection: State<Collection>, child: Child, which: usize, pipe: Stream) {
+    lp[collection].pipes[which] = Some(pipe);
     pipe.on_data(lp, move |lp, bytes| {
         let Collection { printed, limit, name, .. } = &mut lp[collection];
-        if printed[0].len() + printed[1].len() + bytes.len() <= *limit {
-            return printed[which].extend_from_slice(bytes);
+        printed[which].extend_from_slice(bytes);
+        if printed[0].len() + printed[1].len() > *limit {
+            let detail = format!("it printed more than {limit} bytes");
+            let error = Error::new(ErrorKind::TooLarge, "run", name).detail(&detail);
+            child.kill_for(lp, ErrorKind::TooLarge, &detail);
+            answer(lp, collection, Err(error));
         }
-        let detail = format!("it printed more than {limit} bytes");
-        let error = Error::new(ErrorKind::TooLarge, "run", name).detail(&detail);
-        child.kill_for(lp, ErrorKind::TooLarge, &detail);
-        advance(lp, collection, |_| Err(error));
     });
     let note_end = move |lp: &mut Loop| {
-        let Some(Collection { is_open, .. }) = collection.get_mut(lp) else { return };
-        is_open[which] = false;
-        if *is_open == [false; 2] {
+        let Some(Collection { pipes, .. }) = collection.get_mut(lp) else { return };
+        pipes[which] = None;
+        if *pipes == [None; 2] {
             child.release(lp);
         }
     };
@@ -97,29 +102,42 @@ fn collect(lp: &mut Loop, collection: State<Collection>, child: Child, which: us
     pipe.on_end(lp, note_end);
     pipe.on_close(lp, move |lp, closed| {
         note_end(lp);
-        advance(lp, collection, |_| closed);
+        if let Err(error) = closed {
+            answer(lp, collection, Err(error));
+        }
     });
 }
 
-/// Answers at the first error, or with the status, which is held back until both pipes have ended.
-fn advance(
-    lp: &mut Loop,
-    state: State<Collection>,
-    step: impl FnOnce(&mut Collection) -> Result<(), Error>,
-) {
-    let Some(collection) = state.get_mut(lp) else { return };
-    let result = match (step(collection), collection.status) {
-        (Err(error), _) => Err(error),
-        (Ok(()), Some(status)) => {
-            let [stdout, stderr] = std::mem::take(&mut collection.printed);
-            Ok(Output { status, stdout, stderr })
+/// The first outcome counts: an error, or the status, which is held back until both pipes have ended.
+fn answer(lp: &mut Loop, state: State<Collection>, outcome: Result<ExitStatus, Error>) {
+    let Some(Collection { request, printed, pipes, limit, .. }) = state.get_mut(lp) else { return };
+    let Some(request) = request.take() else { return };
+    let (mut printed, pipes, limit) = (mem::take(printed), *pipes, *limit);
+    for (pipe, bytes) in pipes.into_iter().zip(&mut printed) {
+        if let Some(fd) = pipe.and_then(|pipe| pipe.raw_fd(lp)) {
+            sys::read_waiting(fd, bytes);
         }
-        _ => return,
-    };
-    if let Some(request) = collection.request.take() {
-        request.answer_later(lp, result);
     }
+    let quotation = quote_end(&printed[1]);
+    printed.iter_mut().for_each(|bytes| bytes.truncate(limit));
+    let result = match (outcome, printed) {
+        (Ok(status), [stdout, stderr]) => Ok(Output { status, stdout, stderr }),
+        (Err(error), printed) => {
+            Err(quotation.into_iter().fold(error, Error::detail).with_printed(printed))
+        }
+    };
+    request.answer_later(lp, result);
     if let Some(scope) = state.scope(lp) {
         scope.end(lp);
     }
+}
+
+/// It is escaped, so that a child can neither forge a line of a log nor steer a terminal.
+fn quote_end(stderr: &[u8]) -> Option<String> {
+    let stderr = stderr.trim_ascii_end();
+    let end = &stderr[stderr.len().saturating_sub(QUOTED_STDERR_BYTES)..];
+    let text = String::from_utf8_lossy(end);
+    // The cut may have split a character.
+    let text = text.trim_start_matches(char::REPLACEMENT_CHARACTER);
+    (!text.is_empty()).then(|| format!("its stderr ends with {text:?}"))
 }

@@ -16,6 +16,7 @@ mod driver;
 mod listener;
 mod poller;
 mod precise_wait;
+mod resolver;
 mod seam;
 mod signals;
 mod socket;
@@ -24,12 +25,13 @@ mod terminal;
 use std::io;
 
 pub(crate) use activation::{Inherited, InheritedKind, take_inherited};
-pub(crate) use child::{Hold, Process, spawn};
+pub(crate) use child::{Hold, Process, read_waiting, spawn};
 #[cfg(feature = "sim")]
 pub(crate) use clock::VirtualTime;
 pub(crate) use clock::{Clock, thread_time};
 pub(crate) use device::{BlockingIo, Classified, Interrupter, Route};
 pub(crate) use driver::OsDriver;
+pub(crate) use resolver::resolve;
 pub(crate) use seam::*;
 pub use seam::{Membership, UdpOption};
 pub use signals::Signal;

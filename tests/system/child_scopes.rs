@@ -1,11 +1,12 @@
 //! Timeouts and the scope rules, for child processes.
 
+use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use phaseloop::process::{self, Child};
-use phaseloop::{ErrorKind, Exit, Loop, Scope};
+use phaseloop::{Error, ErrorKind, Exit, Loop, Scope};
 
 use crate::children::{held, spawn};
 use crate::kit::*;
@@ -48,6 +49,47 @@ fn a_timeout_on_output_holds_even_after_the_child_has_left_its_pipes_to_another(
     assert_eq!(collected.wait(lp).unwrap_err().kind(), ErrorKind::TimedOut);
     finish(lp);
     assert_nothing_left(lp);
+}
+
+/// The error from `stop`ping a script when it has printed, and the loop has read none of that.
+fn stopped_after(script: &str, stop: fn(Child, &mut Loop)) -> Error {
+    let (lp, collected, folder) = (&mut real_loop(), Slot::new(), tempfile::tempdir().unwrap());
+    let mut command = sh(&format!("read line; {script}; : >printed; read line"));
+    let (input, mut go) = std::io::pipe().unwrap();
+    command.stdin(input).current_dir(&folder);
+    let child = process::output(lp, &mut command, 9999, collected.callback()).unwrap();
+    // After the loop's poll, so that it has no chance to read.
+    lp.set_immediate(move |lp| {
+        go.write_all(b"\n").unwrap();
+        run_until(&mut real_loop(), |_| folder.path().join("printed").exists());
+        stop(child, lp);
+        lp.set_timeout(PATIENCE, |_| drop(go)).unref(lp);
+    });
+    collected.wait(lp).unwrap_err()
+}
+
+#[test]
+fn output_that_times_out_or_is_closed_keeps_what_was_printed() {
+    let script = "echo step 1; echo waiting for the lock >&2";
+    let timed_out = stopped_after(script, |child, lp| child.set_timeout(lp, ms(0)));
+    assert_eq!(
+        timed_out.to_string(),
+        r#"run "sh": timed out (it was killed; its stderr ends with "waiting for the lock")"#
+    );
+    for error in [timed_out, stopped_after(script, Child::close)] {
+        assert_eq!(error.child_stdout(), b"step 1\n");
+        assert_eq!(error.child_stderr(), b"waiting for the lock\n");
+    }
+}
+
+#[test]
+fn the_stderr_in_a_message_is_short_and_plain() {
+    let script = format!(r"printf '{}\033[2J\r\nline:\377!\n' >&2", "é".repeat(1000));
+    let error = stopped_after(&script, Child::close);
+    let message = error.to_string();
+    assert!(message.contains("ends with \"éé"), "{message}");
+    assert!(message.ends_with("é\\u{1b}[2J\\r\\nline:\u{fffd}!\")"), "{message}");
+    assert!(message.len() < 350 && error.child_stderr().len() > 2000, "{message}");
 }
 
 #[test]

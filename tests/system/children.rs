@@ -1,5 +1,7 @@
+use std::fs;
 use std::io::{Read, Write};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Output, Stdio};
 
 use phaseloop::process::{self, Child};
@@ -98,6 +100,63 @@ fn a_failed_exec_is_an_error_from_spawn_and_leaves_nothing() {
         finish(lp);
         assert_eq!((os::has_children(), os::open_descriptors()), (false, before));
         assert_nothing_left(lp);
+    });
+}
+
+fn spawn_error(command: &mut Command) -> String {
+    Child::spawn(&mut real_loop(), command, |_, _| {}).unwrap_err().to_string()
+}
+
+#[test]
+fn a_working_directory_that_cannot_be_entered_is_named() {
+    in_own_process(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let [missing, file, locked] =
+            ["missing", "file", "locked"].map(|it| folder.path().join(it));
+        fs::write(&file, "").unwrap();
+        fs::create_dir(&locked).unwrap();
+        fs::set_permissions(&locked, fs::Permissions::from_mode(0o600)).unwrap();
+        for (directory, kind) in
+            [(missing, "not found"), (file, "not a directory"), ("".into(), "not found")]
+        {
+            assert_eq!(
+                spawn_error(sh(":").current_dir(&directory)),
+                format!(r#"spawn "sh": {kind} (cannot enter the working directory {directory:?})"#)
+            );
+        }
+        let mut command = sh(":");
+        // Nothing keeps root out.
+        if rustix::process::geteuid().is_root() {
+            command.uid(65534);
+        }
+        let error = spawn_error(command.current_dir(&locked));
+        assert!(error.contains("permission denied"), "{error}");
+        assert!(error.ends_with(&format!("the working directory {locked:?})")), "{error}");
+    });
+}
+
+#[test]
+fn an_interpreter_that_cannot_be_run_is_named() {
+    // Another test's child would hold a script open for writing, between its fork and its exec.
+    in_own_process(|| {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text, expected) in [
+            ("a", "#! /no/shell -e\n", r#"not found (cannot run its interpreter "/no/shell")"#),
+            ("b", "#!/bin/sh\r\n", r#"not found (cannot run its interpreter "/bin/sh\r")"#),
+            ("c", "#!/dev/null\n", r#"denied (cannot run its interpreter "/dev/null")"#),
+            #[cfg(target_os = "linux")]
+            ("d", "#!./a\n", "(the program exists, so a loader or interpreter may be missing)"),
+        ] {
+            let script = folder.path().join(name);
+            fs::write(&script, text).unwrap();
+            fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+            for program in [script, format!("./{name}").into(), name.into()] {
+                let mut command = Command::new(program);
+                let error = spawn_error(command.env("PATH", folder.path()).current_dir(&folder));
+                assert!(error.ends_with(expected), "{error}");
+            }
+        }
+        assert_eq!(spawn_error(&mut Command::new("/no/tool")), r#"spawn "/no/tool": not found"#);
     });
 }
 
@@ -260,6 +319,21 @@ fn output_kills_a_child_that_prints_too_much() {
     finish(lp);
     assert_eq!((collected.kind(), os::exists(pid)), (ErrorKind::TooLarge, false));
     assert_nothing_left(lp);
+}
+
+#[test]
+fn output_that_is_too_large_keeps_the_start_of_both_pipes() {
+    let (lp, collected) = (&mut real_loop(), Slot::new());
+    let mut command = sh("printf 0123456789; printf oops >&2");
+    let child = process::output(lp, &mut command, 6, collected.callback()).unwrap();
+    // Whichever pipe the loop reads first, the other has its bytes by then.
+    os::await_exit(child.pid(lp).unwrap());
+    let error = collected.wait(lp).unwrap_err();
+    assert_eq!((error.child_stdout(), error.child_stderr()), (&b"012345"[..], &b"oops"[..]));
+    assert_eq!(
+        error.to_string(),
+        r#"run "sh": too large (it printed more than 6 bytes; its stderr ends with "oops")"#
+    );
 }
 
 #[test]

@@ -56,11 +56,13 @@ fn a_resolver_that_fails_finds_nothing_or_never_answers_fails_the_connect() {
     lp.set_resolver(|lp, host, answer| match host {
         "empty.test" => answer.call(lp, Ok(Vec::new())),
         "broken.test" => answer.call(lp, Err(io::ErrorKind::TimedOut.into())),
+        "later.test" => answer.call(lp, Err(io::ErrorKind::WouldBlock.into())),
         _ => drop(answer),
     });
     for (host, kind) in [
         ("empty.test", ErrorKind::NotFound),
         ("broken.test", ErrorKind::TimedOut),
+        ("later.test", ErrorKind::TryAgain),
         ("silent.test", ErrorKind::NotFound),
         ("no spaces.test", ErrorKind::InvalidInput),
         ("127.1", ErrorKind::InvalidInput),

@@ -1,6 +1,7 @@
 //! Starting, signalling and reaping child processes.
 
 mod exits;
+mod pipe;
 mod process;
 mod reaper;
 mod spawn;
@@ -9,6 +10,7 @@ mod with_kqueue;
 #[cfg(target_os = "linux")]
 mod with_pidfd;
 
+pub(crate) use pipe::read_waiting;
 pub(crate) use process::Process;
 pub(crate) use reaper::Hold;
 pub(crate) use spawn::spawn;
