@@ -189,7 +189,9 @@ fn a_stopped_child_has_not_ended_and_can_be_continued_or_timed_out() {
         // So that the reaper meets the stopped child too.
         refuse_pidfds(libc::ENOSYS);
         let stop = |lp: &mut Loop| {
-            let (child, status) = spawn(lp, &mut sh("kill -STOP $$; exit 7"));
+            // If the test fails, the child must not keep the harness's pipes open.
+            let mut command = sh("kill -STOP $$; exit 7");
+            let (child, status) = spawn(lp, command.stdout(Stdio::null()).stderr(Stdio::null()));
             os::await_exit(child.pid(lp).unwrap());
             let asked = QUESTIONS.load(SeqCst);
             run_until(lp, |_| QUESTIONS.load(SeqCst) >= asked + 2);
