@@ -47,10 +47,8 @@ fn refuse_pidfds(error: c_int) {
     ];
     let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     // SAFETY: this option takes integers.
-    assert_eq!(
-        unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize) },
-        0
-    );
+    let status = unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize) };
+    assert_eq!(status, 0);
     let mode = libc::SECCOMP_MODE_FILTER as usize;
     // SAFETY: `filter` is a valid program.
     assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const filter) }, 0);
