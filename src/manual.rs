@@ -19,6 +19,10 @@ mod http {}
 #[doc = include_str!("../docs/system.md")]
 mod system {}
 
+#[cfg(feature = "watch")]
+#[doc = include_str!("../docs/watching.md")]
+mod watching {}
+
 #[doc = include_str!("../docs/debugging.md")]
 mod debugging {}
 

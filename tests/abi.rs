@@ -13,11 +13,14 @@ const HEADERS: &str = "#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <netdb.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -26,7 +29,11 @@ const HEADERS: &str = "#define _GNU_SOURCE
 #include <unistd.h>
 #ifdef __linux__
 #include <linux/sockios.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
+#else
+#include <sys/event.h>
+#include <sys/filio.h>
 #endif
 typedef int c_int;
 typedef short c_short;
@@ -122,6 +129,17 @@ fn facts() -> Facts {
     structure!(facts, unix: timeval { tv_sec, tv_usec });
     facts.layout::<libc::siginfo_t>("siginfo_t", "siginfo_t");
     facts.layout::<libc::sigset_t>("sigset_t", "sigset_t");
+    constants!(facts, unix: AF_INET, AF_INET6, SOCK_STREAM, SO_ACCEPTCONN, FIONREAD);
+    constants!(facts, unix: EAI_AGAIN, EAI_FAIL, EAI_MEMORY, EAI_SYSTEM);
+    constants!(facts, unix: CLD_DUMPED, CLD_EXITED, CLD_KILLED);
+    constants!(facts, target_os = "linux": RLIMIT_NOFILE, SYS_pidfd_open);
+    constants!(facts, not(target_os = "linux"): EVFILT_PROC, EV_ADD, EV_ONESHOT, NOTE_EXIT);
+    integers!(facts: rlim_t, uintptr_t);
+    structure!(facts, unix: addrinfo { ai_family, ai_socktype, ai_addr, ai_next });
+    structure!(facts, unix: sockaddr_in { sin_addr });
+    structure!(facts, unix: sockaddr_in6 { sin6_addr });
+    structure!(facts, unix: rlimit { rlim_cur, rlim_max });
+    structure!(facts, not(target_os = "linux"): kevent { ident, filter, flags, fflags, udata });
     structure!(facts, unix: pollfd { fd, events, revents });
     structure!(facts, unix: sigaction { sa_sigaction, sa_mask, sa_flags });
     structure!(facts, unix: termios { c_iflag, c_oflag, c_cflag, c_lflag, c_cc });

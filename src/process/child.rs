@@ -4,16 +4,16 @@ use std::cell::Cell;
 use std::os::fd::OwnedFd;
 use std::panic::Location;
 use std::process::{Command, ExitStatus};
-use std::sync::mpsc;
 use std::time::Duration;
 
+use super::obstacle;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::runtime::{
     Activity, CallResult, Exit, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs,
 };
 use crate::stream::Stream;
-use crate::sys::{Endpoint, Process, Ready, Shape, Signal};
+use crate::sys::{self, Endpoint, Hold, Process, Ready, Shape, Signal};
 
 static CHILD: Kind = Kind {
     ready: |lp, id| Child { id }.note_exit(lp),
@@ -65,7 +65,7 @@ struct Spawned {
     /// Why we killed it.
     killed_for: Option<Error>,
     /// Puts off the reaping, and so the callback. Until then its group can be killed safely.
-    hold: Option<mpsc::Sender<()>>,
+    hold: Option<Hold>,
 }
 
 impl Child {
@@ -76,7 +76,8 @@ impl Child {
     /// closed, or that other code reaped the child and its status is unknown.
     ///
     /// # Errors
-    /// If the program cannot be started, or the current scope has failed or was cancelled.
+    /// If the program cannot be started, or the current scope has failed or was cancelled. The
+    /// error names the working directory or a script's interpreter, if that is at fault.
     #[track_caller]
     pub fn spawn<R: Outcome>(
         lp: &mut Loop,
@@ -107,7 +108,10 @@ impl Child {
             return Err(Error::new(ErrorKind::Cancelled, "spawn", name));
         }
         let failed = |error| Error::io("spawn", &name, error);
-        let (process, pipes) = Process::spawn(command).map_err(failed)?;
+        let (process, pipes) = sys::spawn(command).map_err(|error| {
+            let obstacle = obstacle::describe(command, error.kind());
+            obstacle.into_iter().fold(failed(error), Error::detail)
+        })?;
         let spawned = Spawned {
             process: process.clone(),
             name: name.clone(),
@@ -119,8 +123,7 @@ impl Child {
         };
         let child = Self { id: lp.insert(&CHILD, site, spawned) };
         let bell = lp.reactor.bell(child.id);
-        let opened = process
-            .watch(move || bell.ring())
+        let opened = Hold::new(&process, move || bell.ring())
             .map_err(failed)
             .and_then(|hold| Ok((hold, open_pipes(lp, site, &name, pipes)?)));
         let (hold, pipes) = opened.inspect_err(|_| {

@@ -31,7 +31,8 @@ impl Loop {
         for key in self.registry.scopes.subtree(top, |_| true).collect::<Vec<_>>() {
             self.registry.scopes.edit(key).is_overdue = true;
             for (id, entry) in self.registry.members(key) {
-                closing.extend((entry.life == Life::Closing).then_some(id));
+                let is_sending = entry.life == Life::Closing && entry.kind.role <= Role::Connection;
+                closing.extend(is_sending.then_some(id));
                 if entry.life == Life::Closing || entry.is_awaited_by_drain() {
                     work.add(entry.kind.name, entry.site);
                 }

@@ -17,6 +17,7 @@ mod listener;
 mod poller;
 mod precise_wait;
 mod readiness;
+mod resolver;
 mod seam;
 mod signal_pipe;
 mod signals;
@@ -26,12 +27,13 @@ mod terminal;
 use std::io;
 
 pub(crate) use activation::{Inherited, InheritedKind, take_inherited};
-pub(crate) use child::Process;
+pub(crate) use child::{Hold, Process, read_waiting, spawn};
 #[cfg(feature = "sim")]
 pub(crate) use clock::VirtualTime;
 pub(crate) use clock::{Clock, thread_time};
 pub(crate) use device::{BlockingIo, Classified, Interrupter, Route, stderr_has_room};
 pub(crate) use driver::OsDriver;
+pub(crate) use resolver::resolve;
 pub(crate) use seam::*;
 pub use seam::{Membership, UdpOption};
 pub(crate) use signal_pipe::{Purpose, SignalPipe};

@@ -40,7 +40,7 @@ fn clients_that_wait_in_the_backlog_are_answered_before_a_hook_takes_them_for_id
         }
         run_until(lp, |lp| {
             assert!(listener.connections(lp).unwrap_or(0) <= limit);
-            !lp.is_alive()
+            listener.is_closed(lp)
         });
         finish(lp);
         replies.iter().for_each(|reply| assert_eq!(reply.text(), "request"));

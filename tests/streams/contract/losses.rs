@@ -136,7 +136,8 @@ fn a_failed_scope_stands_for_its_reset_but_not_for_an_earlier_loss() {
 fn a_reply_that_comes_after_a_half_close_has_closed_the_stream_is_reported_with_its_line() {
     let lp = &mut virtual_loop();
     let (reports, line) = (record_reports(lp), line!() + 1);
-    let (replies, reply) = phaseloop::Channel::new(lp, |lp, conn: Stream| conn.write(lp, "late"));
+    let late = |lp: &mut phaseloop::Loop, conn: Stream| conn.write(lp, "late");
+    let (replies, reply) = phaseloop::Channel::open(lp, 9, late).unwrap();
     for _ in 0..3 {
         let (client, server) = unix_ends(lp);
         reading(lp, server);

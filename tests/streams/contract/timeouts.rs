@@ -11,7 +11,13 @@ fn time_to_close(lp: &mut Loop, stream: Stream) -> (Duration, Result<(), Error>)
     let (began, seen) = (lp.now(), Slot::new());
     let note = seen.callback();
     stream.on_close(lp, move |lp, result| note(lp, (lp.now() - began, result)));
-    seen.wait(lp)
+    // Some take longer than a test that waits is given.
+    let watchdog = lp.set_timeout(secs(3600), |_| panic!("it never closed"));
+    while !seen.is_set() {
+        lp.run_with(phaseloop::RunMode::Once).unwrap();
+    }
+    watchdog.close(lp);
+    seen.take()
 }
 
 #[track_caller]

@@ -1,9 +1,4 @@
-//! What macOS and FreeBSD do differently, acted out on Linux by standing in for libc's functions.
-
-#![cfg(target_os = "linux")]
-#![allow(unsafe_code, reason = "it defines C symbols and makes system calls")]
-
-mod support;
+//! How macOS and FreeBSD say that a socket or a device is ready, or that its peer has gone.
 
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
@@ -13,31 +8,14 @@ use std::{ptr, slice};
 
 use libc::{c_int, c_long};
 use phaseloop::{ErrorKind, Loop, State, Stream, UdpSocket};
-use support::*;
 
-fn fail_with(error: c_int) -> c_int {
-    // SAFETY: the call has no conditions.
-    let errno = unsafe { libc::__errno_location() };
-    // SAFETY: it points to this thread's `errno`.
-    unsafe { *errno = error };
-    -1
-}
+use crate::support::*;
 
 fn events_of(fd: c_int) -> libc::c_short {
     let mut entry = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
     // SAFETY: `entry` is one valid `pollfd`.
     unsafe { libc::ppoll(&raw mut entry, 1, &libc::timespec::default(), ptr::null()) };
     entry.revents
-}
-
-/// It fails once the peer has closed.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn getpeername(fd: c_int, to: *mut libc::sockaddr, size: *mut u32) -> c_int {
-    if events_of(fd) & libc::POLLHUP != 0 {
-        return fail_with(libc::ENOTCONN);
-    }
-    // SAFETY: the caller meets the conditions of `getpeername`.
-    unsafe { libc::syscall(libc::SYS_getpeername, fd, to, size) as c_int }
 }
 
 /// An error without a hang-up is only a read event.
