@@ -58,10 +58,10 @@ impl Stream {
     /// messages. A terminal's or a file's do not, since the next callback may end the process.
     pub(in crate::stream) fn flush(self, lp: &mut Loop, may_wait: bool) {
         let Some((it, mut port, _)) = self.parts(lp) else { return };
-        it.machine.seal();
         let queued = it.machine.queued();
         let is_blocked = queued > 0 && !port.readiness().intersects(Ready::WRITE);
         if is_blocked || !it.machine.is_connected() {
+            it.machine.seal();
             return self.sync(lp);
         }
         let may_wait = may_wait && port.is_gathering() && it.is_socket();
@@ -82,6 +82,7 @@ impl Stream {
         if outcome.is_ok() && it.machine.queued() == 0 && it.hooks.edited().is_none() {
             it.machine.on_emptied(&mut port.reactor.buffers, false);
         } else {
+            it.machine.seal();
             outcome.unwrap_or_else(|error| self.handle_write_error(lp, error));
             self.tell_producers(lp);
         }

@@ -81,11 +81,10 @@ impl Stream {
             Stage::Handshaking => return self.ask_for_handshake_step(lp),
             _ => it.machine.is_served = true,
         }
-        let (ready, has_unsent) = (port.readiness(), it.machine.has_unsent());
-        if has_unsent {
-            if it.machine.is_layer_blocked() && it.send_for_layer() {
-                port.clear_ready(Ready::WRITE);
-            }
+        let ready = port.readiness();
+        if it.machine.is_layer_blocked && it.send_for_layer() {
+            port.clear_ready(Ready::WRITE);
+        } else if it.machine.has_unsent() {
             self.flush(lp, false);
         }
         if ready.intersects(Ready::READ) {

@@ -30,11 +30,12 @@ impl Connection {
     }
 
     /// Tells whether it has to wait for room. Any other error is met by the next read or write.
+    #[inline(never)]
     pub(super) fn send_for_layer(&mut self) -> bool {
         let sent = self.transport.as_mut().map_or(Ok(()), |transport| transport.send_own());
-        self.machine
-            .set_layer_blocked(sent.is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock));
-        self.machine.is_layer_blocked()
+        self.machine.is_layer_blocked =
+            sent.is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock);
+        self.machine.is_layer_blocked
     }
 
     /// Learns how much of what the system holds the peer has taken.

@@ -188,23 +188,37 @@ impl Limits {
     #[inline]
     pub(super) fn sync(&mut self, applying: Set, now: impl FnOnce() -> Instant) -> Option<Instant> {
         let before = mem::replace(&mut self.running, applying & self.enabled);
-        let met = mem::take(&mut self.met) | (self.running & !before);
-        let mut needs_alarm = mem::take(&mut self.needs_alarm) | (before != self.running);
-        if met != 0 && self.running != 0 {
-            let (now, mut restarted) = (now(), self.running & met);
-            while restarted != 0 {
-                self.since[restarted.trailing_zeros() as usize] = now;
-                restarted &= restarted - 1;
-            }
-            needs_alarm |= self.look_at == Instant::NEVER;
-            if needs_alarm {
-                self.plan_look(now);
-            }
+        let met = mem::take(&mut self.met);
+        if self.needs_alarm || before != self.running || self.look_at == Instant::NEVER {
+            return self.rearm(before, met, now);
+        } else if met & self.running != 0 {
+            self.restart(met, now());
         }
-        needs_alarm.then(|| self.next_deadline())
+        None
     }
 
     #[inline(never)]
+    fn rearm(&mut self, before: Set, met: Set, now: impl FnOnce() -> Instant) -> Option<Instant> {
+        let met = met | (self.running & !before);
+        let has_moved = met != 0 && self.running != 0;
+        if has_moved {
+            let now = now();
+            self.restart(met, now);
+            self.plan_look(now);
+        }
+        (mem::take(&mut self.needs_alarm) || has_moved || before != self.running)
+            .then(|| self.next_deadline())
+    }
+
+    #[inline]
+    fn restart(&mut self, met: Set, now: Instant) {
+        let mut restarted = met & self.running;
+        while restarted != 0 {
+            self.since[restarted.trailing_zeros() as usize] = now;
+            restarted &= restarted - 1;
+        }
+    }
+
     fn plan_look(&mut self, now: Instant) {
         let asking = ALL.into_iter().filter(|it| self.running & it.bit() > Handshake.bit());
         let gap = asking.map(|which| (self.get(which) / LOOKS_PER_LIMIT).max(SHORTEST_GAP)).min();

@@ -26,7 +26,7 @@ impl Machine {
     pub(crate) fn set_high_water(&mut self, bytes: usize) {
         // An empty queue is never full, or it could not drain.
         self.rare.edit().high_water = bytes.max(1);
-        self.was_full |= self.is_full();
+        self.rare.edit().was_full |= self.is_full();
     }
 
     pub(crate) fn set_write_limit(&mut self, bytes: usize) {
@@ -48,7 +48,9 @@ impl Machine {
         } else if queued > self.rare.write_limit {
             Refusal::OverLimit(self.rare.write_limit)
         } else {
-            self.was_full |= queued >= self.rare.high_water;
+            if queued >= self.rare.high_water {
+                self.rare.edit().was_full = true;
+            }
             self.queue.get_or_insert_with(|| buffers.lend_queue()).push(bytes);
             return Ok(());
         };
@@ -67,6 +69,7 @@ impl Machine {
 
     /// Lets what is queued wait for more, if it can. `Some(true)` means that nothing waited before.
     pub(crate) fn gather(&mut self) -> Option<bool> {
+        self.seal();
         let queued = self.queued();
         let can_wait = self.stage == Stage::Open && queued > 0 && self.can_gather(queued);
         can_wait.then(|| mem::replace(&mut self.gathered, queued as u16) == 0)
@@ -113,17 +116,19 @@ impl Machine {
     #[inline(always)]
     pub(crate) fn on_emptied(&mut self, buffers: &mut Buffers, has_producer: bool) -> bool {
         self.queue.take().into_iter().for_each(|queue| buffers.return_queue(queue));
-        self.was_full &= has_producer;
-        self.was_full
+        self.rare.edited().is_some_and(|rare| {
+            rare.was_full &= has_producer;
+            rare.was_full
+        })
     }
 
     pub(crate) fn was_full(&self) -> bool {
-        self.was_full
+        self.rare.was_full
     }
 
     /// Whether it has room again after it was full. It says so once.
     pub(crate) fn take_drained(&mut self) -> bool {
-        self.queued() == 0 && mem::take(&mut self.was_full) && self.takes_writes()
+        self.queued() == 0 && self.rare.take(|it| &mut it.was_full) && self.takes_writes()
     }
 
     /// Stands for the end of what is queued now.

@@ -79,7 +79,8 @@ pub(crate) struct Machine {
     /// The queue's first bytes, whose callbacks have ended, and which wait only to leave with more.
     pub(super) gathered: u16,
     pub(super) sending: Sending,
-    pub(super) was_full: bool,
+    /// A layer has bytes of its own to send, and no room for them.
+    pub(crate) is_layer_blocked: bool,
     /// The driver is reading, and syncs on its way out.
     pub(crate) is_served: bool,
     limits: Option<Box<Limits>>,
@@ -95,8 +96,8 @@ pub(super) struct Rare {
     pub(super) lost: u64,
     pub(super) high_water: usize,
     pub(super) write_limit: usize,
-    /// A layer has bytes of its own to send, and no room for them.
-    is_layer_blocked: bool,
+    /// Since a producer was last told of room.
+    pub(super) was_full: bool,
     pub(super) error: Option<Error>,
     /// How many lost bytes it counted when a callback other than `on_close` was last given it.
     told: Option<u64>,
@@ -109,7 +110,7 @@ impl Blank for Rare {
         lost: 0,
         high_water: 64 * 1024,
         write_limit: 64 * 1024 * 1024,
-        is_layer_blocked: false,
+        was_full: false,
         error: None,
         told: None,
     };
@@ -131,7 +132,7 @@ impl Machine {
             queue: None,
             gathered: 0,
             sending: if shape == Shape::ReadOnly { Sending::Finished } else { Sending::Open },
-            was_full: false,
+            is_layer_blocked: false,
             is_served: false,
             limits: None,
             rare: Sparse::default(),
@@ -222,7 +223,7 @@ impl Machine {
     #[inline]
     pub(crate) fn interest(&self) -> Ready {
         let (reads, writes) = match self.stage {
-            Stage::Open => (self.wants_input(), self.has_unsent()),
+            Stage::Open => (self.wants_input(), self.has_unsent() | self.is_layer_blocked),
             Stage::Closing => (self.receiving == Receiving::Open, self.has_unsent()),
             Stage::Dialing => return Ready::WRITE,
             Stage::Handshaking => return Ready::READ | Ready::WRITE,
@@ -360,17 +361,7 @@ impl Machine {
 
     /// The end of output counts, since a layer may have to wait for room to send it.
     pub(crate) fn has_unsent(&self) -> bool {
-        self.queued() > 0 || self.sending == Sending::Finishing || self.is_layer_blocked()
-    }
-
-    pub(crate) fn is_layer_blocked(&self) -> bool {
-        self.rare.is_layer_blocked
-    }
-
-    pub(crate) fn set_layer_blocked(&mut self, is_blocked: bool) {
-        if is_blocked != self.is_layer_blocked() {
-            self.rare.edit().is_layer_blocked = is_blocked;
-        }
+        self.queued() > 0 || self.sending == Sending::Finishing
     }
 
     pub(crate) fn is_full(&self) -> bool {
