@@ -12,6 +12,8 @@ fn main() -> Result<(), Failure> {
     let lp = &mut Loop::new()?;
     let socket = Stream::connect(lp, address, |lp, socket| {
         let (socket, stdin, stdout) = (socket?, Stream::stdin(lp)?, Stream::stdout(lp)?);
+        // If nobody reads the output, the rest of the input is not worth waiting for.
+        stdout.on_close(lp, |_, closed| Ok(closed?));
         stdin.pipe_to(lp, socket, |_, sent| Ok(sent?));
         socket.pipe_to(lp, stdout, move |lp, received| {
             if stdin.is_terminal(lp) {

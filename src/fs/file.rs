@@ -188,6 +188,7 @@ impl File {
         if stream.is_closed(lp) {
             return Err(lp.explain_stopped(Error::new(ErrorKind::Closed, "stream", name)));
         }
+        stream.pace_writers(lp);
         Ok(stream)
     }
 

@@ -61,6 +61,7 @@ fn open_standard(
     let duplicate = fd.try_clone_to_owned().map_err(|error| Error::io("open", name, error))?;
     let stream = open(lp, duplicate, name, Some(shape), None)?;
     stream.flush_before_run_returns(lp);
+    stream.pace_writers(lp);
     Ok(stream)
 }
 
@@ -91,6 +92,9 @@ impl Stream {
     /// returns, even after a [`stop`](Loop::stop) or a failure, unless nothing is taken for the
     /// [`Flush`](crate::StreamTimeout::Flush) limit. It is in no promised order with `println!` or
     /// another stream.
+    ///
+    /// While it [is full](Self::is_full), a file, pipe or terminal whose read callback wrote to it
+    /// is not read, so a filter runs in constant memory.
     ///
     /// # Errors
     /// If the system has no descriptors left.
@@ -126,7 +130,8 @@ impl Stream {
     }
 
     /// Switches a terminal's raw mode: keys arrive one by one, with no echo and no signal for
-    /// Ctrl-C. The old mode comes back when the stream closes or its loop is dropped, as in a panic.
+    /// Ctrl-C. The old mode comes back when the stream closes, when its loop is dropped, at
+    /// `process::exit`, and when SIGHUP, SIGINT, SIGQUIT or SIGTERM ends the process.
     ///
     /// # Errors
     /// If the stream is closed or is not a terminal.

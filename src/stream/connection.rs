@@ -94,6 +94,8 @@ pub(super) struct Hooks {
     pub(super) feed: Option<(Stream, Waiter<()>)>,
     /// Pipes that have failed, and are answered when this stream has delivered what it can.
     pub(super) broken_pipes: Vec<(Waiter<()>, Error)>,
+    /// On an output that holds its writers back: those that wait for it to empty.
+    pub(super) held_writers: Option<Vec<Stream>>,
     pub(super) puller: Option<Scope>,
     /// It runs none of the user's code, so it can be called at any time.
     pub(super) answer_pull: Option<Box<dyn FnOnce(Pulled)>>,
@@ -108,6 +110,7 @@ impl Blank for Hooks {
         sink: None,
         feed: None,
         broken_pipes: Vec::new(),
+        held_writers: None,
         puller: None,
         answer_pull: None,
     };

@@ -13,6 +13,7 @@ mod clock;
 mod datagram;
 mod device;
 mod driver;
+mod handler;
 mod listener;
 mod poller;
 mod precise_wait;

@@ -9,8 +9,11 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Once;
 
-use super::{check, uninterrupted};
+use super::handler::{Duty, Task, restore_terminals};
+use super::signals::Signal;
+use super::{at_exit, check, uninterrupted};
 
 /// The size of a terminal, in characters.
 ///
@@ -33,15 +36,18 @@ pub struct WindowSize {
     pub rows: u16,
 }
 
-/// Restores the terminal's mode when dropped.
+/// Restores the terminal's mode when dropped, or when the process ends without that.
 pub(crate) struct Terminal {
+    // Declared first, so that they are dropped before the descriptor closes.
+    duties: Cell<Vec<Duty>>,
     device: File,
     mode_before_raw: Cell<Option<libc::termios>>,
 }
 
 impl Terminal {
     pub(super) fn of(file: &File) -> io::Result<Option<Self>> {
-        let terminal = || Ok(Self { device: file.try_clone()?, mode_before_raw: Cell::new(None) });
+        let (duties, mode_before_raw) = Default::default();
+        let terminal = || Ok(Self { duties, device: file.try_clone()?, mode_before_raw });
         file.is_terminal().then(terminal).transpose()
     }
 
@@ -57,6 +63,7 @@ impl Terminal {
                 // If another stream made it raw, that one restores it, and this one must not undo that.
                 let settings = |m: &libc::termios| (m.c_iflag, m.c_cflag, m.c_lflag, m.c_cc);
                 if settings(&raw) != settings(&before) {
+                    self.arrange_restoring(before)?;
                     self.set_mode(&raw)?;
                     self.mode_before_raw.set(Some(before));
                 }
@@ -64,9 +71,19 @@ impl Terminal {
             (false, Some(before)) => {
                 self.set_mode(&before)?;
                 self.mode_before_raw.set(None);
+                self.duties.take();
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    fn arrange_restoring(&self, mode: libc::termios) -> io::Result<()> {
+        static AT_EXIT: Once = Once::new();
+        AT_EXIT.call_once(|| at_exit(restore_terminals));
+        let task = Task::Restore(self.device.as_raw_fd(), mode);
+        let endings = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM].into_iter();
+        self.duties.set(endings.map(|signal| Duty::new(signal, task)).collect::<Result<_, _>>()?);
         Ok(())
     }
 

@@ -228,3 +228,21 @@ fn a_child_that_stops_reading_still_gets_its_whole_answer_to_the_client() {
     piped[1].wait(lp).unwrap();
     assert_eq!(piped[0].wait(lp).unwrap_err().kind(), ErrorKind::BrokenPipe);
 }
+
+#[test]
+fn a_filter_reads_no_faster_than_its_output_is_taken() {
+    in_own_process(|| {
+        let (lp, (mut reader, writer)) = (&mut real_loop(), io::pipe().unwrap());
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all("some line\n".repeat(LENGTH / 10).as_bytes()).and(file.rewind()).unwrap();
+        let input = Stream::from_fd(lp, file).unwrap();
+        let output = with_standard(1, Some(writer.into()), || Stream::stdout(lp).unwrap());
+        output.set_write_limit(lp, 100_000);
+        input.on_line(lp, 80, move |lp, line| output.write(lp, line.repeat(2)));
+        input.on_close(lp, move |lp, _| output.close(lp));
+        run_until(lp, |lp| output.is_full(lp) && lp.next_timeout() != Some(ms(0)));
+        let reading = thread::spawn(move || io::copy(&mut reader, &mut io::sink()).unwrap());
+        finish(lp);
+        assert_eq!(reading.join().unwrap(), 18 * LENGTH as u64 / 10);
+    });
+}

@@ -116,3 +116,24 @@ fn other_streams_have_no_mode_or_size() {
     assert_eq!(stream.set_raw_mode(lp, true).unwrap_err().kind(), ErrorKind::Unsupported);
     assert_eq!(stream.window_size(lp).unwrap_err().kind(), ErrorKind::Unsupported);
 }
+
+#[test]
+fn raw_mode_is_undone_by_an_exit_or_a_fatal_signal() {
+    use std::os::unix::process::ExitStatusExt;
+    let mut process = subject(|| {
+        os::set_handler(phaseloop::Signal::TERM, libc::SIG_DFL);
+        let lp = &mut real_loop();
+        Stream::stdin(lp).unwrap().set_raw_mode(lp, true).unwrap();
+        if std::env::var("ENDING").unwrap() == "signal" {
+            os::raise(phaseloop::Signal::TERM);
+        }
+        std::process::exit(0);
+    });
+    for (ending, signal) in [("exit", None), ("signal", Some(libc::SIGTERM))] {
+        let (_master, terminal) = os::pty();
+        let status = process.env("ENDING", ending).stdin(terminal.try_clone().unwrap()).status();
+        let status = status.unwrap();
+        assert_eq!((status.signal(), status.success()), (signal, signal.is_none()));
+        assert!(!os::is_raw(&terminal), "after an {ending}");
+    }
+}

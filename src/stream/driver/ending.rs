@@ -111,6 +111,7 @@ impl Stream {
         });
         let manner = connection.parting();
         lp.retire(self.id);
+        self.release_writers(lp);
         lookup.into_iter().for_each(|lookup| lookup.cancel(lp));
         error.into_iter().for_each(|error| self.break_pipes(lp, &error));
         if let Some(Origin { scope, listener }) = origin {

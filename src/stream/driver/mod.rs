@@ -6,6 +6,7 @@ mod ending;
 mod handshakes;
 mod latecomers;
 mod leaving;
+mod pacing;
 mod receiving;
 mod sending;
 mod serving;

@@ -62,6 +62,7 @@ impl Stream {
         let is_blocked = queued > 0 && !port.readiness().intersects(Ready::WRITE);
         if is_blocked || !it.machine.is_connected() {
             it.machine.seal();
+            self.hold_writer(lp);
             return self.sync(lp);
         }
         let may_wait = may_wait && port.is_gathering() && it.is_socket();
@@ -133,6 +134,11 @@ impl Stream {
                 feed.into_iter().for_each(|(_, done)| done.answer_later(lp, Ok(())));
             }
             _ => {}
+        }
+        if is_empty {
+            self.release_writers(lp)
+        } else {
+            self.hold_writer(lp)
         }
         if has_callbacks {
             lp.queue_pending(self.id);

@@ -39,9 +39,13 @@ impl Machine {
     }
 
     pub(crate) fn set_sink_full(&mut self, full: bool) {
-        if let Consumer::Pipe | Consumer::FullPipe = self.consumer {
-            self.consumer = if full { Consumer::FullPipe } else { Consumer::Pipe };
-        }
+        self.consumer = match (self.consumer, full) {
+            (Consumer::Pipe, true) => Consumer::FullPipe,
+            (Consumer::FullPipe, false) => Consumer::Pipe,
+            (Consumer::Callback, true) => Consumer::FullCallback,
+            (Consumer::FullCallback, false) => Consumer::Callback,
+            (consumer, _) => consumer,
+        };
     }
 
     pub(crate) fn has_reported_end(&self) -> bool {

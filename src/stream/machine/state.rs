@@ -27,6 +27,8 @@ pub(crate) enum Stage {
 pub(crate) enum Consumer {
     None,
     Callback,
+    /// It has filled an output that holds its writers back.
+    FullCallback,
     /// The crate's own code, which runs outside any guard and calls users' handlers itself.
     Protocol,
     Pipe,
@@ -377,7 +379,10 @@ impl Machine {
 
     pub(super) fn wants_input(&self) -> bool {
         (self.stage, self.paused, self.end) == (Stage::Open, false, End::Unreported)
-            && !matches!(self.consumer, Consumer::None | Consumer::FullPipe)
+            && !matches!(
+                self.consumer,
+                Consumer::None | Consumer::FullPipe | Consumer::FullCallback
+            )
             && !(self.is_full() && self.auto_pause && self.consumer != Consumer::Pipe)
     }
 }
