@@ -53,6 +53,11 @@ impl Stream {
 
     /// Calls `callback` when reading reaches the end of input, and keeps the stream open for
     /// writing. Without this, the end of input closes the stream.
+    ///
+    /// An accepted connection then first waits for its scope's requests and futures, for referenced
+    /// timeouts that are due within the [`Reply`](crate::StreamTimeout::Reply) limit, and for a pipe
+    /// or a producer that waits for [`on_drain`](Self::on_drain). It does not wait for a `Timer`,
+    /// or for a timeout that a finished future has left.
     #[track_caller]
     pub fn on_end<R: Outcome>(
         self,
@@ -78,7 +83,8 @@ impl Stream {
     }
 
     /// Sets whether reading stops while the stream [is full](Self::is_full), so that a peer that
-    /// never reads cannot grow the write queue. It starts on for accepted connections only.
+    /// never reads cannot grow the write queue. It starts on for accepted connections only. If
+    /// both ends send without waiting for each other, at least one must leave it off.
     pub fn set_auto_pause(self, lp: &mut Loop, on: bool) {
         self.change(lp, |machine| machine.auto_pause = on);
     }

@@ -49,6 +49,10 @@ type OnAnswer = Contained<Box<dyn FnOnce(&mut Loop, Answer) -> CallResult>>;
 /// It runs to its end even if its scope finishes or ends. If the scope fails or is cancelled, a
 /// queued job is dropped, and a running one sees its [`Cancellation`] and finishes unheard.
 ///
+/// If it still runs 1 s after nobody waits for it, its thread is replaced, and it no longer keeps
+/// the loop alive. Its scope does not exit until it returns, or the root scope stops. A drain waits
+/// for it until the grace has passed.
+///
 /// ```
 /// use phaseloop::{ErrorKind, Loop};
 /// use std::{sync::mpsc, time::Duration};
