@@ -62,7 +62,9 @@ impl Dial {
                     self.failures.push((address, io::Error::new(io::ErrorKind::TimedOut, full)));
                 }
                 Err(full) if full.kind() == io::ErrorKind::ResourceBusy => {
+                    // Spread by token, or clients that came together would go on trying together.
                     let wait = self.waited.clamp(FIRST_RETRY, LONGEST_RETRY);
+                    let wait = wait - wait * (token.0 % 64) / 128;
                     self.waited += wait;
                     self.untried.push_front(address);
                     return Ok(Some(wait));

@@ -66,7 +66,7 @@ impl Facts {
     }
 }
 
-fn field_size<S, F>(_: fn(&S) -> &F) -> i128 {
+fn field_size<S, F>(_: fn(&S) -> F) -> i128 {
     size_of::<F>() as i128
 }
 
@@ -97,7 +97,7 @@ macro_rules! structure {
                 let field = stringify!($field);
                 let offset = offset_of!(libc::$name, $field) as i128;
                 $facts.add(name, format!("offsetof(struct {name}, {field})"), offset);
-                let size = field_size(|value: &libc::$name| &value.$field);
+                let size = field_size(|value: &libc::$name| value.$field);
                 $facts.add(name, format!("sizeof(((struct {name} *)0)->{field})"), size);
             )+
         }

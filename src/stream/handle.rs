@@ -65,8 +65,8 @@ impl Stream {
     }
 
     /// Calls `callback` in the close phase after the stream has closed, with the error if there
-    /// was one. `Ok` means that every byte written was handed to the system, and that the peer has
-    /// taken them all or has finished sending.
+    /// was one. `Ok` means that every byte written was handed to the system, and that the peer's
+    /// system has them all or the peer has finished sending.
     ///
     /// Without this, an error that no other callback was given goes to the
     /// [error hook](Loop::on_error), except for a hang-up, abort or cancellation that lost no bytes.

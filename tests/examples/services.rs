@@ -1,6 +1,5 @@
 //! `graceful`, `netcat`, `udp_echo`, `supervisor` and `multicore`.
 
-use std::collections::BTreeSet;
 use std::io::{BufReader, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::OwnedFd;
@@ -162,5 +161,5 @@ fn multicore_spreads_clients_over_its_loops_and_stops_them_all() {
     terminate(&server.child);
     assert!(server.child.wait().unwrap().success());
     let log = std::io::read_to_string(server.child.stderr.take().unwrap()).unwrap();
-    assert_eq!(log.lines().collect::<BTreeSet<_>>().len(), 3, "{log}");
+    assert_eq!(log.lines().collect::<std::collections::BTreeSet<_>>().len(), 3, "{log}");
 }

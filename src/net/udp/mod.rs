@@ -150,7 +150,8 @@ impl UdpSocket {
         let ready = lp.port(self.id).map_or(Ready::NONE, |port| port.readiness());
         // kqueue shows an error as input, which a socket that is not receiving would never meet.
         let is_receiving = self.get(lp).is_some_and(Socket::is_receiving);
-        let suspect = Ready::IRREGULAR | Ready::READ.when(!is_receiving);
+        let is_connected = self.peer_addr(lp).is_some();
+        let suspect = Ready::IRREGULAR | Ready::READ.when(is_connected && !is_receiving);
         if ready.intersects(suspect) {
             lp.clear_ready(self.id, suspect);
             if let Some(socket) = self.get_mut(lp)
