@@ -7,6 +7,7 @@
 use std::mem;
 use std::time::Duration;
 
+use super::uptake::{Progress, Uptake};
 use crate::sys::Untaken;
 use crate::time::{Instant, Span};
 
@@ -65,12 +66,9 @@ pub(super) type Set = u8;
 pub(super) const ON_BY_DEFAULT: Set = Handshake.bit() | Flush.bit() | Linger.bit() | Reply.bit();
 pub(super) const MET_BY_READING: Set = Read.bit() | Idle.bit() | Flush.bit() | Linger.bit();
 const MET_BY_WRITING: Set = Write.bit() | Idle.bit() | Flush.bit() | Reply.bit() | Linger.bit();
+const MET_BY_TAKING: Set = MET_BY_WRITING | Read.bit();
 
 const LOOKS_PER_LIMIT: u32 = 8;
-/// Less than this may be heartbeats on their way, which a dead program's system would take too.
-const BACKLOG_BYTES: usize = 16 * 1024;
-/// A close goes on for as long as the peer takes a kilobyte a second.
-const TIME_PER_BYTE: Duration = Duration::from_millis(1);
 const SHORTEST_GAP: Duration = Duration::from_millis(1);
 /// A reset that waits for the bytes before it follows them within this time.
 const LONGEST_GAP_BEFORE_RESET: Duration = Duration::from_millis(250);
@@ -105,12 +103,8 @@ pub(crate) struct Limits {
     /// Since when the handshake has waited for the loop.
     suspended: Instant,
     look_at: Instant,
-    /// As of the last look.
-    untaken: Untaken,
-    /// Since the last look.
-    handed_over: usize,
-    /// When the close began, and the time that the peer has earned since by taking bytes.
-    close: (Instant, Span),
+    uptake: Uptake,
+    closing_since: Instant,
     /// When to try the next address, or a write that the kernel had no buffers for.
     wake_at: Instant,
     needs_alarm: bool,
@@ -126,9 +120,8 @@ impl Default for Limits {
             met: 0,
             suspended: Instant::NEVER,
             look_at: Instant::NEVER,
-            untaken: Untaken::default(),
-            handed_over: 0,
-            close: (Instant::NEVER, Duration::ZERO.into()),
+            uptake: Uptake::default(),
+            closing_since: Instant::NEVER,
             wake_at: Instant::NEVER,
             needs_alarm: false,
         }
@@ -173,14 +166,13 @@ impl Limits {
     #[inline]
     pub(super) fn on_written(&mut self, count: usize) {
         self.met |= MET_BY_WRITING;
-        self.handed_over = self.handed_over.wrapping_add(count);
+        self.uptake.on_written(count);
     }
 
     pub(super) fn begin_close(&mut self, now: Instant) {
-        if self.close.0 == Instant::NEVER {
-            (self.close, self.needs_alarm) = ((now, Duration::ZERO.into()), true);
-            // Whatever was taken before is no part of the close.
-            self.handed_over = 0;
+        if self.closing_since == Instant::NEVER {
+            (self.closing_since, self.needs_alarm) = (now, true);
+            self.uptake.restart_count();
         }
     }
 
@@ -220,14 +212,14 @@ impl Limits {
     }
 
     fn plan_look(&mut self, now: Instant) {
-        let asking = ALL.into_iter().filter(|it| self.running & it.bit() > Handshake.bit());
+        let asking = ALL.into_iter().filter(|it| self.running & MET_BY_TAKING & it.bit() != 0);
         let gap = asking.map(|which| (self.get(which) / LOOKS_PER_LIMIT).max(SHORTEST_GAP)).min();
         self.look_at = self.look_at.min(now + gap.unwrap_or(Duration::MAX));
     }
 
     /// For a reset that waits: soon at first, and less often while the peer is slow.
     pub(crate) fn look_soon(&mut self, now: Instant) {
-        let gap = ((now - self.close.0) / 4).clamp(SHORTEST_GAP, LONGEST_GAP_BEFORE_RESET);
+        let gap = ((now - self.closing_since) / 4).clamp(SHORTEST_GAP, LONGEST_GAP_BEFORE_RESET);
         (self.look_at, self.needs_alarm) = (self.look_at.min(now + gap), true);
     }
 
@@ -236,15 +228,11 @@ impl Limits {
     }
 
     pub(crate) fn on_look(&mut self, untaken: Untaken, now: Instant) {
-        let before = mem::replace(&mut self.untaken, untaken).bytes;
-        let offered = before.saturating_add(mem::take(&mut self.handed_over));
-        let taken = offered.saturating_sub(untaken.bytes);
-        // What was taken as soon as it was written has been counted as progress already.
-        if before > 0 && taken > 0 {
-            self.met |= MET_BY_WRITING | if before >= BACKLOG_BYTES { Read.bit() } else { 0 };
-        }
-        let earned = TIME_PER_BYTE * u32::try_from(taken).unwrap_or(u32::MAX);
-        self.close.1 = (Duration::from(self.close.1) + earned).into();
+        self.met |= match self.uptake.on_look(untaken) {
+            Progress::None => 0,
+            Progress::Some => MET_BY_WRITING,
+            Progress::OnBacklog => MET_BY_TAKING,
+        };
         (self.look_at, self.needs_alarm) = (Instant::NEVER, true);
         if untaken.bytes > 0 {
             self.plan_look(now);
@@ -252,13 +240,13 @@ impl Limits {
     }
 
     pub(super) fn untaken(&self) -> Untaken {
-        self.untaken
+        self.uptake.untaken
     }
 
-    /// When a close is over, whatever the peer does.
+    /// When a close is over. It is never reached while the peer takes a kilobyte a second.
     pub(crate) fn close_deadline(&self) -> Instant {
         let patience = self.get(Flush).max(self.get(Linger));
-        self.close.0 + patience + patience + self.close.1.into()
+        self.closing_since + patience + patience + Duration::from_millis(self.uptake.taken)
     }
 
     /// When a limit passes, if it is running or starts `now`.
@@ -274,7 +262,7 @@ impl Limits {
 
     #[inline(never)]
     fn next_deadline(&self) -> Instant {
-        let look_at = if self.running == 0 && self.close.0 == Instant::NEVER {
+        let look_at = if self.running == 0 && self.closing_since == Instant::NEVER {
             Instant::NEVER
         } else {
             self.look_at

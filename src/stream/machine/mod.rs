@@ -7,6 +7,8 @@ mod output;
 mod state;
 #[cfg(test)]
 mod tests;
+mod timing;
+mod uptake;
 
 pub(crate) use framing::Framing;
 pub(super) use input::Next;

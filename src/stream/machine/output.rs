@@ -97,7 +97,7 @@ impl Machine {
     pub(crate) fn on_written(&mut self, count: usize) {
         self.queue.iter_mut().for_each(|queue| queue.consume(count));
         self.rare.edited().into_iter().for_each(|rare| rare.sent += count as u64);
-        self.limits_in_use().into_iter().for_each(|limits| limits.on_written(count));
+        self.limits.iter_mut().for_each(|limits| limits.on_written(count));
     }
 
     pub(crate) fn on_shut_down(&mut self) {

@@ -1,7 +1,7 @@
 //! A stream's stages, what it waits for in each, and how it ended.
 
 use super::framing::Framing;
-use super::limits::{Limits, ON_BY_DEFAULT, Set, StreamTimeout};
+use super::limits::{Limits, Set};
 use crate::data::buffers::Queue;
 use crate::data::sparse::{Blank, Sparse};
 use crate::error::{Error, ErrorKind};
@@ -85,7 +85,7 @@ pub(crate) struct Machine {
     pub(crate) is_layer_blocked: bool,
     /// The driver is reading, and syncs on its way out.
     pub(crate) is_served: bool,
-    limits: Option<Box<Limits>>,
+    pub(super) limits: Option<Box<Limits>>,
     pub(super) rare: Sparse<Rare>,
 }
 
@@ -256,69 +256,8 @@ impl Machine {
         self.limits.iter_mut().for_each(|limits| limits.wake_at(Instant::NEVER));
     }
 
-    pub(super) fn limits_in_use(&mut self) -> Option<&mut Limits> {
-        self.limits.as_deref_mut()
-    }
-
     pub(super) fn meet(&mut self, met: Set) {
         self.limits.iter_mut().for_each(|limits| limits.met |= met);
-    }
-
-    /// Starts and stops the limits. Gives the time for the alarm, if that has to be set.
-    #[inline]
-    pub(crate) fn next_deadline(&mut self, now: impl FnOnce() -> Instant) -> Option<Instant> {
-        let is_plain = self.stage == Stage::Open && self.end != End::AwaitingReply;
-        if is_plain && self.limits.is_none() && self.rare.edited().is_none() {
-            return None;
-        }
-        let applying = self.applying_limits();
-        if self.limits.is_none() && applying & ON_BY_DEFAULT != 0 {
-            self.limits();
-        }
-        self.limits.as_mut()?.sync(applying, now)
-    }
-
-    #[inline]
-    fn applying_limits(&self) -> Set {
-        use StreamTimeout::{Connect, Flush, Handshake, Idle, Linger, Read, Reply, Write};
-        let when = |limit: StreamTimeout, applies| if applies { limit.bit() } else { 0 };
-        let is_queued = self.queued() > 0;
-        // `Flush` also bounds the wait for a paused reader to take the input of a dead peer.
-        let flush = when(Flush, self.rare.error.is_some() || !self.is_usable());
-        let is_piped = matches!(self.consumer, Consumer::Pipe | Consumer::FullPipe);
-        let is_at_risk = || self.limits.as_ref().is_some_and(|it| it.untaken().is_at_risk);
-        match self.stage {
-            // Its last input leaves at the pace of its sink, whose limits are running.
-            Stage::Open if flush != 0 && is_piped => 0,
-            // A client that stalls must meet an error, or a cut reply would look complete.
-            Stage::Open if self.end == End::AwaitingReply => {
-                Idle.bit() | if is_queued { Write.bit() | Flush.bit() } else { Reply.bit() | flush }
-            }
-            Stage::Open => {
-                Idle.bit() | when(Read, self.wants_input()) | when(Write, is_queued) | flush
-            }
-            Stage::Closing if self.sending == Sending::Finished && !is_at_risk() => Linger.bit(),
-            Stage::Closing => when(Write, is_queued) | flush,
-            Stage::Dialing => Connect.bit() | flush,
-            Stage::Handshaking => Connect.bit() | Handshake.bit() | flush,
-            Stage::Closed | Stage::Finalizing => 0,
-        }
-    }
-
-    /// How the stream ends, if a limit had passed `by` then.
-    pub(crate) fn verdict(&mut self, by: Instant, peer: &Endpoint) -> Option<Result<(), Error>> {
-        let limits = self.limits.as_ref()?;
-        let (untaken, is_finished) = (limits.untaken(), self.sending == Sending::Finished);
-        let (operation, why) = match limits.passed(by) {
-            None if limits.close_deadline() > by => return None,
-            Some(StreamTimeout::Linger) => return Some(Ok(())),
-            None if is_finished && !untaken.is_at_risk => return Some(Ok(())),
-            None => ("close", "the peer was too slow".to_owned()),
-            Some(which) => (which.facts().0, format!("no progress for {:?}", limits.get(which))),
-        };
-        let error = Error::new(ErrorKind::TimedOut, operation, peer).detail(why);
-        let held = format!("the system still held {} bytes", untaken.bytes);
-        Some(Err(if untaken.is_at_risk { error.detail(held) } else { error }))
     }
 
     pub(crate) fn error(&self) -> Option<&Error> {
