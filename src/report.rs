@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
@@ -14,14 +13,13 @@ use crate::sys;
 /// How long `run` waits, as it returns, for reports that are on their way.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
 const PATIENCE_AT_EXIT: Duration = Duration::from_secs(2);
-const PATIENCE_IN_PANIC: Duration = Duration::from_millis(20);
 
 static OUTBOX: OnceLock<Outbox<(Severity, String)>> = OnceLock::new();
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static HAS_EMITTED: Cell<bool> = const { Cell::new(false) };
-    static SURVIVES_PANICS: Cell<bool> = const { Cell::new(false) };
+    static REPORTS_PANICS: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +35,7 @@ pub(crate) fn emit(severity: Severity, report: impl Display) {
         Outbox::new("loop reports", deliver)
     });
     HAS_EMITTED.set(true);
+    keep_panics_from_blocking();
     if !outbox.post((severity, report.to_string())) {
         count_dropped();
     }
@@ -65,25 +64,24 @@ extern "C" fn finish() {
     await_all(PATIENCE_AT_EXIT);
 }
 
-/// Tells whether all have been delivered.
-pub(crate) fn await_all(patience: Duration) -> bool {
-    OUTBOX.get().is_none_or(|outbox| outbox.await_delivery(patience))
+pub(crate) fn await_all(patience: Duration) {
+    OUTBOX.get().into_iter().for_each(|outbox| outbox.await_delivery(patience));
 }
 
-/// This thread's loop has survived a panic. Rust prints each from the thread that panics, and that
-/// would block when standard error is full. So the printing is left out then; the loop's own
-/// report has the same message.
-pub(crate) fn expect_more_panics() {
+/// Rust prints a panic from the thread that panics, which blocks if reports have filled standard
+/// error. So while that has no room, this thread's panics are printed as reports, in place of
+/// whatever the panic hook does.
+fn keep_panics_from_blocking() {
     static WRAPPED: Once = Once::new();
-    SURVIVES_PANICS.set(true);
+    REPORTS_PANICS.set(true);
     if !thread::panicking() {
         WRAPPED.call_once(|| {
             let hook = panic::take_hook();
             panic::set_hook(Box::new(move |panic| {
-                // A report that is on its way could take the last of the room.
-                let has_room = || await_all(PATIENCE_IN_PANIC) && sys::stderr_has_room();
-                if !SURVIVES_PANICS.get() || has_room() {
+                if !REPORTS_PANICS.get() {
                     hook(panic);
+                } else if sys::if_stderr_has_room(|| hook(panic)).is_none() {
+                    emit(Severity::Error, panic);
                 }
             }));
         });
@@ -107,7 +105,7 @@ fn deliver(post: Post<(Severity, String)>) {
         return log::log!(target: "phaseloop", level, "{report}");
     }
     // With standard error closed there is nowhere left to say it.
-    let _ = io::stderr().write_all(format!("phaseloop: {report}\n").as_bytes());
+    let _ = sys::write_stderr(format!("phaseloop: {report}\n").as_bytes());
 }
 
 pub(crate) fn gap(count: u64) -> String {

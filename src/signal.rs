@@ -125,9 +125,9 @@ impl Loop {
     /// If the system has no descriptors left.
     #[track_caller]
     pub fn drain_on_signal(&mut self, grace: Duration) -> Result<(), Error> {
-        let root = self.root_scope();
+        let (root, site) = (self.root_scope(), Location::caller());
         for signal in [Signal::TERM, Signal::INT] {
-            let drain = move |lp: &mut Loop, _| root.drain(lp, grace);
+            let drain = move |lp: &mut Loop, _| root.drain_at(lp, site, grace);
             let watcher =
                 SignalWatcher::open(self, &SHUTDOWN_WATCHER, signal, Purpose::ShutDown, drain)?;
             watcher.move_to(self, root);

@@ -131,10 +131,10 @@ fn facts() -> Facts {
     facts.layout::<libc::sigset_t>("sigset_t", "sigset_t");
     constants!(facts, unix: AF_INET, AF_INET6, SOCK_STREAM, SO_ACCEPTCONN, FIONREAD);
     constants!(facts, unix: EAI_AGAIN, EAI_FAIL, EAI_MEMORY, EAI_SYSTEM);
-    constants!(facts, unix: CLD_DUMPED, CLD_EXITED, CLD_KILLED);
-    constants!(facts, target_os = "linux": RLIMIT_NOFILE, SYS_pidfd_open);
+    constants!(facts, unix: RLIMIT_NOFILE, CLD_DUMPED, CLD_EXITED, CLD_KILLED);
+    constants!(facts, target_os = "linux": SYS_pidfd_open);
     constants!(facts, not(target_os = "linux"): EVFILT_PROC, EV_ADD, EV_ONESHOT, NOTE_EXIT);
-    integers!(facts: rlim_t, uintptr_t);
+    integers!(facts: uintptr_t);
     structure!(facts, unix: addrinfo { ai_family, ai_socktype, ai_addr, ai_next });
     structure!(facts, unix: sockaddr_in { sin_addr });
     structure!(facts, unix: sockaddr_in6 { sin6_addr });

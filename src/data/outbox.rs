@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{process, thread};
 
 /// Enough for every connection of a busy loop to fail at once.
 const LIMIT: usize = 8192;
@@ -17,19 +17,27 @@ pub(crate) enum Post<T> {
 
 pub(crate) struct Outbox<T>(Arc<Shared<T>>);
 
-type Sink<T> = Box<dyn FnMut(Post<T>) + Send>;
+type Sink<T> = Box<dyn Fn(Post<T>) + Send + Sync>;
 
 struct Shared<T> {
     name: &'static str,
     tray: Mutex<Tray<T>>,
     emptied: Condvar,
-    sink: Mutex<Sink<T>>,
+    sink: Sink<T>,
 }
 
 struct Tray<T> {
     posts: VecDeque<Post<T>>,
     /// While there is a thread: when it last took a post.
     busy_since: Option<Instant>,
+    /// A forked child has neither the thread nor any business with the posts.
+    process: u32,
+}
+
+impl<T> Default for Tray<T> {
+    fn default() -> Self {
+        Self { posts: VecDeque::new(), busy_since: None, process: process::id() }
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -37,15 +45,15 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl<T: Send + 'static> Outbox<T> {
-    pub(crate) fn new(name: &'static str, sink: impl FnMut(Post<T>) + Send + 'static) -> Self {
-        let tray = Mutex::new(Tray { posts: VecDeque::new(), busy_since: None });
-        let sink = Mutex::<Sink<T>>::new(Box::new(sink));
+    pub(crate) fn new(name: &'static str, sink: impl Fn(Post<T>) + Send + Sync + 'static) -> Self {
+        let tray = Mutex::default();
+        let sink: Sink<T> = Box::new(sink);
         Self(Arc::new(Shared { name, tray, emptied: Condvar::new(), sink }))
     }
 
     /// Returns whether there was room.
     pub(crate) fn post(&self, item: T) -> bool {
-        let mut tray = lock(&self.0.tray);
+        let mut tray = self.tray();
         let has_room = tray.posts.len() < LIMIT;
         match tray.posts.back_mut() {
             _ if has_room => tray.posts.push_back(Post::Item(item)),
@@ -56,17 +64,24 @@ impl<T: Send + 'static> Outbox<T> {
         has_room
     }
 
-    /// Waits until all has been delivered, and tells whether it has. It waits for `longest` at
+    /// Waits until all has been delivered. It waits for `longest` at
     /// most, and not at all for a sink that has spent that long on one post.
-    pub(crate) fn await_delivery(&self, longest: Duration) -> bool {
-        let (began, mut tray) = (Instant::now(), lock(&self.0.tray));
+    pub(crate) fn await_delivery(&self, longest: Duration) {
+        let (began, mut tray) = (Instant::now(), self.tray());
         self.hire(&mut tray);
         while let Some(since) = tray.busy_since {
             let Some(left) = longest.checked_sub(since.min(began).elapsed()) else { break };
             tray =
                 self.0.emptied.wait_timeout(tray, left).unwrap_or_else(PoisonError::into_inner).0;
         }
-        tray.busy_since.is_none() && tray.posts.is_empty()
+    }
+
+    fn tray(&self) -> MutexGuard<'_, Tray<T>> {
+        let mut tray = lock(&self.0.tray);
+        if tray.process != process::id() {
+            *tray = Tray::default();
+        }
+        tray
     }
 
     /// If the system refuses a thread, the next call tries again.
@@ -83,7 +98,7 @@ impl<T> Shared<T> {
     fn deliver(&self) {
         while let Some(post) = self.next() {
             // The panic has been printed, and the next post may fare better.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| lock(&self.sink)(post)));
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| (self.sink)(post)));
         }
         self.emptied.notify_all();
     }

@@ -188,7 +188,7 @@ impl File {
         if stream.is_closed(lp) {
             return Err(lp.explain_stopped(Error::new(ErrorKind::Closed, "stream", name)));
         }
-        stream.pace_writers(lp);
+        stream.mark_as_record(lp);
         Ok(stream)
     }
 

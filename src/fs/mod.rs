@@ -2,10 +2,11 @@
 //!
 //! Each call gives a [`Job`], and its errors name the path.
 //!
-//! A loop's calls take effect, and call back, in the order in which they were made, if one of them
-//! changes a path that is, holds or lies in a path of the other. An open [`File`] counts as the path
-//! that it was opened by. Paths are compared by name, without following links. All other calls run
-//! side by side.
+//! A loop's calls on one path take effect, and call back, in the order in which they were made,
+//! unless both only read. An open [`File`] counts as the path that it was opened by, and so do the
+//! writes to its stream. A call also waits for earlier changes to the directories above its path,
+//! and moving, removing or listing a directory waits for earlier calls inside it. Paths are compared
+//! by name, without following links. All other calls run side by side.
 //!
 //! ```
 //! use phaseloop::{Loop, fs};
@@ -24,6 +25,7 @@ mod paths;
 mod relay;
 mod replace;
 mod stdio;
+mod streaming;
 
 use std::{fmt, io};
 
@@ -49,10 +51,11 @@ fn run<T: Send + 'static, R: Outcome>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
     callback: impl FnOnce(&mut Loop, Result<T, Error>) -> R + 'static,
 ) -> Job {
-    let subject = subject.to_string();
+    let (subject, claims) = (subject.to_string(), claims.into());
+    claims.iter().for_each(|claim| streaming::hand_over_queues(lp, claim));
     Pool::for_files(lp).run_in_order(
         lp,
-        claims.into(),
+        claims,
         |_| work(),
         move |lp, outcome| {
             let outcome = outcome.map_err(|error| error.about(operation, &subject));

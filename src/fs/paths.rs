@@ -91,7 +91,7 @@ on_one_path! {
     /// Describes a path, without following a symbolic link at its end.
     symlink_metadata("inspect", Read, fs::symlink_metadata) -> Metadata;
     /// Lists a directory, sorted by name.
-    list("list", Read, list_sorted) -> Vec<DirEntry>;
+    list("list", List, list_sorted) -> Vec<DirEntry>;
     /// Makes a directory.
     create_dir("create directory", Change, fs::create_dir) -> ();
     /// Makes a directory and its missing parents. It may exist already.
@@ -99,9 +99,9 @@ on_one_path! {
     /// Removes a file or a symbolic link.
     remove_file("remove", Change, fs::remove_file) -> ();
     /// Removes an empty directory.
-    remove_dir("remove directory", Change, fs::remove_dir) -> ();
+    remove_dir("remove directory", Move, fs::remove_dir) -> ();
     /// Removes a directory and all that is in it.
-    remove_dir_all("remove directory", Change, fs::remove_dir_all) -> ();
+    remove_dir_all("remove directory", Move, fs::remove_dir_all) -> ();
 }
 
 /// Creates or truncates a file, and writes `contents` to it.
@@ -148,7 +148,7 @@ pub fn rename<R: Outcome>(
     callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
 ) -> Job {
     let (from, to) = (from.as_ref().to_owned(), to.as_ref().to_owned());
-    let claims = [&from, &to].map(|path| Claim::new(Access::Change, path));
+    let claims = [&from, &to].map(|path| Claim::new(Access::Move, path));
     run(lp, "rename", format!("{from:?} to {to:?}"), claims, move || fs::rename(from, to), callback)
 }
 

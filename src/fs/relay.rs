@@ -1,34 +1,50 @@
 //! A stream's transport for a descriptor that can only be used by blocking, on another thread.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::mem;
 use std::os::fd::RawFd;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::rc::Rc;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::streaming::Listed;
 use crate::runtime::Bell;
 use crate::sys::{BlockingIo, Interrupter, Shape, Terminal, Token, Transport};
 use crate::work::{Access, Claim, Workers};
 
-/// What one trip to a thread carries, and so all that a relay holds in each direction.
+/// What one trip to a thread carries, unless another call on the file is waiting behind it.
 const CHUNK_BYTES: usize = 256 * 1024;
 /// A file has no reader that could have stopped for good, so a slow one is worth waiting for.
 const DISK_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-enum Trip<T> {
+enum Reading {
     #[default]
     Home,
     Away,
-    Back(io::Result<T>),
+    Back(io::Result<Vec<u8>>),
 }
 
-/// A trip, and the means to wait for its return.
-type Lane<T> = Arc<(Mutex<Trip<T>>, Condvar)>;
+/// The bytes at the front of the stream's queue: those that are written, and then those on their way.
+#[derive(Default)]
+struct Writing {
+    written: usize,
+    away: usize,
+    /// Nothing is written after it.
+    failure: Option<io::Error>,
+}
 
-fn lock<T>(lane: &Lane<T>) -> MutexGuard<'_, Trip<T>> {
-    lane.0.lock().unwrap_or_else(PoisonError::into_inner)
+#[derive(Default)]
+struct Lanes {
+    reading: Mutex<Reading>,
+    writing: Mutex<Writing>,
+    write_returned: Condvar,
+}
+
+fn lock<T>(lane: &Mutex<T>) -> MutexGuard<'_, T> {
+    lane.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) enum Threads {
@@ -45,9 +61,8 @@ pub(super) struct Relay {
     shape: Shape,
     threads: Threads,
     /// Set once the stream exists.
-    pub(super) bell: Arc<OnceLock<Bell>>,
-    reading: Lane<Vec<u8>>,
-    writing: Lane<usize>,
+    pub(super) home: Rc<OnceCell<(Bell, Option<Listed>)>>,
+    lanes: Arc<Lanes>,
     unread: VecDeque<u8>,
 }
 
@@ -65,47 +80,46 @@ impl Relay {
             _interrupter: interrupter,
             shape,
             threads,
-            bell: Arc::default(),
-            reading: Lane::default(),
-            writing: Lane::default(),
+            home: Rc::default(),
+            lanes: Arc::default(),
             unread: VecDeque::new(),
         }
     }
 
-    /// Gives the result of the last trip if it is back, and otherwise sees that one is under way.
-    fn travel<T: Send + 'static, W: FnOnce(&BlockingIo) -> io::Result<T> + Send + 'static>(
+    /// `work` drops the descriptor before it reports, so that a close then takes effect at once.
+    fn travel(
         &self,
-        lane: &Lane<T>,
         access: Access,
-        pack: impl FnOnce() -> W,
-    ) -> io::Result<T> {
-        let mut trip = lock(lane);
-        match mem::replace(&mut *trip, Trip::Away) {
-            Trip::Back(result) => {
-                *trip = Trip::Home;
-                return result;
+        work: impl FnOnce(Arc<BlockingIo>, &Lanes) + Send + 'static,
+    ) -> io::Result<()> {
+        let (workers, claim) = match &self.threads {
+            Threads::Shared(workers, claim) => (workers, claim.as_ref().map(|it| it.with(access))),
+            Threads::Own(workers) => (workers, None),
+        };
+        let (bell, _) = self.home.get().ok_or(io::ErrorKind::NotConnected)?;
+        let (io, lanes) = (Arc::clone(&self.io), Arc::clone(&self.lanes));
+        let task = move || work(io, &lanes);
+        workers
+            .submit(bell.clone(), Vec::from_iter(claim), task)
+            .map(drop)
+            .map_err(io::Error::other)
+    }
+
+    fn send(&self, writing: &mut Writing, chunk: Vec<u8>) -> io::Result<()> {
+        let size = chunk.len();
+        let work = move |io: Arc<BlockingIo>, lanes: &Lanes| {
+            let has_failed = lock(&lanes.writing).failure.is_some();
+            let outcome = if has_failed { Ok(0) } else { io.write(&chunk) };
+            drop(io);
+            let mut writing = lock(&lanes.writing);
+            writing.away -= size;
+            match outcome {
+                Ok(count) => writing.written += count,
+                Err(error) => writing.failure = Some(error),
             }
-            Trip::Away => {}
-            Trip::Home => {
-                let (workers, claim) = match &self.threads {
-                    Threads::Shared(workers, claim) => {
-                        (workers, claim.as_ref().map(|it| it.with(access)))
-                    }
-                    Threads::Own(workers) => (workers, None),
-                };
-                let bell = self.bell.get().ok_or(io::ErrorKind::NotConnected)?.clone();
-                let (lane, io, work) = (Arc::clone(lane), Arc::clone(&self.io), pack());
-                let task = move || {
-                    let result = work(&io);
-                    // So that closing the stream closes the descriptor there and then.
-                    drop(io);
-                    *lock(&lane) = Trip::Back(result);
-                    lane.1.notify_one();
-                };
-                workers.submit(bell, Vec::from_iter(claim), task).map_err(io::Error::other)?;
-            }
-        }
-        Err(io::ErrorKind::WouldBlock.into())
+            lanes.write_returned.notify_one();
+        };
+        self.travel(Access::Change, work).map(|()| writing.away += size)
     }
 }
 
@@ -120,13 +134,21 @@ impl Transport for Relay {
 
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.unread.is_empty() {
-            let read = |io: &BlockingIo| {
+            let read = |io: Arc<BlockingIo>, lanes: &Lanes| {
                 let mut chunk = vec![0; CHUNK_BYTES];
-                let count = io.read(&mut chunk)?;
-                chunk.truncate(count);
-                Ok(chunk)
+                let outcome = io.read(&mut chunk).map(|count| chunk.truncate(count));
+                drop(io);
+                *lock(&lanes.reading) = Reading::Back(outcome.map(|()| chunk));
             };
-            self.unread = self.travel(&self.reading, Access::Read, || read)?.into();
+            let mut reading = lock(&self.lanes.reading);
+            match mem::replace(&mut *reading, Reading::Away) {
+                Reading::Back(chunk) => {
+                    *reading = Reading::Home;
+                    self.unread = chunk?.into();
+                }
+                Reading::Home => return self.travel(Access::Read, read).and(would_block()),
+                Reading::Away => return would_block(),
+            }
         }
         self.unread.read(buffer)
     }
@@ -134,17 +156,33 @@ impl Transport for Relay {
     /// Bytes count as written only when the thread has written them. Until then this would block,
     /// and the stream offers the same bytes again.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.travel(&self.writing, Access::Change, || {
-            let chunk = bytes[..bytes.len().min(CHUNK_BYTES)].to_vec();
-            move |io: &BlockingIo| io.write(&chunk)
-        })
+        let writing = &mut *lock(&self.lanes.writing);
+        if writing.written > 0 {
+            return Ok(mem::take(&mut writing.written));
+        } else if let Some(error) = &writing.failure {
+            return Err(error
+                .raw_os_error()
+                .map_or(error.kind().into(), io::Error::from_raw_os_error));
+        } else if writing.away == 0 {
+            self.send(writing, bytes[..bytes.len().min(CHUNK_BYTES)].to_vec())?;
+        }
+        would_block()
+    }
+
+    fn write_ahead(&mut self, bytes: &[u8]) {
+        let writing = &mut *lock(&self.lanes.writing);
+        if let rest @ [_, ..] = &bytes[writing.written + writing.away..] {
+            // The next write meets the same refusal.
+            let _ = self.send(writing, rest.to_vec());
+        }
     }
 
     fn await_room(&mut self, patience: Duration) -> bool {
         let is_file = matches!(self.threads, Threads::Shared(..));
         let patience = if is_file { patience.max(DISK_PATIENCE) } else { patience };
-        let is_away = |trip: &mut Trip<usize>| matches!(trip, Trip::Away);
-        let waited = self.writing.1.wait_timeout_while(lock(&self.writing), patience, is_away);
+        let is_away = |it: &mut Writing| it.written == 0 && it.away > 0;
+        let Lanes { writing, write_returned, .. } = &*self.lanes;
+        let waited = write_returned.wait_timeout_while(lock(writing), patience, is_away);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 
@@ -155,6 +193,10 @@ impl Transport for Relay {
     fn raw_fd(&self) -> Option<RawFd> {
         Some(self.io.raw_fd())
     }
+}
+
+fn would_block() -> io::Result<usize> {
+    Err(io::ErrorKind::WouldBlock.into())
 }
 
 impl Drop for Relay {

@@ -3,9 +3,10 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::panic::Location;
-use std::sync::Arc;
+use std::rc::Rc;
 
 use super::relay::{Relay, Threads};
+use super::streaming::Listed;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Loop;
 use crate::stream::Stream;
@@ -36,16 +37,16 @@ pub(super) fn open(
         }
         Route::File(io) => {
             let workers = Pool::for_files(lp).workers(lp)?.clone();
-            Relay::new(io, None, terminal, shape, Threads::Shared(workers, claim))
+            Relay::new(io, None, terminal, shape, Threads::Shared(workers, claim.clone()))
         }
         Route::Blocking(io, interrupter) => {
             let workers = Workers::new(name, PoolConfig::new().threads(2));
             Relay::new(io, Some(interrupter), terminal, shape, Threads::Own(workers))
         }
     };
-    let bell = Arc::clone(&relay.bell);
+    let home = Rc::clone(&relay.home);
     let stream = Stream::open(lp, site, Box::new(relay), peer, None)?;
-    bell.get_or_init(|| lp.reactor.bell(stream.id));
+    home.get_or_init(|| (lp.reactor.bell(stream.id), claim.map(|it| Listed::new(lp, &it, stream))));
     Ok(stream)
 }
 
@@ -61,7 +62,7 @@ fn open_standard(
     let duplicate = fd.try_clone_to_owned().map_err(|error| Error::io("open", name, error))?;
     let stream = open(lp, duplicate, name, Some(shape), None)?;
     stream.flush_before_run_returns(lp);
-    stream.pace_writers(lp);
+    stream.mark_as_record(lp);
     Ok(stream)
 }
 
@@ -93,8 +94,8 @@ impl Stream {
     /// [`Flush`](crate::StreamTimeout::Flush) limit. It is in no promised order with `println!` or
     /// another stream.
     ///
-    /// While it [is full](Self::is_full), a file, pipe or terminal whose read callback wrote to it
-    /// is not read, so a filter runs in constant memory.
+    /// If its reader goes away, it closes with [`BrokenPipe`](ErrorKind::BrokenPipe). A filter should
+    /// close its input from [`on_close`](Self::on_close).
     ///
     /// # Errors
     /// If the system has no descriptors left.

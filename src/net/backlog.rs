@@ -5,8 +5,9 @@ use std::io;
 
 use crate::sys::{Acceptor, Endpoint, Transport};
 
-/// More than any system lets wait by default. Clients who keep coming cannot keep the socket open.
-const LAST_CLIENTS: usize = 65_536;
+/// Clients who keep coming must not keep the socket open. A seal takes at most the first of these
+/// at once, and then as many as wait in a backlog by default.
+const LAST_CLIENTS: [usize; 2] = [65_536, 4096];
 
 pub(super) type Client = (Box<dyn Transport>, Endpoint);
 
@@ -23,17 +24,23 @@ impl Backlog {
     }
 
     /// Keeps the clients that are waiting, and closes the socket to newcomers. It has to stay open
-    /// while more than `room` wait, or there are no descriptors for them.
+    /// while more wait than there is `room` or there are spare descriptors for.
     pub(super) fn seal(&mut self, room: usize) -> io::Result<()> {
-        let left = self.left.get_or_insert(LAST_CLIENTS);
-        loop {
-            self.acceptor.take_if(|acceptor| *left == 0 || !acceptor.has_clients());
+        let room = room.max(self.acceptor.as_ref().map_or(0, |it| it.spare_descriptors()));
+        let mut left = self.left.unwrap_or(LAST_CLIENTS[0]);
+        let outcome = loop {
+            self.acceptor.take_if(|acceptor| left == 0 || !acceptor.has_clients());
             let Some(acceptor) = self.acceptor.as_mut().filter(|_| self.taken.len() < room) else {
-                return Ok(());
+                break Ok(());
             };
-            self.taken.extend(acceptor.accept()?);
-            *left -= 1;
-        }
+            match acceptor.accept() {
+                Ok(client) => self.taken.extend(client),
+                Err(error) => break Err(error),
+            }
+            left -= 1;
+        };
+        self.left = Some(left.min(LAST_CLIENTS[1]));
+        outcome
     }
 
     pub(super) fn is_sealed(&self) -> bool {

@@ -25,9 +25,10 @@ pub(super) type HandOver = fn(&mut Loop, Id);
 
 /// The event loop. It owns every handle, and lends itself to every callback.
 ///
-/// Dropping it closes its descriptors and runs no callbacks. It first writes what is queued for
-/// files, pipes and terminals, and reports the loss if one takes nothing for 1 s. A socket with
-/// queued bytes is reset. It cannot be used in a forked child; make a new one there.
+/// Dropping it closes its descriptors and runs no callbacks. It first finishes the changes to files
+/// that were asked for, and writes what is queued for files, pipes and terminals; it reports the loss
+/// if those stall for some seconds. A socket with bytes still to come is reset. It cannot be used in
+/// a forked child; make a new one there.
 ///
 /// ```
 /// let lp = &mut phaseloop::Loop::new()?;
@@ -59,6 +60,7 @@ const _: () = assert!(size_of::<Entry<Loop>>() <= 104, "every timer and connecti
 pub(super) struct Progress {
     pub(super) running: bool,
     pub(super) stop_requested: bool,
+    pub(super) has_last_run_failed: bool,
     pub(super) is_quiet_since_poll: bool,
     pub(super) phase: Option<Phase>,
     pub(super) turn: u64,
@@ -177,6 +179,10 @@ impl Loop {
     /// Its clock is virtual, but not its own.
     pub(crate) fn is_simulated(&self) -> bool {
         self.time.clock().is_virtual() && !self.config.virtual_clock
+    }
+
+    pub(crate) fn has_last_run_failed(&self) -> bool {
+        self.progress.has_last_run_failed
     }
 
     pub(crate) fn is_running(&self) -> bool {

@@ -66,9 +66,6 @@ impl Loop {
         if let Cost::Handle(id) = cost {
             self.close_handle(id, Manner::Abort);
         }
-        if matches!(cause, Cause::Panicked(_)) {
-            report::expect_more_panics();
-        }
         let chain = failure.as_ref().and_then(Failure::chain).cloned();
         match (cause, failure) {
             (Cause::Panicked(payload), failure) if in_root || self.config.propagate_panics => {

@@ -211,7 +211,7 @@ impl Scope {
 
     /// Shuts the scope down gracefully.
     ///
-    /// The listeners inside accept the clients that are waiting, and close. It calls the
+    /// The listeners inside accept the clients that are waiting, unless they are paused, and close. It calls the
     /// [`on_shutdown`](Self::on_shutdown) hooks, and waits for requests, for connections and
     /// futures that are referenced, and for those timeouts of finished scopes that are due within
     /// `grace`. Then it calls the [`on_drained`](Self::on_drained) hooks, and the scope ends.
@@ -222,8 +222,12 @@ impl Scope {
     /// Draining [`Loop::root_scope`] makes [`Loop::run`] return `Ok`.
     #[track_caller]
     pub fn drain(self, lp: &mut Loop, grace: Duration) {
+        self.drain_at(lp, Location::caller(), grace);
+    }
+
+    pub(crate) fn drain_at(self, lp: &mut Loop, site: Site, grace: Duration) {
         let Some(top) = self.stoppable(lp) else { return };
-        let (site, earlier) = (Location::caller(), lp.registry.scopes.edit(top).grace);
+        let earlier = lp.registry.scopes.edit(top).grace;
         let alarm = earlier.unwrap_or_else(|| lp.insert_object(&GRACE, site, top, Object::Empty));
         lp.registry.scopes.edit(top).grace = Some(alarm);
         let due = lp.time.alarm(alarm.slot).unwrap_or(Instant::NEVER);

@@ -40,7 +40,12 @@ impl Loop {
         }
         let error = Error::new(ErrorKind::TimedOut, "drain", "scope").detail("its grace ran out");
         self.report_dropped(site, error, work);
-        self.stop_scope(top, Status::Cancelled(Exit::Cancelled));
+        // The hook may write to a stream in this scope.
+        let scope = self.registry.scopes.handle(top);
+        self.follow_up();
+        if let Some(top) = self.registry.scopes.find(scope) {
+            self.stop_scope(top, Status::Cancelled(Exit::Cancelled));
+        }
         // A cancellation passes over scopes that have failed, whose streams may still be sending.
         closing.into_iter().for_each(|id| self.close_handle(id, Manner::Abort));
     }

@@ -192,6 +192,7 @@ impl Loop {
     }
 
     fn finish_leaving(&mut self) -> Result<(), Error> {
+        self.progress.has_last_run_failed = self.is_leaving();
         match self.dispatch.take_leave() {
             None => Ok(()),
             Some(Leave::Error(error)) => Err(error),

@@ -94,8 +94,10 @@ pub(super) struct Hooks {
     pub(super) feed: Option<(Stream, Waiter<()>)>,
     /// Pipes that have failed, and are answered when this stream has delivered what it can.
     pub(super) broken_pipes: Vec<(Waiter<()>, Error)>,
-    /// On an output that holds its writers back: those that wait for it to empty.
-    pub(super) held_writers: Option<Vec<Stream>>,
+    /// The filters that wait for it to empty.
+    pub(super) held_writers: Vec<Stream>,
+    /// It is a standard stream or a file, where programs write their last words.
+    pub(super) is_record: bool,
     pub(super) puller: Option<Scope>,
     /// It runs none of the user's code, so it can be called at any time.
     pub(super) answer_pull: Option<Box<dyn FnOnce(Pulled)>>,
@@ -110,7 +112,8 @@ impl Blank for Hooks {
         sink: None,
         feed: None,
         broken_pipes: Vec::new(),
-        held_writers: None,
+        held_writers: Vec::new(),
+        is_record: false,
         puller: None,
         answer_pull: None,
     };
@@ -120,6 +123,7 @@ impl Blank for Hooks {
 pub(super) struct Completion {
     pub(super) mark: u64,
     pub(super) was_taken: bool,
+    pub(super) writer: Scope,
     pub(super) request: Waiter<()>,
 }
 
@@ -151,7 +155,10 @@ impl Connection {
     }
 
     pub(super) fn is_due(&self, completion: &Completion) -> bool {
-        self.machine.has_sent(completion.mark) || self.machine.sending() == Sending::Failed
+        // The failure of one future could destroy what another has yet to read and pass on.
+        let is_read_by_other = self.hooks.puller.is_some_and(|it| it != completion.writer);
+        self.machine.has_sent(completion.mark)
+            || (self.machine.sending() == Sending::Failed && !is_read_by_other)
     }
 }
 

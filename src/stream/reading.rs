@@ -162,6 +162,8 @@ impl Stream {
         let is_attended = it.machine.consumer() != Consumer::None || it.hooks.on_end.is_some();
         if is_attended || !it.machine.is_usable() {
             return;
+        } else if let Some(error) = it.machine.error().cloned() {
+            return self.cut(lp, error);
         }
         match (it.origin, exit) {
             (Some(_), Exit::Failed) => self.break_off(lp, ErrorKind::Aborted),

@@ -1,6 +1,6 @@
 //! Writing to a stream, and back-pressure.
 
-use super::connection::{Completion, Stream};
+use super::connection::{Completion, Connection, Stream};
 use super::machine::Stage;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Handler, Kind, Loop, Outcome, Request, Role};
@@ -13,8 +13,8 @@ impl Stream {
     ///
     /// Going past the [write limit](Self::set_write_limit) fails the stream. Bytes that cannot be
     /// sent, such as those written after a shutdown, are counted in the error that the stream
-    /// closes with. Once it has closed, this does nothing; if it was the end of input that closed
-    /// it, the [error hook](Loop::on_error) is told, once for each line.
+    /// closes with. Once it has closed, this does nothing; if the end of input closed it, or it is
+    /// a file or a standard stream that closed with its scope, the [error hook](Loop::on_error) is told, once for each line.
     #[track_caller]
     pub fn write(self, lp: &mut Loop, bytes: impl AsRef<[u8]>) {
         self.enqueue(lp, bytes.as_ref());
@@ -29,14 +29,14 @@ impl Stream {
         bytes: impl AsRef<[u8]>,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) {
-        let request = Request::new(lp, &WRITE, callback);
+        let (request, writer) = (Request::new(lp, &WRITE, callback), lp.scope());
         let was_taken = self.get(lp).is_some_and(|it| it.machine.takes_writes())
             && self.enqueue(lp, bytes.as_ref());
         let Some(it) = self.get_mut(lp).filter(|it| it.machine.stage() != Stage::Finalizing) else {
             return request.answer_later(lp, Err(Self::closed("write")));
         };
         let mark = it.machine.mark();
-        it.hooks.edit().completions.push_back(Completion { mark, was_taken, request });
+        it.hooks.edit().completions.push_back(Completion { mark, was_taken, writer, request });
         lp.queue_flush(self.id);
     }
 
@@ -50,6 +50,16 @@ impl Stream {
         };
         self.write(lp, length.to_be_bytes());
         self.write(lp, bytes);
+    }
+
+    /// Puts all that is queued for a file ahead of the calls on that file that are still to be made.
+    pub(crate) fn write_ahead(self, lp: &mut Loop) {
+        if let Some(Connection { machine, transport: Some(transport), .. }) = self.get_mut(lp)
+            && machine.queued() > 0
+        {
+            machine.seal();
+            transport.write_ahead(machine.unsent());
+        }
     }
 
     /// Whether the write queue has reached the high-water mark, or the stream takes no more
@@ -83,6 +93,9 @@ impl Stream {
 
     /// Sets how many bytes may be queued; 64 MiB by default. A write past that fails the stream
     /// with [`ErrorKind::WriteQueueFull`].
+    ///
+    /// Between files, pipes and terminals it does not come to that: a stream whose read callback has
+    /// filled half of another's limit is not read until those bytes have been sent.
     pub fn set_write_limit(self, lp: &mut Loop, bytes: usize) {
         self.change(lp, |machine| machine.set_write_limit(bytes));
     }

@@ -74,7 +74,8 @@ impl BlockingIo {
 
     pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<usize> {
         if self.interrupt.is_none() {
-            return write(&self.file, bytes);
+            // All or an error, since the next write may be waiting already.
+            return (&self.file).write_all(bytes).map(|()| bytes.len());
         }
         // A longer write could block although `poll` found room, and then nothing would end it.
         let write_piece = |rest: &[u8], limit| {
@@ -171,11 +172,6 @@ impl Transport for OsDevice {
     fn raw_fd(&self) -> Option<RawFd> {
         Some(self.file.as_raw_fd())
     }
-}
-
-/// Whether a short write to it would return at once.
-pub(crate) fn stderr_has_room() -> bool {
-    await_ready(io::stderr().as_fd(), Direction::Out, None, Some(Duration::ZERO)).is_ok()
 }
 
 fn flags(file: &File) -> io::Result<libc::c_int> {

@@ -16,6 +16,9 @@ use super::signals::{Signal, default_action, set_action};
 /// One Ctrl-C comes twice under a wrapper that passes it on. A person who presses twice is slower.
 const ECHO_MILLIS: u64 = 250;
 
+/// The signals by which people end a process.
+pub(super) const ENDINGS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
+
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// What the handler does with a descriptor, which must stay open for as long as its [`Duty`].
@@ -43,6 +46,8 @@ static READERS: AtomicUsize = AtomicUsize::new(0);
 static WRITER: Mutex<u64> = Mutex::new(0);
 /// The time in milliseconds and the number of the signal that asked for a shutdown, or else 0.
 static SHUTDOWN: AtomicU64 = AtomicU64::new(0);
+/// The same for a shutdown that is over, whose echo may still come.
+static LAST_SHUTDOWN: AtomicU64 = AtomicU64::new(0);
 
 /// When the last for a signal is dropped, the signal does what it did before the first.
 pub(super) struct Duty(u64, Signal);
@@ -81,7 +86,10 @@ impl Drop for Duty {
         let _writer = WRITER.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut table, signal) = (read(Table::clone), self.1);
         table.duties.retain(|duty| duty.0 != self.0);
+        LAST_SHUTDOWN.fetch_max(SHUTDOWN.load(SeqCst), SeqCst);
+        // A handler that stays for an echo does what the signal did before, once that time is over.
         if table.tasks(signal).next().is_none()
+            && !is_echo(signal, LAST_SHUTDOWN.load(SeqCst))
             && is_on_top(signal)
             && set_action(signal, table.earlier(signal).as_ref()).is_ok()
         {
@@ -125,7 +133,9 @@ impl Table {
                 wake(*fd);
             }
         }
-        let is_unwatched = has(|_| true) && !has(|it| !matches!(it, Task::Restore(..)));
+        let is_unwatched = ENDINGS.contains(&signal)
+            && !has(|it| !matches!(it, Task::Restore(..)))
+            && !is_echo(signal, LAST_SHUTDOWN.load(SeqCst));
         let was_fatal = self.earlier(signal).is_some_and(|it| it.sa_sigaction == libc::SIG_DFL);
         is_second || (is_unwatched && was_fatal && is_on_top(signal))
     }
@@ -165,11 +175,19 @@ fn wake(notifier: RawFd) {
     unsafe { libc::write(notifier, b"!".as_ptr().cast(), 1) };
 }
 
+fn stamp(signal: Signal) -> u64 {
+    (system_now().as_nanos() / 1_000_000) << 8 | signal.as_raw() as u64
+}
+
+fn is_echo(signal: Signal, first: u64) -> bool {
+    let this = stamp(signal);
+    first as u8 == this as u8 && this >> 8 < (first >> 8) + ECHO_MILLIS
+}
+
 /// Whether this is a second request to shut down, and no echo of the first.
 fn is_insistent(signal: Signal) -> bool {
-    let this = (system_now().as_nanos() / 1_000_000) << 8 | signal.as_raw() as u64;
-    let is_echo = |first| first as u8 == this as u8 && this >> 8 < (first >> 8) + ECHO_MILLIS;
-    SHUTDOWN.compare_exchange(0, this, SeqCst, SeqCst).is_err_and(|first: u64| !is_echo(first))
+    let first = SHUTDOWN.compare_exchange(0, stamp(signal), SeqCst, SeqCst);
+    first.is_err_and(|first| !is_echo(signal, first))
 }
 
 /// It makes only async-signal-safe calls, and does not allocate.

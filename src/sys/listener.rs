@@ -14,7 +14,9 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use super::poller::{Poller, Registration};
 use super::readiness::{Direction, await_ready};
 use super::socket::{OsSocket, endpoint, local_endpoint, open};
-use super::{Acceptor, BindOptions, Endpoint, Ready, Token, Transport, uninterrupted};
+use super::{
+    Acceptor, BindOptions, Endpoint, Ready, Token, Transport, descriptor_limit, uninterrupted,
+};
 
 const LOCK_TRIES: usize = 50;
 
@@ -126,6 +128,10 @@ impl Acceptor for OsListener {
 
     fn has_clients(&self) -> bool {
         await_ready(self.socket.as_fd(), Direction::In, None, Some(Duration::ZERO)).is_ok()
+    }
+
+    fn spare_descriptors(&self) -> usize {
+        descriptor_limit() / 4
     }
 
     fn shed(&mut self, limit: usize) {

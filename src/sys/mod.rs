@@ -14,6 +14,8 @@ mod datagram;
 mod device;
 mod driver;
 mod handler;
+#[cfg(feature = "watch")]
+mod inodes;
 mod listener;
 mod poller;
 mod precise_wait;
@@ -23,6 +25,7 @@ mod seam;
 mod signal_pipe;
 mod signals;
 mod socket;
+mod stderr;
 mod terminal;
 
 use std::io;
@@ -32,13 +35,16 @@ pub(crate) use child::{Hold, Process, read_waiting, spawn};
 #[cfg(feature = "sim")]
 pub(crate) use clock::VirtualTime;
 pub(crate) use clock::{Clock, thread_time};
-pub(crate) use device::{BlockingIo, Classified, Interrupter, Route, stderr_has_room};
+pub(crate) use device::{BlockingIo, Classified, Interrupter, Route};
 pub(crate) use driver::OsDriver;
+#[cfg(feature = "watch")]
+pub(crate) use inodes::{InodeWatches, watch_inodes};
 pub(crate) use resolver::resolve;
 pub(crate) use seam::*;
 pub use seam::{Membership, UdpOption};
 pub(crate) use signal_pipe::{Purpose, SignalPipe};
 pub use signals::Signal;
+pub(crate) use stderr::{if_stderr_has_room, write_stderr};
 pub(crate) use terminal::Terminal;
 pub use terminal::WindowSize;
 
@@ -69,6 +75,13 @@ pub(crate) fn release_free_memory() {
 pub(crate) fn at_exit(last: extern "C" fn()) {
     // SAFETY: the function lives as long as the process.
     unsafe { libc::atexit(last) };
+}
+
+fn descriptor_limit() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid to write.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) };
+    limit.rlim_cur as usize
 }
 
 /// Turns a system call's -1 into its error.

@@ -212,6 +212,9 @@ pub(crate) trait Transport: Any {
         Ok(())
     }
 
+    /// For a file: starts to write all of these, which [`write`](Self::write) is offered later.
+    fn write_ahead(&mut self, _bytes: &[u8]) {}
+
     /// Blocks until a write is worth trying again, for a loop that has no turn left. A socket
     /// does not wait.
     fn await_room(&mut self, _patience: Duration) -> bool {
@@ -254,6 +257,10 @@ pub(crate) trait Acceptor {
     /// `None` is a connection that died in the backlog, and more may follow it.
     fn accept(&mut self) -> io::Result<Option<(Box<dyn Transport>, Endpoint)>>;
     fn has_clients(&self) -> bool;
+    /// How many clients can be held, beyond those being served, without starving the program.
+    fn spare_descriptors(&self) -> usize {
+        usize::MAX
+    }
     /// With no descriptor left to accept into, turns away up to `limit` waiting clients.
     fn shed(&mut self, limit: usize);
     fn local(&self) -> Endpoint;

@@ -11,8 +11,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Once;
 
-use super::handler::{Duty, Task, restore_terminals};
-use super::signals::Signal;
+use super::handler::{Duty, ENDINGS, Task, restore_terminals};
 use super::{at_exit, check, uninterrupted};
 
 /// The size of a terminal, in characters.
@@ -82,7 +81,7 @@ impl Terminal {
         static AT_EXIT: Once = Once::new();
         AT_EXIT.call_once(|| at_exit(restore_terminals));
         let task = Task::Restore(self.device.as_raw_fd(), mode);
-        let endings = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM].into_iter();
+        let endings = ENDINGS.into_iter();
         self.duties.set(endings.map(|signal| Duty::new(signal, task)).collect::<Result<_, _>>()?);
         Ok(())
     }

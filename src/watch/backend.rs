@@ -6,9 +6,10 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
-use super::coverage::{Key, System};
+use super::hint::Key;
 use super::inbox::{Inbox, Order};
 use super::outbox::{News, Outbox};
+use super::system::{Open, System};
 use super::view::Subject;
 use super::worker::Worker;
 use crate::runtime::Bell;
@@ -20,9 +21,7 @@ const STACK_BYTES: usize = 16 << 20;
 pub(super) struct Backend(Arc<Inbox>);
 
 impl Backend {
-    pub(super) fn new<W: notify::Watcher + Send + 'static>(
-        poll_every: Option<Duration>,
-    ) -> io::Result<Rc<Self>> {
+    pub(super) fn new(open: Open, poll_every: Option<Duration>) -> io::Result<Rc<Self>> {
         let inbox = Arc::<Inbox>::default();
         let (for_system, for_worker) = (Arc::clone(&inbox), Arc::clone(&inbox));
         let system = match poll_every {
@@ -30,7 +29,7 @@ impl Backend {
                 return Err(io::Error::new(io::ErrorKind::InvalidInput, "poll_every is zero"));
             }
             Some(_) => System::Nothing,
-            None => System::new::<W>(move |event| for_system.hear(event)).map_err(to_io)?,
+            None => open(Arc::new(move |event| for_system.hear(event)))?,
         };
         let worker = Worker::new(system, poll_every);
         thread::Builder::new()
@@ -44,13 +43,6 @@ impl Backend {
 impl Drop for Backend {
     fn drop(&mut self) {
         self.0.order(Order::Quit);
-    }
-}
-
-fn to_io(error: notify::Error) -> io::Error {
-    match error.kind {
-        notify::ErrorKind::Io(error) => error,
-        _ => io::Error::other(error),
     }
 }
 

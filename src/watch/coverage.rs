@@ -1,17 +1,16 @@
 //! Who depends on which paths, and how a change to each comes to light: by the system's watch if
 //! it can have one, and otherwise by polling.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use notify::{EventHandler, RecursiveMode, Watcher, WatcherKind};
+use notify::RecursiveMode;
 
+use super::hint::Key;
 use super::stamp::{Inode, watchable};
-
-/// Names one watcher.
-pub(super) type Key = u64;
+use super::system::System;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
@@ -25,35 +24,14 @@ pub(super) enum Role {
 
 pub(super) type User = (Role, Key);
 
-/// What the system offers.
-pub(super) enum System {
-    /// inotify: a watch is cheap, follows an inode, and covers a directory's own entries.
-    Inodes(Box<dyn Watcher + Send>),
-    /// FSEvents: a watch takes in all that is below it, so one on an ancestor would hear the whole
-    /// disk. notify restarts the stream for each watch and unwatch, and what happens then is lost.
-    Subtrees(Box<dyn Watcher + Send>),
-    Nothing,
-}
-
-impl System {
-    pub(super) fn new<W: Watcher + Send + 'static>(to: impl EventHandler) -> notify::Result<Self> {
-        let config = notify::Config::default().with_follow_symlinks(false);
-        Ok(match W::kind() {
-            WatcherKind::Inotify => Self::Inodes(Box::new(W::new(to, config)?)),
-            WatcherKind::Fsevent => Self::Subtrees(Box::new(W::new(to, config)?)),
-            // notify's kqueue backend hears no writes to a directory's files. When the directory
-            // changes it opens some entry and all below it, and it keeps removed files open.
-            _ => Self::Nothing,
-        })
-    }
-}
-
 pub(super) struct Coverage {
     system: System,
     users: BTreeMap<PathBuf, BTreeSet<User>>,
     watched: HashMap<PathBuf, Inode>,
-    /// The reverse of `watched`. notify reports an inode under one name only, so others are polled.
+    /// The reverse of `watched`. inotify has one watch for each inode, so others are polled.
     names: HashMap<Inode, PathBuf>,
+    /// Those of `watched` for which writes are reported too. A step needs only changes of names.
+    with_writes: HashSet<PathBuf>,
     polled: BTreeSet<(PathBuf, User)>,
     /// Whether the system has been deaf for a moment since the last poll.
     was_interrupted: bool,
@@ -68,6 +46,7 @@ impl Coverage {
             users: BTreeMap::new(),
             watched: HashMap::new(),
             names: HashMap::new(),
+            with_writes: HashSet::new(),
             polled: BTreeSet::new(),
             was_interrupted: false,
             starved: BTreeSet::new(),
@@ -76,10 +55,10 @@ impl Coverage {
 
     /// From now on `user` hears of `path`, at which it has just found `inode`. It may be repeated.
     pub(super) fn hold(&mut self, path: &Path, user: User, inode: Option<Inode>) {
-        if self.watched.get(path) != inode.as_ref() {
+        self.users.entry(path.to_owned()).or_default().insert(user);
+        if self.watched.get(path) != inode.as_ref() || self.has_wrong_detail(path) {
             self.unwatch(path);
         }
-        self.users.entry(path.to_owned()).or_default().insert(user);
         self.polled.remove(&(path.to_owned(), user));
         if let Some(inode) = inode
             && !self.watched.contains_key(path)
@@ -101,6 +80,8 @@ impl Coverage {
         if users.is_empty() {
             self.users.remove(path);
             self.unwatch(path);
+        } else if self.has_wrong_detail(path) {
+            self.unwatch(path);
         }
     }
 
@@ -113,7 +94,7 @@ impl Coverage {
     }
 
     /// Ends the watches at `top` and below, and gives the paths to look at again. They may be on
-    /// inodes that have gone, whose numbers prove nothing, and notify may have dropped them unasked.
+    /// inodes that have gone, whose numbers prove nothing, and the system may have dropped them unasked.
     pub(super) fn reset(&mut self, top: &Path) -> Vec<PathBuf> {
         let paths = self.held_from(top);
         paths.iter().for_each(|path| self.unwatch(path));
@@ -144,6 +125,14 @@ impl Coverage {
         mem::take(&mut self.starved)
     }
 
+    fn needs_writes(&self, path: &Path) -> bool {
+        self.users.get(path).and_then(BTreeSet::last).is_some_and(|&(role, _)| role != Role::Step)
+    }
+
+    fn has_wrong_detail(&self, path: &Path) -> bool {
+        self.with_writes.contains(path) != self.needs_writes(path)
+    }
+
     fn held_from(&self, top: &Path) -> Vec<PathBuf> {
         let onward = self.users.range::<Path, _>((Bound::Included(top), Bound::Unbounded));
         onward.map(|(path, _)| path).take_while(|path| path.starts_with(top)).cloned().collect()
@@ -151,11 +140,12 @@ impl Coverage {
 
     /// Returns whether the system will report on `path`.
     fn watch(&mut self, path: &Path, (role, key): User, inode: Inode) -> bool {
+        let with_writes = self.needs_writes(path);
         let outcome = match (&mut self.system, role) {
             (System::Subtrees(_), Role::Subdirectory) => return true,
             (System::Subtrees(_), Role::Step) | (System::Nothing, _) => return false,
             _ if self.names.contains_key(&inode) => return false,
-            (System::Inodes(watcher), _) => watcher.watch(path, RecursiveMode::NonRecursive),
+            (System::Inodes(watcher), _) => watcher.watch(path, with_writes),
             (System::Subtrees(watcher), Role::Target) => {
                 self.was_interrupted = true;
                 watcher.watch(path, RecursiveMode::Recursive)
@@ -169,6 +159,7 @@ impl Coverage {
         }
         self.watched.insert(path.to_owned(), inode);
         self.names.insert(inode, path.to_owned());
+        self.with_writes.extend(with_writes.then(|| path.to_owned()));
         let found = path.metadata().ok().as_ref().and_then(watchable);
         if found != Some(inode) {
             // It was replaced meanwhile, so this watch may have taken over that of another name.
@@ -183,12 +174,15 @@ impl Coverage {
     fn unwatch(&mut self, path: &Path) {
         let Some(inode) = self.watched.remove(path) else { return };
         self.names.remove(&inode);
+        self.with_writes.remove(path);
         let users = self.users.get(path).into_iter().flatten();
         self.polled.extend(users.map(|&user| (path.to_owned(), user)));
         self.was_interrupted |= matches!(self.system, System::Subtrees(_));
-        if let System::Inodes(watcher) | System::Subtrees(watcher) = &mut self.system {
-            // It fails if the watch went with its inode.
-            let _ = watcher.unwatch(path);
+        match &mut self.system {
+            System::Inodes(watches) => watches.unwatch(path),
+            // It fails if the directory has gone.
+            System::Subtrees(watcher) => _ = watcher.unwatch(path),
+            System::Nothing => {}
         }
     }
 }

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Event, EventKind};
 
+/// Names one watcher.
+pub(super) type Key = u64;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Hint {
     pub(super) path: PathBuf,

@@ -4,8 +4,7 @@ use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::coverage::Key;
-use super::hint::Hint;
+use super::hint::{Hint, Key};
 use super::outbox::Outbox;
 use super::view::Subject;
 

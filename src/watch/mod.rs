@@ -13,6 +13,7 @@ mod outbox;
 mod route;
 mod settling;
 mod stamp;
+mod system;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -33,6 +34,7 @@ use backend::{Backend, Subscription};
 use outbox::News;
 use route::Route;
 use stamp::Evidence;
+use system::{Open, System};
 use view::Subject;
 
 /// A watcher's share of one turn.
@@ -187,13 +189,14 @@ impl FileWatcher {
     ) -> Result<Self, Error> {
         let on_change: OnChange =
             Box::new(move |lp, watcher, change| callback(lp, watcher, change).into_result());
-        Self::start_on::<notify::RecommendedWatcher>(lp, path.as_ref(), &options, on_change)
+        Self::start_on(lp, System::native, path.as_ref(), &options, on_change)
     }
 
-    /// Tests put stand-ins for other systems in the place of `W`.
+    /// Tests put stand-ins for other systems in the place of `open`.
     #[track_caller]
-    fn start_on<W: notify::Watcher + Send + 'static>(
+    fn start_on(
         lp: &mut Loop,
+        open: Open,
         path: &Path,
         options: &WatchOptions,
         on_change: OnChange,
@@ -208,7 +211,7 @@ impl FileWatcher {
                     options.poll_every.map_or(Evidence::Metadata, |_| Evidence::Contents);
                 let subject =
                     Subject { shown: path.into(), route, recursive: options.recursive, evidence };
-                Subscription::new(backend_for::<W>(lp, options)?, subject, lp.reactor.bell(id))
+                Subscription::new(backend_for(lp, open, options)?, subject, lp.reactor.bell(id))
             })
             .map_err(|error| Error::io("watch", format_args!("{path:?}"), error))
             .inspect_err(|_| lp.free(id))?;
@@ -222,16 +225,13 @@ impl FileWatcher {
     }
 }
 
-fn backend_for<W: notify::Watcher + Send + 'static>(
-    lp: &mut Loop,
-    options: &WatchOptions,
-) -> io::Result<Rc<Backend>> {
+fn backend_for(lp: &mut Loop, open: Open, options: &WatchOptions) -> io::Result<Rc<Backend>> {
     // Their walks can be long, and the start of any watcher on the same worker would wait for them.
     if options.recursive || options.poll_every.is_some() {
-        return Backend::new::<W>(options.poll_every);
+        return Backend::new(open, options.poll_every);
     }
     let SharedBackend(shared) = lp.singleton();
-    let backend = shared.upgrade().map_or_else(|| Backend::new::<W>(None), Ok)?;
+    let backend = shared.upgrade().map_or_else(|| Backend::new(open, None), Ok)?;
     *shared = Rc::downgrade(&backend);
     Ok(backend)
 }

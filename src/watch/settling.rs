@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::Change;
-use super::coverage::Key;
+use super::hint::Key;
 
 /// Longer than the pauses within a save, and too short for a person to notice.
 const QUIET: Duration = Duration::from_millis(50);

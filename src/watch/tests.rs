@@ -14,6 +14,7 @@ use notify::{
 use tempfile::TempDir;
 
 use super::Change::{self, Changed, Removed};
+use super::system::{Open, System};
 use super::{FileWatcher, WatchOptions};
 use crate::runtime::Loop;
 
@@ -106,35 +107,25 @@ impl Watcher for FsEvents {
 /// An inotify whose user has no watches left.
 struct Exhausted;
 
-impl Watcher for Exhausted {
-    fn new<F: EventHandler>(_: F, _: Config) -> Result<Self> {
-        Ok(Self)
-    }
-
-    fn watch(&mut self, _: &Path, _: RecursiveMode) -> Result<()> {
+impl crate::sys::InodeWatches for Exhausted {
+    fn watch(&mut self, _: &Path, _: bool) -> Result<()> {
         Err(notify::Error::new(notify::ErrorKind::MaxFilesWatch))
     }
 
-    fn unwatch(&mut self, _: &Path) -> Result<()> {
-        Err(notify::Error::watch_not_found())
-    }
-
-    fn kind() -> WatcherKind {
-        WatcherKind::Inotify
-    }
+    fn unwatch(&mut self, _: &Path) {}
 }
 
 struct Watch(FileWatcher, Rc<RefCell<Vec<Change>>>);
 
 impl Watch {
-    fn on<W: Watcher + Send + 'static>(lp: &mut Loop, path: &Path, recursive: bool) -> Self {
+    fn on(lp: &mut Loop, open: Open, path: &Path, recursive: bool) -> Self {
         let (changes, options) = (Rc::<RefCell<Vec<_>>>::default(), WatchOptions::new());
         let sink = Rc::clone(&changes);
         let record = Box::new(move |_: &mut Loop, _, change| {
             sink.borrow_mut().push(change);
             Ok(())
         });
-        let watcher = FileWatcher::start_on::<W>(lp, path, &options.recursive(recursive), record);
+        let watcher = FileWatcher::start_on(lp, open, path, &options.recursive(recursive), record);
         Self(watcher.unwrap(), changes)
     }
 
@@ -162,13 +153,13 @@ fn make(file: &Path) {
 }
 
 /// Returns what the error hook heard.
-fn files_directories_and_trees_are_followed<W: Watcher + Send + 'static>() -> Vec<String> {
+fn files_directories_and_trees_are_followed(open: Open) -> Vec<String> {
     let (lp, (top, file)) = (&mut Loop::new().unwrap(), folder("app/etc/config"));
     let reports = Rc::<RefCell<Vec<String>>>::default();
     let sink = Rc::clone(&reports);
     lp.on_error(move |_, failure| sink.borrow_mut().push(failure.to_string()));
     let watches = [(&*file, false), (file.parent().unwrap(), false), (top.path(), true)]
-        .map(|(path, recursive)| Watch::on::<W>(lp, path, recursive));
+        .map(|(path, recursive)| Watch::on(lp, open, path, recursive));
     let mut expect = |change: Change| watches.iter().for_each(|it| it.until(lp, change.clone()));
     for contents in ["a", "bb"] {
         fs::write(&file, contents).unwrap();
@@ -185,20 +176,20 @@ fn files_directories_and_trees_are_followed<W: Watcher + Send + 'static>() -> Ve
 
 #[test]
 fn writes_are_seen_though_kqueue_tells_only_of_names() {
-    assert_eq!(files_directories_and_trees_are_followed::<Kqueue>(), [""; 0]);
+    assert_eq!(files_directories_and_trees_are_followed(System::through::<Kqueue>), [""; 0]);
 }
 
 #[test]
 fn fsevents_follows_a_path_without_watching_its_ancestors() {
-    assert_eq!(files_directories_and_trees_are_followed::<FsEvents>(), [""; 0]);
+    assert_eq!(files_directories_and_trees_are_followed(System::through::<FsEvents>), [""; 0]);
 }
 
 #[test]
 fn what_happens_while_fsevents_restarts_for_another_watcher_is_reported() {
     let (lp, (top, victim), (other, _)) =
         (&mut Loop::new().unwrap(), folder("victim"), folder("a"));
-    let first = Watch::on::<FsEvents>(lp, top.path(), false);
-    let second = Watch::on::<FsEvents>(lp, other.path(), false);
+    let first = Watch::on(lp, System::through::<FsEvents>, top.path(), false);
+    let second = Watch::on(lp, System::through::<FsEvents>, other.path(), false);
     first.until(lp, Changed(victim.clone()));
     second.0.close(lp);
     first.until(lp, Changed(victim));
@@ -206,7 +197,8 @@ fn what_happens_while_fsevents_restarts_for_another_watcher_is_reported() {
 
 #[test]
 fn a_watcher_that_gets_no_watches_says_so_once_and_misses_nothing() {
-    let reports = files_directories_and_trees_are_followed::<Exhausted>();
+    let reports =
+        files_directories_and_trees_are_followed(|_| Ok(System::Inodes(Box::new(Exhausted))));
     assert_eq!(reports.len(), 3, "{reports:?}");
     assert!(reports.iter().all(|it| it.contains("max_user_watches")), "{reports:?}");
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::{io, mem};
 
 use super::Change;
-use super::coverage::{Coverage, Key, Role};
-use super::hint::{Hint, Reason};
+use super::coverage::{Coverage, Role};
+use super::hint::{Hint, Key, Reason};
 use super::route::Route;
 use super::stamp::{Evidence, Stamp, watchable};
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Change;
-use super::coverage::{Coverage, Key, System};
-use super::hint::{Hint, Reason};
+use super::coverage::Coverage;
+use super::hint::{Hint, Key, Reason};
 use super::inbox::{Inbox, Order};
 use super::outbox::Outbox;
 use super::settling::Settling;
+use super::system::System;
 use super::view::View;
 
 /// The time between polls of what the system cannot watch.

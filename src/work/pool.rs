@@ -1,16 +1,31 @@
 //! Pools as handles.
 
 use std::panic::Location;
+use std::time::Duration;
 
 use super::{Cancellation, Claim, Job, PoolConfig, Workers};
 use crate::error::{Error, ErrorKind};
+use crate::report::{self, Severity};
 use crate::runtime::{Id, Kind, Loop, Outcome, Role, handle_verbs};
 
 static POOL: Kind = Kind {
     describe: |lp, id, details| details.name = Pool { id }.name(lp).map(String::from),
     ..Kind::new("pool", Role::Service)
 };
-static BUILT_IN_POOL: Kind = Kind::new("pool", Role::Internal);
+static BUILT_IN_POOL: Kind =
+    Kind { last_call: finish_changes, ..Kind::new("pool", Role::Internal) };
+
+/// How long the drop of a loop waits for the next change to a file to be done.
+const LAST_PATIENCE: Duration = Duration::from_secs(5);
+
+fn finish_changes(lp: &mut Loop, id: Id) {
+    if let Some(Owner(workers)) = lp.object(id)
+        && let left @ 1.. = workers.await_changes(LAST_PATIENCE)
+    {
+        let loss = format!("the loop was dropped; {left} changes to files were not finished");
+        report::emit(Severity::Error, workers.error(ErrorKind::Closed).detail(loss));
+    }
+}
 
 /// Threads that run jobs for the loop. They start when needed, and end after 30 s without work.
 ///

@@ -6,8 +6,8 @@ pub(crate) mod simulated;
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use super::PoolConfig;
 use super::order::{Claim, Order, Ticket};
@@ -156,7 +156,7 @@ impl Workers {
             if board.running.contains(&ticket) {
                 board.stuck.insert(ticket);
                 // A change may yet take effect, so what follows it has to wait.
-                if board.order.only_reads(ticket) {
+                if !board.order.changes(ticket) {
                     board.release(ticket);
                 }
             }
@@ -170,6 +170,25 @@ impl Workers {
     /// Refuses new jobs. The threads end when the queue is empty, and nobody waits for them.
     pub(crate) fn close(&self) {
         self.change(|board| board.closed = true);
+    }
+
+    /// Waits for the changes to files that someone still wants, and tells how many are left when
+    /// none has been done for `patience`.
+    pub(super) fn await_changes(&self, patience: Duration) -> usize {
+        let count = |board: MutexGuard<'_, Board>| {
+            let running = board.running.difference(&board.stuck);
+            let all = running.chain(board.queued.keys()).chain(board.held.keys());
+            all.filter(|&&ticket| board.order.changes(ticket)).count()
+        };
+        let (mut left, mut since) = (count(self.lock()), Instant::now());
+        while left > 0 && since.elapsed() < patience {
+            // Counting takes the lock, so it is done less often while there is much to count.
+            thread::sleep(Duration::from_micros(500 + 10 * left as u64));
+            if mem::replace(&mut left, count(self.lock())) != left {
+                since = Instant::now();
+            }
+        }
+        left
     }
 
     pub(super) fn queued(&self) -> usize {

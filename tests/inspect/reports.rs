@@ -96,7 +96,11 @@ fn a_standard_error_that_nobody_reads_stops_nothing_and_what_is_dropped_is_count
         let lp = &mut Loop::builder().virtual_clock(true).build().unwrap();
         for number in 0..FAILURES {
             let fail = move |_: &mut Loop| {
-                if number % 100 == 0 { panic!("planted") } else { Err("planted".into()) }
+                if number % 100 == 99 && number > 2000 {
+                    panic!("planted")
+                } else {
+                    Err("planted".into())
+                }
             };
             Scope::new(lp).enter(lp, |lp| lp.set_immediate(fail));
         }
@@ -114,5 +118,26 @@ fn a_standard_error_that_nobody_reads_stops_nothing_and_what_is_dropped_is_count
     let counted: u64 =
         gaps.map(|(count, _)| count["phaseloop: ".len()..].parse::<u64>().unwrap()).sum();
     assert!(dropped > 0 && dropped == counted, "{dropped} and {counted}");
-    assert_eq!(text.matches("planted, at").count() as u64 + dropped, FAILURES);
+    // A panic that found no room is printed as a report of its own.
+    let printed =
+        text.matches("planted, at").count() + text.matches("phaseloop: panicked at").count();
+    assert!(
+        (FAILURES..=FAILURES + 100).contains(&(printed as u64 + dropped)),
+        "{printed} and {dropped}"
+    );
+}
+
+#[test]
+fn the_programs_panic_hook_hears_every_panic_while_there_is_room() {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    static HEARD: AtomicUsize = AtomicUsize::new(0);
+    stderr_of(|| {
+        panic::set_hook(Box::new(|_| _ = HEARD.fetch_add(1, Ordering::Relaxed)));
+        let lp = &mut Loop::new().unwrap();
+        for _ in 0..50 {
+            Scope::new(lp).enter(lp, |lp| lp.set_immediate(|_| panic!("planted")));
+        }
+        lp.run().unwrap();
+        assert_eq!(HEARD.load(Ordering::Relaxed), 50);
+    });
 }

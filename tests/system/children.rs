@@ -348,3 +348,27 @@ fn output_ends_a_piped_stdin_that_nobody_asked_for() {
     input.close(lp);
     assert_eq!(collected.wait(lp).unwrap().stdout, b"asked");
 }
+
+#[test]
+#[allow(unsafe_code, reason = "it forks")]
+fn a_forked_worker_hears_of_its_own_children() {
+    in_own_process(|| {
+        let (lp, mut held) = (&mut real_loop(), sh("read line"));
+        Child::spawn(lp, held.stdin(Stdio::piped()), |_, _| {}).unwrap();
+        // Once the reaper has answered for this one, it is waiting again, or about to.
+        ask(lp, |lp, reply| Child::spawn(lp, &mut sh("true"), reply)).unwrap();
+        lp.run_for(ms(50)).unwrap();
+        // SAFETY: no other thread is at work.
+        let worker = unsafe { libc::fork() };
+        if worker == 0 {
+            let status =
+                ask(&mut real_loop(), |lp, reply| Child::spawn(lp, &mut sh("exit 7"), reply));
+            // SAFETY: the call takes no pointers.
+            unsafe { libc::_exit(status.unwrap().code().unwrap()) };
+        }
+        let mut status = 0;
+        // SAFETY: `status` is valid to write.
+        unsafe { libc::waitpid(worker, &raw mut status, 0) };
+        assert_eq!(libc::WEXITSTATUS(status), 7);
+    });
+}

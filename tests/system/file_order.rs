@@ -16,7 +16,8 @@ fn done<T>(_: &mut Loop, result: Result<T, Error>) {
 #[test]
 fn the_last_contents_asked_for_win_however_the_path_is_spelt() {
     let (lp, folder) = (&mut real_loop(), tempdir().unwrap());
-    let (path, other_spelling) = (folder.path().join("p"), folder.path().join("./p"));
+    let (path, other_spelling) = (folder.path().join("p"), folder.path().join("a/../p"));
+    std::fs::create_dir(folder.path().join("a")).unwrap();
     for round in 0..30 {
         if round % 2 == 0 {
             fs::replace(lp, &path, noise(1 << 20), done);
@@ -99,4 +100,46 @@ fn a_stream_waits_while_the_pool_is_full() {
     drop(gate);
     written.wait(lp).unwrap();
     assert_eq!(std::fs::read(path).unwrap(), b"line\n");
+}
+
+#[test]
+fn a_write_that_is_stuck_does_not_hold_up_its_neighbours_through_their_directory() {
+    let (lp, folder) = (&mut real_loop(), tempdir().unwrap());
+    let ([fifo, other], listed) = (["fifo", "other"].map(|it| folder.path().join(it)), Slot::new());
+    assert!(sh("mkfifo fifo").current_dir(&folder).status().unwrap().success());
+    fs::write(lp, &fifo, "stuck", done);
+    ask(lp, |lp, reply| fs::metadata(lp, &folder, reply)).unwrap();
+    ask(lp, |lp, reply| fs::create_dir_all(lp, &folder, reply)).unwrap();
+    fs::list(lp, &folder, listed.callback());
+    ask(lp, |lp, reply| fs::write(lp, other, "x", reply)).unwrap();
+    assert!(!listed.is_set());
+    assert_eq!(std::fs::read(fifo).unwrap(), b"stuck");
+    listed.wait(lp).unwrap();
+}
+
+#[test]
+fn a_call_follows_what_was_written_to_the_files_stream() {
+    let (lp, folder) = (&mut real_loop(), tempdir().unwrap());
+    let ([log, copy], copied) = (["log", "copy"].map(|it| folder.path().join(it)), Slot::new());
+    let file = ask(lp, |lp, reply| File::create(lp, &log, reply)).unwrap();
+    let stream = file.into_stream(lp).unwrap();
+    stream.write(lp, noise(1 << 20));
+    turns(lp, 1);
+    stream.write(lp, "rotated");
+    fs::copy(lp, &log, &copy, done);
+    fs::read(lp, &copy, copied.callback());
+    stream.write(lp, ", and more");
+    stream.close(lp);
+    finish(lp);
+    assert!(copied.take().unwrap() == [noise(1 << 20), b"rotated".into()].concat());
+    assert!(std::fs::read(log).unwrap() == [noise(1 << 20), b"rotated, and more".into()].concat());
+}
+
+#[test]
+fn dropping_the_loop_finishes_the_changes_that_were_asked_for() {
+    let (mut lp, folder) = (real_loop(), tempdir().unwrap());
+    let path = folder.path().join("state");
+    (0..20).for_each(|version| _ = fs::replace(&mut lp, &path, version.to_string(), done));
+    drop(lp);
+    assert_eq!(std::fs::read_to_string(path).unwrap(), "19");
 }

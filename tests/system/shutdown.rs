@@ -47,3 +47,26 @@ fn a_loop_that_is_set_up_after_the_signal_drains_too() {
         lp.run_for(secs(1)).unwrap();
     });
 }
+
+#[test]
+fn the_echo_of_a_ctrl_c_spares_what_runs_after_the_loop_and_a_later_one_does_not() {
+    use std::os::unix::process::ExitStatusExt;
+    let mut process = subject(|| {
+        crate::os::set_handler(Signal::INT, libc::SIG_DFL);
+        let mut lp = virtual_loop();
+        lp.drain_on_signal(secs(5)).unwrap();
+        raise(Signal::INT);
+        drop(lp);
+        raise(Signal::INT);
+        eprint!("cleaning up");
+        let began = std::time::Instant::now();
+        while began.elapsed() < PATIENCE {
+            raise(Signal::INT);
+        }
+    });
+    let output = process.output().unwrap();
+    assert_eq!(
+        (output.status.signal(), &*output.stderr),
+        (Some(libc::SIGINT), &b"cleaning up"[..])
+    );
+}

@@ -230,19 +230,38 @@ fn a_child_that_stops_reading_still_gets_its_whole_answer_to_the_client() {
 }
 
 #[test]
-fn a_filter_reads_no_faster_than_its_output_is_taken() {
-    in_own_process(|| {
-        let (lp, (mut reader, writer)) = (&mut real_loop(), io::pipe().unwrap());
-        let mut file = tempfile::tempfile().unwrap();
-        file.write_all("some line\n".repeat(LENGTH / 10).as_bytes()).and(file.rewind()).unwrap();
-        let input = Stream::from_fd(lp, file).unwrap();
-        let output = with_standard(1, Some(writer.into()), || Stream::stdout(lp).unwrap());
-        output.set_write_limit(lp, 100_000);
-        input.on_line(lp, 80, move |lp, line| output.write(lp, line.repeat(2)));
-        input.on_close(lp, move |lp, _| output.close(lp));
-        run_until(lp, |lp| output.is_full(lp) && lp.next_timeout() != Some(ms(0)));
-        let reading = thread::spawn(move || io::copy(&mut reader, &mut io::sink()).unwrap());
-        finish(lp);
-        assert_eq!(reading.join().unwrap(), 18 * LENGTH as u64 / 10);
+fn a_filter_is_held_back_before_its_output_reaches_the_write_limit() {
+    let (lp, (mut reader, writer)) = (&mut real_loop(), io::pipe().unwrap());
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all("some line\n".repeat(LENGTH / 10).as_bytes()).and(file.rewind()).unwrap();
+    let [input, output] =
+        [OwnedFd::from(file), writer.into()].map(|it| Stream::from_fd(lp, it).unwrap());
+    output.set_write_limit(lp, 100_000);
+    input.on_line(lp, 80, move |lp, line| output.write(lp, line.repeat(2)));
+    input.on_close(lp, move |lp, _| output.close(lp));
+    run_until(lp, |lp| output.queued_bytes(lp) > Some(50_000) && lp.next_timeout() != Some(ms(0)));
+    let reading = thread::spawn(move || io::copy(&mut reader, &mut io::sink()).unwrap());
+    finish(lp);
+    assert_eq!(reading.join().unwrap(), 18 * LENGTH as u64 / 10);
+}
+
+#[test]
+fn a_log_gets_the_report_of_a_grace_that_ran_out_and_a_later_line_is_reported_as_lost() {
+    let (lp, file) = (&mut real_loop(), tempfile::NamedTempFile::new().unwrap());
+    let log = ask(lp, |lp, reply| phaseloop::fs::File::create(lp, &file, reply)).unwrap();
+    let (log, reports) = (log.into_stream(lp).unwrap(), Trace::default());
+    let heard = reports.clone();
+    lp.on_error(move |lp, failure| {
+        heard.push(failure);
+        if !log.is_closed(lp) {
+            log.write(lp, [noise(LENGTH), failure.to_string().into()].concat());
+        }
     });
+    let _never_called = phaseloop::Callback::new(lp, |_, ()| {});
+    lp.root_scope().on_exit(lp, move |lp, _| log.write(lp, "too late"));
+    lp.root_scope().drain(lp, ms(1));
+    lp.run().unwrap();
+    let [cut, late] = <[_; 2]>::try_from(reports.take()).unwrap();
+    assert!(std::fs::read(file).unwrap() == [noise(LENGTH), cut.into()].concat());
+    assert!(late.contains("8 bytes were not sent; it closed with its scope"), "{late}");
 }

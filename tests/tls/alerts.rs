@@ -142,3 +142,25 @@ fn dropping_the_loop_is_an_end_unless_bytes_are_left_behind() {
         assert_eq!(server.join().unwrap().map_err(|error| error.kind()), expected);
     }
 }
+
+#[test]
+fn dropping_the_loop_is_a_cut_after_a_failed_run_or_in_the_middle_of_a_pipe() {
+    for is_piped in [false, true] {
+        let mut lp = real_loop();
+        let (client, server) =
+            blocking_server(&mut lp, &rustls::version::TLS12, |mut tls, mut socket| {
+                rustls::Stream::new(&mut tls, &mut socket).read_to_end(&mut Vec::new())
+            });
+        client.write_then(&mut lp, "half", move |lp, _| {
+            if !is_piped {
+                return Err("planted".into());
+            }
+            Stream::pair(lp)?.0.pipe_to(lp, client, |_, _| {});
+            lp.stop();
+            Ok(())
+        });
+        assert_eq!(lp.run().is_ok(), is_piped);
+        drop(lp);
+        assert_eq!(server.join().unwrap().unwrap_err().kind(), std::io::ErrorKind::UnexpectedEof);
+    }
+}

@@ -25,13 +25,14 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn spawn(threshold: Duration, mut hook: StallHook) -> io::Result<Self> {
+    pub(crate) fn spawn(threshold: Duration, hook: StallHook) -> io::Result<Self> {
         let board = Board { suspects: Vec::new(), has_news: false, patrol: Patrol::Awake };
-        let (panicked, panics) = mpsc::sync_channel(1);
+        let ((panicked, panics), hook) = (mpsc::sync_channel(1), Mutex::new(hook));
         let outbox = Outbox::new("watchdog reports", move |post| match post {
             Post::Gap(count) => report::emit(Severity::Warning, report::gap(count)),
             Post::Item(stall) => {
-                if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| hook(&stall))) {
+                if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| lock(&hook)(&stall)))
+                {
                     let error = Error::new(ErrorKind::Panicked, "call", "the watchdog's hook");
                     // One that has not been collected yet stands for the rest.
                     let _ =

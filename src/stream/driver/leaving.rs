@@ -11,8 +11,8 @@ use crate::stream::connection::{Connection, Stream};
 use crate::stream::machine::{Stage, StreamTimeout};
 use crate::sys::Ready;
 
-/// How long the drop of a loop waits for a pipe or a terminal to take more.
-const LAST_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a loop that is out of time waits for a pipe or a terminal to take more.
+pub(super) const LAST_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Connection {
     /// Stops at an error, or when nothing has been taken for `patience`.
@@ -32,6 +32,11 @@ impl Connection {
 }
 
 impl Stream {
+    /// Lets its bytes outlast the grace of a drain, and has later writes to it reported.
+    pub(crate) fn mark_as_record(self, lp: &mut Loop) {
+        self.get_mut(lp).into_iter().for_each(|it| it.hooks.edit().is_record = true);
+    }
+
     /// Makes `run` write what is queued before it returns, since the process may end next.
     pub(crate) fn flush_before_run_returns(self, lp: &mut Loop) {
         lp.before_run_returns(self.id, |lp, id| {
@@ -48,17 +53,15 @@ impl Stream {
 
     /// The loop is being dropped.
     pub(super) fn take_leave(self, lp: &mut Loop) {
+        let is_fed = self.source(lp).is_some();
+        let is_in_order = !lp.has_last_run_failed() && !thread::panicking();
         let (Some(site), Some(it)) = (lp.site_of(self.id), self.live(lp)) else { return };
         if it.is_socket() {
-            let is_whole = it.machine.queued() == 0 && it.machine.error().is_none();
+            let is_cut = is_fed || it.machine.queued() > 0 || it.machine.needs_reset();
             let is_open = it.machine.stage() == Stage::Open;
             match &mut it.transport {
-                Some(transport) if it.machine.queued() > 0 || it.machine.needs_reset() => {
-                    transport.reset_on_drop();
-                }
-                Some(transport) if is_whole && is_open && !thread::panicking() => {
-                    transport.take_leave();
-                }
+                Some(transport) if is_cut => transport.reset_on_drop(),
+                Some(transport) if is_open && is_in_order => transport.take_leave(),
                 _ => {}
             }
         } else if it.send_blocking(LAST_PATIENCE).is_err() || it.machine.queued() > 0 {

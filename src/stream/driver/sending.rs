@@ -108,8 +108,8 @@ impl Stream {
     }
 
     pub(super) fn stop_sending(self, lp: &mut Loop, operation: &'static str, error: io::Error) {
-        let Some(Connection { machine, peer, .. }) = self.get_mut(lp) else { return };
-        if machine.on_write_failed(Error::io(operation, peer, error)) {
+        let Some(Connection { machine, peer, hooks, .. }) = self.get_mut(lp) else { return };
+        if machine.on_write_failed(Error::io(operation, peer, error), hooks.puller.is_some()) {
             // What the peer sent before it went is still delivered.
             lp.mark_ready(self.id, Ready::READ | Ready::IRREGULAR);
             self.warn_neighbours(lp);
@@ -156,7 +156,7 @@ impl Stream {
             }
             let Some(it) = self.get_mut(lp) else { return };
             let next = it.hooks.edit().completions.pop_front();
-            let Some(Completion { mark, was_taken, request }) = next else { return };
+            let Some(Completion { mark, was_taken, request, .. }) = next else { return };
             let result = match it.machine.error() {
                 _ if was_taken && it.machine.has_sent(mark) => Ok(()),
                 Some(error) => Err(it.machine.with_loss(error.clone())),

@@ -8,6 +8,8 @@ use crate::failure::Site;
 use crate::runtime::{Details, Exit, Kind, Loop, Manner, Object, Outcome, Request, Role};
 use crate::stream::connection::{Connection, Context, Opening, Origin, Stream};
 use crate::stream::driver::dialing::CONNECT;
+use crate::stream::driver::latecomers::Cause;
+use crate::stream::driver::leaving::LAST_PATIENCE;
 use crate::stream::machine::{Machine, Stage, StreamTimeout};
 use crate::sys::{Endpoint, Ready, Shape, Transport};
 
@@ -162,11 +164,21 @@ impl Stream {
     fn begin_close(self, lp: &mut Loop, manner: Manner) {
         let (Some(owner), now) = (lp.owner_of(self.id), lp.read_clock()) else { return };
         let is_unattended = !owner.is_open(lp) && !lp.is_referenced(self.id);
-        let has_failed = owner.stop_reason(lp) == Some(Exit::Failed) && !lp.is_overdue(owner);
+        let is_overdue = lp.is_overdue(owner);
+        let has_failed = owner.stop_reason(lp) == Some(Exit::Failed) && !is_overdue;
+        let is_record =
+            self.get(lp).is_some_and(|it| it.hooks.is_record && it.machine.takes_writes());
+        if is_record && !owner.is_open(lp) {
+            self.note_closed_by(lp, Cause::Scope);
+        }
         let Some(it) = self.live(lp) else { return };
         let is_connecting = !it.machine.is_connected();
         let is_owed = !is_connecting && (it.origin.is_some() || it.machine.error().is_some());
-        if manner == Manner::Abort && has_failed && is_owed {
+        if is_overdue && it.hooks.is_record {
+            // A log is not at fault, and may hold the report of what was.
+            it.machine.limits().set(StreamTimeout::Flush, LAST_PATIENCE);
+            return self.break_off(lp, ErrorKind::Aborted);
+        } else if manner == Manner::Abort && has_failed && is_owed {
             // The callback that failed loses its own bytes, and no others.
             it.machine.drop_unsealed();
             return self.break_off(lp, ErrorKind::Cancelled);

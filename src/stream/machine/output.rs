@@ -33,6 +33,10 @@ impl Machine {
         self.rare.edit().write_limit = bytes;
     }
 
+    pub(crate) fn is_half_way_to_limit(&self) -> bool {
+        self.queued() > self.rare.write_limit / 2
+    }
+
     /// Gathering never makes a stream full, so it cannot be told from sending at once.
     fn can_gather(&self, bytes: usize) -> bool {
         bytes < self.rare.high_water.min(self.rare.write_limit).min(u16::MAX.into())
@@ -104,12 +108,13 @@ impl Machine {
         self.sending = Sending::Finished;
     }
 
-    /// Returns whether there may still be input to deliver.
-    pub(crate) fn on_write_failed(&mut self, error: Error) -> bool {
+    /// Returns whether there may still be input to deliver. A future is no consumer between its reads.
+    pub(crate) fn on_write_failed(&mut self, error: Error, has_puller: bool) -> bool {
         self.on_error(error);
         self.sending = Sending::Failed;
         self.discard_queue();
-        self.is_usable() && self.consumer != Consumer::None && self.end == End::Unreported
+        let has_reader = self.consumer != Consumer::None || has_puller;
+        self.is_usable() && has_reader && self.end == End::Unreported
     }
 
     /// The queue is empty. Tells whether a producer that [waits](Self::was_full) must be called.

@@ -27,7 +27,7 @@ pub(crate) enum Stage {
 pub(crate) enum Consumer {
     None,
     Callback,
-    /// It has filled an output that holds its writers back.
+    /// It has filled a file or a pipe half way to its limit.
     FullCallback,
     /// The crate's own code, which runs outside any guard and calls users' handlers itself.
     Protocol,

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-use std::{io, mem};
+use std::{io, mem, process};
 
 use mio::Token;
 
@@ -24,6 +24,8 @@ static REAPER: Mutex<Option<Reaper>> = Mutex::new(None);
 type OnReaped = Box<dyn FnOnce() + Send>;
 
 struct Reaper {
+    /// A forked child inherits all this, but not the thread.
+    process: u32,
     thread: Thread,
     began: Instant,
     /// A token is never used twice, since someone else's reaping can free a pid at any time.
@@ -160,6 +162,7 @@ fn running(reaper: &mut Option<Reaper>) -> io::Result<&mut Reaper> {
     }
     let thread = thread::Builder::new().name("child reaper".into()).stack_size(STACK_BYTES);
     Ok(reaper.insert(Reaper {
+        process: process::id(),
         thread: thread.spawn(run)?.thread().clone(),
         began: Instant::now(),
         next_token: Token(0),
@@ -191,5 +194,8 @@ fn run() {
 }
 
 fn lock() -> MutexGuard<'static, Option<Reaper>> {
-    REAPER.lock().unwrap_or_else(PoisonError::into_inner)
+    let mut reaper = REAPER.lock().unwrap_or_else(PoisonError::into_inner);
+    // Its drop would wait for that thread.
+    mem::forget(reaper.take_if(|reaper| reaper.process != process::id()));
+    reaper
 }

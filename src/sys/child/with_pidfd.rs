@@ -6,10 +6,10 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
-use crate::sys::check;
+use crate::sys::{check, descriptor_limit};
 
 /// The program needs its descriptors more than we do, so we take one in this many at most.
-const SHARE_OF_DESCRIPTORS: libc::rlim_t = 8;
+const SHARE_OF_DESCRIPTORS: usize = 8;
 
 pub(super) struct ExitWatch {
     _pidfd: OwnedFd,
@@ -18,10 +18,7 @@ pub(super) struct ExitWatch {
 impl ExitWatch {
     /// How many there may be at once.
     pub(super) fn most() -> usize {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: `limit` is valid to write.
-        unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) };
-        (limit.rlim_cur / SHARE_OF_DESCRIPTORS) as usize
+        descriptor_limit() / SHARE_OF_DESCRIPTORS
     }
 
     /// It fails before Linux 5.3, and in some sandboxes.

@@ -169,3 +169,31 @@ fn a_cut_gives_up_on_a_peer_that_takes_nothing() {
     let error = closing(lp, server).wait(lp).unwrap_err();
     assert!(error.kind() == ErrorKind::LineTooLong && unsent(&error) > 0, "{error}");
 }
+
+#[test]
+fn a_future_whose_write_fails_does_not_destroy_what_another_has_yet_to_pass_on() {
+    let lp = &mut crate::support::virtual_loop();
+    record_reports(lp);
+    let ((client, front), (back, upstream)) = (unix_ends(lp), pair(lp));
+    back.move_to(lp, front.scope(lp).unwrap());
+    for (source, sink) in [(front, back), (back, front)] {
+        let relay = async move |task: &phaseloop::task::Task| -> Result<(), Failure> {
+            while let Some(bytes) = task.read(source).await? {
+                task.write(sink, bytes).await?;
+            }
+            Ok(())
+        };
+        front.scope(lp).unwrap().enter(lp, |lp| lp.spawn(relay));
+    }
+    // As much as the systems on the way will hold.
+    upstream.write(lp, pattern(LOTS));
+    settle(lp);
+    let sent = LOTS - upstream.queued_bytes(lp).unwrap();
+    closing(lp, upstream);
+    upstream.abort(lp);
+    client.write(lp, "one more thing");
+    settle(lp);
+    let (received, _) = slow_client(lp, client);
+    finish(lp);
+    received.assert_is(&pattern(sent));
+}

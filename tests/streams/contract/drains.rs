@@ -33,11 +33,9 @@ fn clients_that_wait_in_the_backlog_are_answered_before_a_hook_takes_them_for_id
         let replies: Vec<_> = clients.iter().map(|&client| reading(lp, client)).collect();
         listener.resume(lp);
         server.drain(lp, secs(30));
-        if limit == usize::MAX {
-            let late = Slot::new();
-            Stream::connect(lp, address, late.callback());
-            assert_eq!(late.wait(lp).unwrap_err().kind(), phaseloop::ErrorKind::ConnectionRefused);
-        }
+        let late = Slot::new();
+        Stream::connect(lp, address, late.callback());
+        assert_eq!(late.wait(lp).unwrap_err().kind(), phaseloop::ErrorKind::ConnectionRefused);
         run_until(lp, |lp| {
             assert!(listener.connections(lp).unwrap_or(0) <= limit);
             listener.is_closed(lp)

@@ -6,11 +6,10 @@ use std::process::Command;
 
 use super::*;
 
-/// Alternates between two files, since like events in a row are merged.
 fn cause_events(folder: &Path, count: usize) {
-    use std::os::unix::fs::FileExt;
-    let files = ["x", "y"].map(|name| fs::File::create(folder.join(name)).unwrap());
-    (0..count).for_each(|number| files[number % 2].write_all_at(b"!", 0).unwrap());
+    let names = ["x", "y"].map(|name| folder.join(name));
+    fs::write(&names[0], "").unwrap();
+    (0..count).for_each(|number| fs::rename(&names[number % 2], &names[1 - number % 2]).unwrap());
 }
 
 #[test]
@@ -128,4 +127,21 @@ fn directories_that_cannot_be_read_neither_fail_a_watch_nor_hide_a_change() {
         process.envs(as_root.get_envs().map(|(name, value)| (name, value.unwrap())));
     }
     assert!(process.status().unwrap().success());
+}
+
+#[test]
+fn writes_and_reads_beside_the_way_are_not_asked_for() {
+    in_own_process(|| {
+        let (lp, folder) = (&mut real_loop(), tempfile::tempdir().unwrap());
+        let config = folder.path().join("config");
+        fs::write(&config, "").unwrap();
+        phaseloop::watch::FileWatcher::start(lp, &config, |_, _, _| {}).unwrap();
+        let infos = fs::read_dir("/proc/self/fdinfo").unwrap().flatten();
+        let infos: String = infos.filter_map(|it| fs::read_to_string(it.path()).ok()).collect();
+        let masks = infos.split(" mask:").skip(1).map(|it| it.split(' ').next().unwrap());
+        let masks: Vec<_> = masks.map(|it| u32::from_str_radix(it, 16).unwrap()).collect();
+        let with = |bit| masks.iter().filter(|&&mask| mask & bit != 0).count();
+        assert_eq!((with(libc::IN_MODIFY), with(libc::IN_OPEN)), (1, 0));
+        assert!(with(libc::IN_MOVED_TO) > 1);
+    });
 }
