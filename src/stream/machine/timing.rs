@@ -14,6 +14,11 @@ impl Machine {
         if is_plain && self.limits.is_none() && self.rare.edited().is_none() {
             return None;
         }
+        self.run_limits(now)
+    }
+
+    #[inline(never)]
+    fn run_limits(&mut self, now: impl FnOnce() -> Instant) -> Option<Instant> {
         let applying = self.applying_limits();
         if self.limits.is_none() && applying & ON_BY_DEFAULT != 0 {
             self.limits();
@@ -26,24 +31,24 @@ impl Machine {
         use StreamTimeout::{Connect, Flush, Handshake, Idle, Linger, Read, Reply, Write};
         let when = |limit: StreamTimeout, applies| if applies { limit.bit() } else { 0 };
         let is_queued = self.queued() > 0;
-        // `Flush` also bounds the wait for a paused reader to take the input of a dead peer.
-        let flush = when(Flush, self.rare.error.is_some() || !self.is_usable());
-        let is_piped = matches!(self.consumer, Consumer::Pipe | Consumer::FullPipe);
+        let flush = || when(Flush, self.error().is_some() || !self.is_usable());
         let is_at_risk = || self.limits.as_ref().is_some_and(|it| it.untaken().is_at_risk);
+        let open = || Idle.bit() | when(Read, self.wants_input()) | when(Write, is_queued);
         match self.stage {
-            // Its last input leaves at the pace of its sink, whose limits are running.
-            Stage::Open if flush != 0 && is_piped => 0,
+            Stage::Open if self.end != End::AwaitingReply && self.error().is_none() => open(),
             // A client that stalls must meet an error, or a cut reply would look complete.
             Stage::Open if self.end == End::AwaitingReply => {
-                Idle.bit() | if is_queued { Write.bit() | Flush.bit() } else { Reply.bit() | flush }
+                Idle.bit()
+                    | if is_queued { Write.bit() | Flush.bit() } else { Reply.bit() | flush() }
             }
-            Stage::Open => {
-                Idle.bit() | when(Read, self.wants_input()) | when(Write, is_queued) | flush
-            }
+            // It has failed. Its last input leaves at the pace of its sink, whose limits are running.
+            Stage::Open if matches!(self.consumer, Consumer::Pipe | Consumer::FullPipe) => 0,
+            // `Flush` also bounds the wait for a paused reader to take the input of a dead peer.
+            Stage::Open => open() | Flush.bit(),
             Stage::Closing if self.sending == Sending::Finished && !is_at_risk() => Linger.bit(),
-            Stage::Closing => when(Write, is_queued) | flush,
-            Stage::Dialing => Connect.bit() | flush,
-            Stage::Handshaking => Connect.bit() | Handshake.bit() | flush,
+            Stage::Closing => when(Write, is_queued) | flush(),
+            Stage::Dialing => Connect.bit() | flush(),
+            Stage::Handshaking => Connect.bit() | Handshake.bit() | flush(),
             Stage::Closed | Stage::Finalizing => 0,
         }
     }
