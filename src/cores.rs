@@ -2,9 +2,10 @@
 
 use std::num::NonZeroUsize;
 use std::panic::Location;
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, mpsc};
+use std::sync::{Mutex, RwLock, mpsc};
 use std::{panic, thread};
 
+use crate::data::lock;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::handles::Remote;
@@ -20,10 +21,6 @@ struct Team {
 struct Member<'a> {
     team: &'a Mutex<Team>,
     finished: bool,
-}
-
-fn lock(team: &Mutex<Team>) -> MutexGuard<'_, Team> {
-    team.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Drop for Member<'_> {
@@ -95,7 +92,8 @@ impl LoopBuilder {
                 let run = move || {
                     let lp =
                         builder.clone().run_member(team, site, |lp| set_up(lp, number), is_set_up);
-                    // A shutdown that this loop has heard of must still stand for those that come later.
+                    // A shutdown that this loop has heard of must still stand for those that come
+                    // later.
                     drop(starting.read());
                     lp.map(drop)
                 };

@@ -1,4 +1,4 @@
-//! Where reports go when the user has set no hook. No loop waits for them to get there.
+//! Where reports go when the user has set no hook. No turn waits for them to get there.
 
 use std::cell::Cell;
 use std::fmt::Display;

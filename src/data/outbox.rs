@@ -6,6 +6,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
+use super::lock;
+
 /// Enough for every connection of a busy loop to fail at once.
 const LIMIT: usize = 8192;
 
@@ -38,10 +40,6 @@ impl<T> Default for Tray<T> {
     fn default() -> Self {
         Self { posts: VecDeque::new(), busy_since: None, process: process::id() }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<T: Send + 'static> Outbox<T> {

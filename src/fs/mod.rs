@@ -5,8 +5,9 @@
 //! A loop's calls on one path take effect, and call back, in the order in which they were made,
 //! unless both only read. An open [`File`] counts as the path that it was opened by, and so do the
 //! writes to its stream. A call also waits for earlier changes to the directories above its path,
-//! and moving, removing or listing a directory waits for earlier calls inside it. Paths are compared
-//! by name, without following links. All other calls run side by side.
+//! moving or removing a directory waits for earlier calls inside it, and listing one waits for
+//! earlier changes to its entries. Paths are compared by name, without following links. All other
+//! calls run side by side.
 //!
 //! ```
 //! use phaseloop::{Loop, fs};

@@ -6,10 +6,11 @@ use std::io::{self, Read};
 use std::mem;
 use std::os::fd::RawFd;
 use std::rc::Rc;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::streaming::Listed;
+use crate::data::lock;
 use crate::runtime::Bell;
 use crate::sys::{BlockingIo, Interrupter, Shape, Terminal, Token, Transport};
 use crate::work::{Access, Claim, Workers};
@@ -41,10 +42,6 @@ struct Lanes {
     reading: Mutex<Reading>,
     writing: Mutex<Writing>,
     write_returned: Condvar,
-}
-
-fn lock<T>(lane: &Mutex<T>) -> MutexGuard<'_, T> {
-    lane.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) enum Threads {

@@ -5,9 +5,10 @@ use std::io;
 
 use crate::sys::{Acceptor, Endpoint, Transport};
 
-/// Clients who keep coming must not keep the socket open. A seal takes at most the first of these
-/// at once, and then as many as wait in a backlog by default.
-const LAST_CLIENTS: [usize; 2] = [65_536, 4096];
+/// The most that the first seal takes. Clients who keep coming must not keep the socket open.
+const AT_ONCE: usize = 65_536;
+/// The most that is taken after that, which is as many as wait in a backlog by default.
+const AFTERWARDS: usize = 4096;
 
 pub(super) type Client = (Box<dyn Transport>, Endpoint);
 
@@ -27,7 +28,7 @@ impl Backlog {
     /// while more wait than there is `room` or there are spare descriptors for.
     pub(super) fn seal(&mut self, room: usize) -> io::Result<()> {
         let room = room.max(self.acceptor.as_ref().map_or(0, |it| it.spare_descriptors()));
-        let mut left = self.left.unwrap_or(LAST_CLIENTS[0]);
+        let mut left = self.left.unwrap_or(AT_ONCE);
         let outcome = loop {
             self.acceptor.take_if(|acceptor| left == 0 || !acceptor.has_clients());
             let Some(acceptor) = self.acceptor.as_mut().filter(|_| self.taken.len() < room) else {
@@ -39,7 +40,7 @@ impl Backlog {
             }
             left -= 1;
         };
-        self.left = Some(left.min(LAST_CLIENTS[1]));
+        self.left = Some(left.min(AFTERWARDS));
         outcome
     }
 

@@ -296,7 +296,8 @@ impl UnixListener {
     /// abstract name. A socket file that nothing listens on, as a crash leaves it, is replaced.
     ///
     /// # Errors
-    /// If the path is otherwise taken, is too long or is not allowed, or the system has no descriptors left.
+    /// If the path is otherwise taken, is too long or is not allowed, or the system has no
+    /// descriptors left.
     #[track_caller]
     pub fn bind<R: Outcome>(
         lp: &mut Loop,

@@ -170,7 +170,7 @@ impl Loop {
 
     /// Tells the error hook, once the current callback has ended.
     pub(crate) fn report(&mut self, site: Site, error: Error) {
-        self.add_fault(Cost::Nothing, Failure::at(site, error.clone()), Cause::Raised(error));
+        self.report_dropped(site, error, DroppedWork::default());
     }
 
     pub(super) fn report_dropped(&mut self, site: Site, error: Error, work: DroppedWork) {

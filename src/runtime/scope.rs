@@ -211,10 +211,11 @@ impl Scope {
 
     /// Shuts the scope down gracefully.
     ///
-    /// The listeners inside accept the clients that are waiting, unless they are paused, and close. It calls the
-    /// [`on_shutdown`](Self::on_shutdown) hooks, and waits for requests, for connections and
-    /// futures that are referenced, and for those timeouts of finished scopes that are due within
-    /// `grace`. Then it calls the [`on_drained`](Self::on_drained) hooks, and the scope ends.
+    /// The listeners inside accept the clients that are waiting, unless they are paused, and close.
+    /// It calls the [`on_shutdown`](Self::on_shutdown) hooks, and waits for requests, for
+    /// connections and futures that are referenced, and for those timeouts of finished scopes that
+    /// are due within `grace`. Then it calls the [`on_drained`](Self::on_drained) hooks, and the
+    /// scope ends.
     ///
     /// If `grace` passes first, the scope is cancelled, and the [error hook](Loop::on_error) gets
     /// one report of what was cut. A second call can only shorten the grace.

@@ -112,12 +112,10 @@ impl Loop {
             let alive = lp.run_turns(mode);
             if mode == RunMode::Default {
                 lp.hand_over_output();
-            }
-            lp.await_reports(if mode == RunMode::Default {
-                report::PATIENCE
+                lp.await_reports(report::PATIENCE);
             } else {
-                TURN_PATIENCE
-            });
+                lp.await_reports(TURN_PATIENCE);
+            }
             alive
         });
         // A loop inside another never waits in its own poll.

@@ -13,8 +13,9 @@ impl Stream {
     ///
     /// It undoes a [`pause`](Self::pause). `callback` gets `Ok` when the last byte has been handed
     /// to the system. If either stream fails, the other stops reading, delivers all that was written
-    /// or is being piped to it, and is then reset; `callback` gets the error after that. If either is closed first, or this one is given another reader, the pipe stops with an
-    /// error and the other stays open.
+    /// or is being piped to it, and is then reset; `callback` gets the error after that. If either
+    /// is closed first, or this one is given another reader, the pipe stops with an error and the
+    /// other stays open.
     ///
     /// A destination has one source at a time. The pipe lasts as long as its streams do, even if
     /// the scope of `callback` is cancelled.

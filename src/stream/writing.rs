@@ -14,7 +14,8 @@ impl Stream {
     /// Going past the [write limit](Self::set_write_limit) fails the stream. Bytes that cannot be
     /// sent, such as those written after a shutdown, are counted in the error that the stream
     /// closes with. Once it has closed, this does nothing; if the end of input closed it, or it is
-    /// a file or a standard stream that closed with its scope, the [error hook](Loop::on_error) is told, once for each line.
+    /// a file or a standard stream that closed with its scope, the [error hook](Loop::on_error) is
+    /// told, once for each line.
     #[track_caller]
     pub fn write(self, lp: &mut Loop, bytes: impl AsRef<[u8]>) {
         self.enqueue(lp, bytes.as_ref());

@@ -11,6 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use std::{io, mem, ptr, thread};
 
 use super::clock::system_now;
+use super::errno;
 use super::signals::{Signal, default_action, set_action};
 
 /// One Ctrl-C comes twice under a wrapper that passes it on. A person who presses twice is slower.
@@ -218,13 +219,4 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
     }
     // SAFETY: as above.
     unsafe { *errno = saved };
-}
-
-fn errno() -> *mut c_int {
-    cfg_select! {
-        // SAFETY: the call has no conditions.
-        target_os = "linux" => unsafe { libc::__errno_location() },
-        // SAFETY: likewise.
-        _ => unsafe { libc::__error() },
-    }
 }

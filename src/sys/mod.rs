@@ -84,6 +84,15 @@ fn descriptor_limit() -> usize {
     limit.rlim_cur as usize
 }
 
+fn errno() -> *mut libc::c_int {
+    cfg_select! {
+        // SAFETY: the call has no conditions.
+        target_os = "linux" => unsafe { libc::__errno_location() },
+        // SAFETY: likewise.
+        _ => unsafe { libc::__error() },
+    }
+}
+
 /// Turns a system call's -1 into its error.
 fn check(status: libc::c_int) -> io::Result<libc::c_int> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(status) }

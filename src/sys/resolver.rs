@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::net::{IpAddr, Ipv4Addr};
 use std::ptr;
 
-use super::{is_descriptor_limit, uninterrupted};
+use super::{errno, is_descriptor_limit, uninterrupted};
 
 /// It blocks. A failure that may pass is [`ErrorKind::WouldBlock`], as `EAGAIN` is.
 pub(crate) fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
@@ -16,7 +16,8 @@ pub(crate) fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
     hints.ai_socktype = libc::SOCK_STREAM;
     let mut list = ptr::null_mut();
     uninterrupted(|| {
-        clear_errno();
+        // SAFETY: it points to this thread's `errno`.
+        unsafe { *errno() = 0 };
         // SAFETY: the name ends in NUL, the service may be null, and the rest are valid.
         match unsafe {
             libc::getaddrinfo(host.as_ptr(), ptr::null(), &raw const hints, &raw mut list)
@@ -66,15 +67,4 @@ fn error_for(code: libc::c_int, errno: io::Error) -> io::Error {
     let words = unsafe { libc::gai_strerror(code) };
     // SAFETY: for any code it gives a static string that ends in NUL.
     io::Error::new(kind, unsafe { CStr::from_ptr(words) }.to_string_lossy())
-}
-
-fn clear_errno() {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the call has no conditions.
-    let errno = unsafe { libc::__errno_location() };
-    #[cfg(not(target_os = "linux"))]
-    // SAFETY: the call has no conditions.
-    let errno = unsafe { libc::__error() };
-    // SAFETY: it points to this thread's `errno`.
-    unsafe { *errno = 0 };
 }

@@ -14,7 +14,8 @@ pub(crate) enum Purpose {
     ShutDown,
 }
 
-/// Becomes readable when its signal arrives. It serves one signal, so a full buffer loses only repeats.
+/// Becomes readable when its signal arrives. It serves one signal, so a full buffer loses only
+/// repeats.
 pub(crate) struct SignalPipe {
     // Declared first, so that it is dropped before the descriptor that the handler writes to.
     _duty: Duty,

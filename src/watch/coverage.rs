@@ -94,7 +94,8 @@ impl Coverage {
     }
 
     /// Ends the watches at `top` and below, and gives the paths to look at again. They may be on
-    /// inodes that have gone, whose numbers prove nothing, and the system may have dropped them unasked.
+    /// inodes that have gone, whose numbers prove nothing, and the system may have dropped them
+    /// unasked.
     pub(super) fn reset(&mut self, top: &Path) -> Vec<PathBuf> {
         let paths = self.held_from(top);
         paths.iter().for_each(|path| self.unwatch(path));

@@ -110,8 +110,9 @@ impl Workers {
         }
     }
 
-    /// It takes the task even without [room](Self::check_room). A stream has one in each direction
-    /// at most, and must not fail because others have filled the queue.
+    /// It takes the task even without [room](Self::check_room). A stream must not fail because
+    /// others have filled the queue. It has one task in each direction, and one more for each call
+    /// on its file that waits behind its writes.
     pub(crate) fn submit(
         &self,
         bell: Bell,

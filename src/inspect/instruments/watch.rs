@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 use std::{io, mem, thread};
 
+use crate::data::lock;
 use crate::data::outbox::{Outbox, Post};
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Site, panic_message};
@@ -75,7 +76,8 @@ impl Watch {
         self.shared.release(board);
     }
 
-    /// `took` includes the callbacks inside it. Returns an earlier panic of the hook's, and where to file it.
+    /// `took` includes the callbacks inside it. Returns an earlier panic of the hook's, and where
+    /// to file it.
     pub(crate) fn callback_ends(&self, took: Duration) -> Option<(Site, Error)> {
         let mut board = lock(&self.shared.board);
         let Suspect { stall, began, excused, is_reported } = board.suspects.pop()?;
@@ -167,10 +169,6 @@ impl Board {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Shared {
     /// Lets go of the board, and wakes the thread if it would sleep through the next report.
     fn release(&self, mut board: MutexGuard<'_, Board>) {
@@ -189,7 +187,10 @@ impl Shared {
             board.patrol = Patrol::Awake;
             let (now, has_news) = (Clock::System.now(), mem::take(&mut board.has_news));
             board = match board.watched_since() {
-                Some(since) if now - since >= self.threshold => self.report(board, now - since),
+                Some(since) if now - since >= self.threshold => {
+                    self.report(&mut board, now - since);
+                    board
+                }
                 Some(since) => self.nap(board, now, since + self.threshold),
                 // A callback that begins during this nap is not due before the nap ends.
                 None if has_news => self.nap(board, now, now + self.threshold),
@@ -201,16 +202,11 @@ impl Shared {
         }
     }
 
-    fn report<'a>(
-        &self,
-        mut board: MutexGuard<'a, Board>,
-        took: Duration,
-    ) -> MutexGuard<'a, Board> {
+    fn report(&self, board: &mut Board, took: Duration) {
         if let Some(suspect) = board.suspects.last_mut() {
             suspect.is_reported = true;
             self.post(Stall { duration: took, ..suspect.stall.clone() });
         }
-        board
     }
 
     fn post(&self, stall: Stall) {

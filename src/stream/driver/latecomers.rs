@@ -9,7 +9,8 @@ use crate::failure::Site;
 use crate::runtime::{Loop, Serial};
 use crate::stream::connection::Stream;
 
-/// A line is reported only once, so it is enough that one of its replies comes within this many closes.
+/// A line is reported only once, so it is enough that one of its replies comes within this many
+/// closes.
 const REMEMBERED: usize = 4096;
 
 #[derive(Clone, Copy)]
