@@ -209,20 +209,21 @@ struct Parts {
 }
 
 impl Error {
-    pub(crate) fn new(
-        kind: ErrorKind,
-        operation: &'static str,
-        subject: impl fmt::Display,
-    ) -> Self {
+    /// Makes an error that prints as `operation subject: kind`. The subject may be empty.
+    ///
+    /// ```
+    /// use phaseloop::{Error, ErrorKind};
+    ///
+    /// let error = Error::new(ErrorKind::QueueFull, "query", "cache").detail("64 are waiting");
+    /// assert_eq!(error.to_string(), "query cache: queue full (64 are waiting)");
+    /// ```
+    pub fn new(kind: ErrorKind, operation: &'static str, subject: impl fmt::Display) -> Self {
         let (subject, details) = (subject.to_string(), Vec::new());
         Self(Arc::new(Parts { kind, operation, subject, details, source: None, printed: None }))
     }
 
-    pub(crate) fn io(
-        operation: &'static str,
-        subject: impl fmt::Display,
-        source: io::Error,
-    ) -> Self {
+    /// Makes an error whose kind and source are those of `source`.
+    pub fn io(operation: &'static str, subject: impl fmt::Display, source: io::Error) -> Self {
         let kind = ErrorKind::of(&source);
         let mut error = Self::new(kind, operation, subject);
         if kind == ErrorKind::Other || source.get_ref().is_some() {
@@ -233,7 +234,8 @@ impl Error {
     }
 
     /// Adds words that the kind alone does not carry.
-    pub(crate) fn detail(mut self, detail: impl fmt::Display) -> Self {
+    #[must_use]
+    pub fn detail(mut self, detail: impl fmt::Display) -> Self {
         Arc::make_mut(&mut self.0).details.push(detail.to_string());
         self
     }

@@ -57,7 +57,8 @@ pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
 }
 
 impl Failure {
-    pub(crate) fn at(location: Site, error: impl Into<Box<dyn StdError>>) -> Self {
+    /// Makes a failure that points at `location`, where `?` and `into` point at their own line.
+    pub fn at(location: &'static Location<'static>, error: impl Into<Box<dyn StdError>>) -> Self {
         Self(Box::new(Parts {
             error: error.into(),
             location,

@@ -60,6 +60,7 @@ mod cores;
 mod data;
 mod dial;
 mod error;
+pub mod extend;
 mod failure;
 pub mod fs;
 mod handles;
@@ -83,6 +84,8 @@ pub mod task;
 mod time;
 #[cfg(feature = "tls")]
 pub mod tls;
+#[cfg(feature = "tls")]
+mod tls_methods;
 #[cfg(feature = "watch")]
 pub mod watch;
 #[cfg(feature = "web")]

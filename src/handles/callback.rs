@@ -1,6 +1,5 @@
 //! Stored callbacks, and ways to combine them.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::rc::Rc;
@@ -8,9 +7,7 @@ use std::rc::Rc;
 use derive_where::derive_where;
 
 use crate::data::contained::Contained;
-use crate::runtime::{
-    CallResult, Id, Kind, Loop, Notice, Notices, Outcome, Request, Role, ScopeKey,
-};
+use crate::runtime::{CallResult, DropToken, Id, Kind, Loop, Outcome, Request, Role, ScopeKey};
 
 static CALLBACK: Kind = Kind::new("callback", Role::Waiter);
 static LOAN: Kind = Kind::new("loan", Role::Internal);
@@ -34,16 +31,17 @@ static LOAN: Kind = Kind::new("loan", Role::Internal);
 #[derive_where(Debug)]
 #[derive_where(skip_inner)]
 pub struct Callback<T> {
+    /// `None` once it has been called.
     request: Option<Request<Parcel<T>>>,
-    notices: Notices,
+    token: DropToken,
     group: Option<Rc<Group>>,
 }
 
 /// A value on its way to a callback.
 enum Parcel<T> {
     Given(Contained<T>),
-    /// Its sender looks for it there when the box, a receipt, is dropped.
-    Lent(Rc<Cell<Option<Contained<T>>>>, Box<dyn Any>),
+    /// Its sender looks for it there when the token, a receipt, is dropped.
+    Lent(Rc<Cell<Option<Contained<T>>>>, Box<DropToken>),
 }
 
 impl<T> Parcel<T> {
@@ -70,8 +68,8 @@ impl<T: 'static> Callback<T> {
         callback: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) -> Self {
         let call = |lp: &mut Loop, parcel: Parcel<T>| callback(lp, parcel.open());
-        let request = Some(Request::new(lp, &CALLBACK, call));
-        Self { request, notices: lp.reactor.notices().clone(), group: None }
+        let request = Request::new(lp, &CALLBACK, call);
+        Self { token: DropToken::new(lp, request.id), request: Some(request), group: None }
     }
 
     /// Queues it for the pending phase, with `value`.
@@ -97,8 +95,7 @@ impl<T: 'static> Callback<T> {
             None => Ok(()),
         });
         drop(shared);
-        let end_loan = move |notices: Notices| _ = notices.post((loan, Notice::Dropped));
-        let receipt = Box::new(scopeguard::guard(self.notices.clone(), end_loan));
+        let receipt = Box::new(DropToken::new(lp, loan));
         self.send(lp, Parcel::Lent(value, receipt));
     }
 
@@ -107,6 +104,7 @@ impl<T: 'static> Callback<T> {
         if self.is_wanted(lp)
             && let Some(request) = self.request.take()
         {
+            self.token.disarm();
             request.answer_later(lp, parcel);
             self.decide(|needed, _| needed == 1);
         }
@@ -176,8 +174,8 @@ impl<T: 'static> Callback<T> {
                 call(lp, values.drain(..).map(|(_, value)| value.open()).collect())
             });
             group.members.borrow_mut().push(request.id);
-            let (notices, group) = (lp.reactor.notices().clone(), Some(Rc::clone(&group)));
-            parts.push(Self { request: Some(request), notices, group });
+            let (token, group) = (DropToken::new(lp, request.id), Some(Rc::clone(&group)));
+            parts.push(Self { request: Some(request), token, group });
         }
         parts
     }
@@ -188,15 +186,14 @@ impl<T> Callback<T> {
     fn decide(&self, is_decisive: fn(usize, usize) -> bool) {
         let group = self.group.iter().find(|it| is_decisive(it.needed, it.members.borrow().len()));
         for id in group.map(|group| group.members.take()).unwrap_or_default() {
-            self.notices.post((id, Notice::Dropped));
+            self.token.abort(id);
         }
     }
 }
 
 impl<T> Drop for Callback<T> {
     fn drop(&mut self) {
-        if let Some(request) = &self.request {
-            self.notices.post((request.id, Notice::Dropped));
+        if self.request.is_some() {
             self.decide(|needed, members| needed == members);
         }
     }

@@ -186,7 +186,7 @@ impl<T: 'static> Receiver<T> {
         lp.discard(id, site, receiver);
         if undelivered > 0 {
             let error = Error::new(ErrorKind::Closed, "deliver", "channel");
-            lp.report(site, error.detail(format_args!("{undelivered} messages were dropped")));
+            lp.report_at(site, error.detail(format_args!("{undelivered} messages were dropped")));
         }
         lp.retire(id);
     }

@@ -166,7 +166,7 @@ impl<T: AsFd + 'static> FdWatcher<T> {
         lp.clear_ready(self.id, Ready::READ | Ready::WRITE);
         lp.set_interest(self.id, interest);
         if let (Err(error), Some(site)) = (outcome, lp.site_of(self.id)) {
-            lp.report(site, error);
+            lp.report_at(site, error);
             self.close(lp);
         }
     }

@@ -2,6 +2,7 @@
 
 mod callback;
 mod channel;
+mod custom;
 mod fd_watcher;
 mod remote;
 mod state;
@@ -10,6 +11,7 @@ mod watcher;
 
 pub use callback::Callback;
 pub use channel::{Channel, Sender};
+pub use custom::{Closing, Custom, HandleKind, Role};
 pub use fd_watcher::{Direction, FdWatcher};
 pub use remote::Remote;
 pub use state::State;

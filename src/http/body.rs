@@ -295,7 +295,7 @@ impl Body {
         (pipe.reader, pipe.end, pipe.was_sent) = (Reader::Absent, Some(result.clone()), true);
         match (last_bytes, lp.site_of(self.id)) {
             (Ok(bytes), _) => sink.stream.write(lp, bytes),
-            (Err(error), Some(site)) if was_short_or_long => lp.report(site, error),
+            (Err(error), Some(site)) if was_short_or_long => lp.report_at(site, error),
             (Err(_), _) => {}
         }
         self.close(lp);
@@ -327,7 +327,7 @@ impl Body {
                 (Some(Handler { site, call }), end) => {
                     lp.invoke_in(scope, site, |lp| call.into_inner()(lp, end.map(|()| bytes)));
                 }
-                (None, Err(error)) => lp.report(site, error),
+                (None, Err(error)) => lp.report_at(site, error),
                 (None, Ok(())) => {}
             }
         } else if has_room {

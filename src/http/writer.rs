@@ -1,13 +1,13 @@
 //! The writing end of a streamed body.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 
 use super::Body;
 use super::body::OnDrain;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Handler, Loop, Notice, Notices, Outcome};
+use crate::runtime::{DropToken, Handler, Loop, Outcome};
 
 /// Fills a [`Body`]. It comes from [`Responder::start`](super::Responder::start) or
 /// [`Body::channel`].
@@ -42,25 +42,12 @@ pub struct BodyWriter(Rc<Shared>);
 
 struct Shared {
     body: Body,
-    has_ended: Cell<bool>,
-    notices: Notices,
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        if !self.has_ended.get() {
-            self.notices.post((self.body.id, Notice::Dropped));
-        }
-    }
+    token: RefCell<DropToken>,
 }
 
 impl BodyWriter {
     pub(super) fn new(lp: &Loop, body: Body) -> Self {
-        Self(Rc::new(Shared {
-            body,
-            has_ended: Cell::new(false),
-            notices: lp.reactor.notices().clone(),
-        }))
+        Self(Rc::new(Shared { body, token: DropToken::new(lp, body.id).into() }))
     }
 
     /// Queues a copy of `bytes`. With more than 64 MiB waiting, the body fails with
@@ -103,7 +90,7 @@ impl BodyWriter {
     }
 
     fn end(&self, lp: &mut Loop, result: Result<(), Error>) {
-        self.0.has_ended.set(true);
+        self.0.token.borrow_mut().disarm();
         self.0.body.end(lp, result);
     }
 }

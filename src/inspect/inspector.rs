@@ -206,7 +206,7 @@ impl Observer<Loop> for Inspector {
         if let Some((site, error)) =
             self.watch.as_ref().and_then(|it| it.callback_ends(now - began))
         {
-            lp.report(site, error);
+            lp.report_at(site, error);
         }
         let running = match what {
             Frame::Callback(running) => running,
@@ -259,7 +259,7 @@ impl Observer<Loop> for Inspector {
 
     fn run_returns(&mut self, lp: &mut Loop, patience: Duration) {
         if let Some((site, error)) = self.watch.as_ref().and_then(|it| it.await_hook(patience)) {
-            lp.report(site, error);
+            lp.report_at(site, error);
         }
     }
 

@@ -21,7 +21,15 @@ use crate::error::{Error, ErrorKind};
 /// # Ok::<(), phaseloop::Failure>(())
 /// ```
 #[expect(private_bounds, reason = "it is sealed")]
-pub trait ToAddress: Sealed {}
+pub trait ToAddress: Sealed {
+    /// The name or the IP address, without the port; `None` if it is malformed.
+    fn host(&self) -> Option<String> {
+        Some(match Target::of(&self)? {
+            Target::Address(address) => address.ip().to_string(),
+            Target::Host(host, _) => host,
+        })
+    }
+}
 
 trait Sealed {
     /// The error is the text, if that is not an IP address and a port.

@@ -182,7 +182,7 @@ fn hand_over(lp: &mut Loop, id: Id, mut transport: Box<dyn Transport>, peer: End
         Err(error) => {
             release(lp, id);
             scope.end(lp);
-            lp.report(site, error);
+            lp.report_at(site, error);
         }
     }
 }
@@ -198,7 +198,7 @@ fn back_off(lp: &mut Loop, id: Id, error: io::Error) {
     }
     if !std::mem::replace(in_trouble, true) {
         let error = Error::io("accept on", acceptor.local(), error);
-        lp.report(site, error);
+        lp.report_at(site, error);
     }
     lp.clear_ready(id, Ready::READ);
     lp.set_alarm(id, lp.read_clock() + RETRY);

@@ -171,7 +171,7 @@ impl<T: 'static, E: 'static> Call<T, E> {
                 Error::new(ErrorKind::Closed, "call", "policy or guard"),
             )
         {
-            lp.report(site, error);
+            lp.report_at(site, error);
         }
         let callback = InlineOnce::new(move |lp, answer| callback(lp, answer).into_result());
         Flight::start(lp, Location::caller(), plan, self.operation, self.rules, callback);

@@ -9,7 +9,7 @@ use derive_where::derive_where;
 
 use super::attempt::Attempt;
 use crate::data::inline::InlineOnce;
-use crate::runtime::{Handle, Id, Loop, Notice, Notices};
+use crate::runtime::{DropToken, Handle, Id, Loop};
 
 /// Completes one attempt. Clone it for each callback that may have the result.
 ///
@@ -42,36 +42,24 @@ use crate::runtime::{Handle, Id, Loop, Notice, Notices};
 #[derive_where(Clone)]
 pub struct Done<T, E> {
     /// One word, so that a closure with it and two more is stored inline.
-    watch: Rc<DropWatch>,
+    shared: Rc<Shared>,
     types: PhantomData<fn(T, E)>,
 }
 
-struct DropWatch {
+struct Shared {
     attempt: Id,
-    is_finished: Cell<bool>,
-    notices: Notices,
-}
-
-impl Drop for DropWatch {
-    fn drop(&mut self) {
-        if !self.is_finished.get() {
-            self.notices.post((self.attempt, Notice::Dropped));
-        }
-    }
+    /// `None` once it has finished.
+    token: Cell<Option<DropToken>>,
 }
 
 impl<T: 'static, E: 'static> Done<T, E> {
     pub(super) fn new(lp: &Loop, Attempt { id, .. }: Attempt<T, E>) -> Self {
-        let watch = DropWatch {
-            attempt: id,
-            is_finished: false.into(),
-            notices: lp.reactor.notices().clone(),
-        };
-        Self { watch: Rc::new(watch), types: PhantomData }
+        let shared = Shared { attempt: id, token: Cell::new(Some(DropToken::new(lp, id))) };
+        Self { shared: Rc::new(shared), types: PhantomData }
     }
 
     fn attempt(&self) -> Attempt<T, E> {
-        Attempt::at(self.watch.attempt)
+        Attempt::at(self.shared.attempt)
     }
 
     /// Reports the result. Late, or a second time, it does nothing.
@@ -81,7 +69,7 @@ impl<T: 'static, E: 'static> Done<T, E> {
     /// If it also leaves a timeout or a future, only an inherited deadline limits its work.
     pub fn finish(&self, lp: &mut Loop, result: Result<T, E>) {
         if self.is_waiting(lp) {
-            self.watch.is_finished.set(true);
+            self.shared.token.take().iter_mut().for_each(DropToken::disarm);
             self.attempt().finish(lp, result);
         }
     }
@@ -92,7 +80,7 @@ impl<T: 'static, E: 'static> Done<T, E> {
     ///
     /// Call it before [`finish`](Self::finish), or in the same callback.
     pub fn keep(&self, lp: &mut Loop, handle: impl Handle) {
-        self.attempt().keep(lp, InlineOnce::new(move |lp, scope| handle.hand_to(lp, scope)));
+        self.attempt().keep(lp, InlineOnce::new(move |lp, scope| handle.move_to(lp, scope)));
     }
 
     /// Whether [`finish`](Self::finish) would still count.
@@ -103,6 +91,6 @@ impl<T: 'static, E: 'static> Done<T, E> {
 
 impl<T, E> fmt::Debug for Done<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Done").field("attempt", &self.watch.attempt).finish()
+        f.debug_struct("Done").field("attempt", &self.shared.attempt).finish()
     }
 }

@@ -189,8 +189,10 @@ impl Loop {
         self.progress.running
     }
 
-    /// Whether a failure is on its way out of `run`, so that no further callback should start.
-    pub(crate) fn is_leaving(&self) -> bool {
+    /// Whether a failure is on its way out of [`run`](Self::run). A library that makes several
+    /// callbacks in a row leaves the rest for the next run.
+    #[inline]
+    pub fn is_leaving(&self) -> bool {
         self.dispatch.is_leaving()
     }
 }

@@ -11,7 +11,7 @@ use super::{CallResult, Id, Job, Loop, ScopeKey, Status, Ticket, Trigger};
 use crate::chain::Chain;
 use crate::data::contained::{Payload, take_later_panics};
 use crate::error::{Error, ErrorKind};
-use crate::failure::{DroppedWork, Failure, Site};
+use crate::failure::{Failure, Site};
 
 type Observing = dyn Observer<Loop>;
 
@@ -105,6 +105,21 @@ impl Loop {
         self.dispose(job.scope, job.site, job.call);
     }
 
+    /// Runs a library's own code, which is no callback, this much deeper than the caller. Tells
+    /// whether it returned.
+    pub(crate) fn shield(&mut self, callee: Callee, deeper: u32, code: impl Call<()>) -> bool {
+        let depth = self.dispatch.frame().depth + deeper;
+        let outer = self.dispatch.switch(Frame { scope: callee.scope, depth });
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| code(self)));
+        self.dispatch.switch(outer);
+        outcome.map_err(|payload| self.blame(callee, payload)).is_ok()
+    }
+
+    #[cold]
+    pub(crate) fn blame(&mut self, callee: Callee, payload: Payload) {
+        self.add_panic(self.cost_of(callee), callee.site, payload);
+    }
+
     /// Drops something of the user's, whose `Drop` may panic or block.
     pub(crate) fn dispose<T>(&mut self, scope: ScopeKey, site: Site, value: T) {
         self.guard_for(Trigger::Drop, Callee { scope, site, role: Part::Cleanup }, |_| {
@@ -128,7 +143,7 @@ impl Loop {
         match outcome {
             Ok(Ok(())) => {}
             Ok(Err(failure)) => self.add_fault(self.cost_of(callee), failure, Cause::Returned),
-            Err(payload) => self.add_panic(self.cost_of(callee), callee.site, payload),
+            Err(payload) => self.blame(callee, payload),
         }
         if announced {
             self.ask_admission(|admission, lp| admission.callback_ends(lp));
@@ -168,14 +183,25 @@ impl Loop {
         failure
     }
 
-    /// Tells the error hook, once the current callback has ended.
-    pub(crate) fn report(&mut self, site: Site, error: Error) {
-        self.report_dropped(site, error, DroppedWork::default());
+    /// Tells the [error hook](Self::on_error) once the current callback has ended, and fails
+    /// nothing. It is for an error that has no callback to go to.
+    ///
+    /// ```
+    /// use phaseloop::{Error, ErrorKind, Loop};
+    ///
+    /// let lp = &mut Loop::new()?;
+    /// lp.on_error(|_, failure| assert!(failure.to_string().starts_with("refresh cache: busy")));
+    /// lp.report(Error::new(ErrorKind::Busy, "refresh", "cache"));
+    /// lp.run()?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn report(&mut self, failure: impl Into<Failure>) {
+        self.add_fault(Cost::Nothing, failure.into(), Cause::Returned);
     }
 
-    pub(super) fn report_dropped(&mut self, site: Site, error: Error, work: DroppedWork) {
-        let failure = Failure::at(site, error.clone()).with_dropped(work);
-        self.add_fault(Cost::Nothing, failure, Cause::Raised(error));
+    pub(crate) fn report_at(&mut self, site: Site, error: Error) {
+        self.report(Failure::at(site, error));
     }
 
     /// Fails a scope with `error`, once the current callback has ended.

@@ -4,6 +4,7 @@
 
 use std::any::Any;
 
+use super::dispatch::Frame;
 use super::queues::Lane;
 use super::{Call, CallResult, Callee, Handler, Id, Loop, Manner, Notice, Object, Part, Scope};
 use crate::error::{Error, ErrorKind};
@@ -20,6 +21,21 @@ impl Loop {
         if let Some(scope) = self.registry.scopes.find(scope) {
             self.invoke(Callee { scope, site, role: Part::Request }, call);
         }
+    }
+
+    /// Like [`Self::invoke`], for a library, whose hook may have made another scope the current one.
+    /// Tells whether `call` ran and succeeded.
+    pub(crate) fn run_guarded(&mut self, callee: Callee, call: impl Call) -> bool {
+        let mut has_succeeded = false;
+        if !self.registry.scopes[callee.scope].status.is_cancelled() {
+            self.guard(callee, |lp| call(lp).inspect(|()| has_succeeded = true));
+        }
+        if self.dispatch.frame().depth == 0 {
+            let outer = self.dispatch.switch(Frame::LOOP);
+            self.follow_up();
+            self.dispatch.switch(outer);
+        }
+        has_succeeded
     }
 
     /// Calls one of a handle's last callbacks.
@@ -171,7 +187,7 @@ impl Loop {
         let (site, budget) = (next.site, self.config.microtask_budget);
         if self.queues.postpone(lane, next) {
             let error = Error::new(ErrorKind::MicrotaskBudget, "drain", "ticks and microtasks");
-            self.report(site, error.detail(format_args!("{budget} ran; the rest wait a turn")));
+            self.report_at(site, error.detail(format_args!("{budget} ran; the rest wait a turn")));
         }
         false
     }

@@ -27,6 +27,7 @@ mod serving;
 mod simulated;
 mod stopping;
 mod time;
+mod token;
 mod turn;
 mod verbs;
 
@@ -48,5 +49,6 @@ pub(crate) use registry::{
 };
 pub(crate) use request::Request;
 pub use scheduling::Immediate;
+pub use token::DropToken;
 pub use verbs::Handle;
-pub(crate) use verbs::{Movable, handle_verbs};
+pub(crate) use verbs::handle_verbs;

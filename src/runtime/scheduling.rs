@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use super::queues::{Lane, Waiting};
-use super::{Call, Id, Job, Loop, Outcome, Scope, Sealed, Serial};
+use super::{Call, Id, Job, Loop, Outcome, Scope, Serial};
 
 /// A callback queued by [`Loop::set_immediate`].
 ///
@@ -20,9 +20,6 @@ use super::{Call, Id, Job, Loop, Outcome, Scope, Sealed, Serial};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Immediate(Serial);
-
-impl Outcome for Immediate {}
-impl Sealed for Immediate {}
 
 impl Loop {
     /// Calls `callback` as soon as the current callback ends, before any microtask.

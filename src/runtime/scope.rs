@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::dispatch::Frame;
 use super::registry::{Activity, Bond, Entry, Manner, Node, Object, Role, Status};
-use super::{Exit, Id, Job, Kind, Loop, Outcome, Scope, ScopeKey};
+use super::{Callee, Exit, Id, Job, Kind, Loop, Outcome, Part, Scope, ScopeKey};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::time::Instant;
@@ -161,6 +161,30 @@ impl Scope {
         lp.enter_scope(self).map(|mut lp| body(&mut lp))
     }
 
+    /// Calls `body` now as a callback of this scope, so that its panic or `Err` fails this scope
+    /// and not the caller's. Tells whether it ran and succeeded. It does not run if the scope has
+    /// exited, failed or been cancelled.
+    ///
+    /// A failure takes effect, and microtasks drain, when the outermost callback has ended.
+    ///
+    /// ```
+    /// use phaseloop::{Loop, Scope};
+    ///
+    /// let lp = &mut Loop::new()?;
+    /// lp.on_error(|_, failure| assert!(failure.is_panic()));
+    /// let request = Scope::new(lp);
+    /// assert!(!request.run(lp, |_| panic!("a bug in a handler")));
+    /// lp.run()?;
+    /// assert!(!request.is_open(lp) && lp.scope().is_open(lp));
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn run<R: Outcome>(self, lp: &mut Loop, body: impl FnOnce(&mut Loop) -> R) -> bool {
+        let Some(scope) = lp.registry.scopes.find(self) else { return false };
+        let callee = Callee { scope, site: Location::caller(), role: Part::Request };
+        lp.run_guarded(callee, |lp| body(lp).into_result())
+    }
+
     /// Closes its handles, with streams flushing first, drops its timeouts and futures, and lets
     /// its other requests run to their end.
     pub fn end(self, lp: &mut Loop) {
@@ -172,8 +196,9 @@ impl Scope {
         self.stop(lp, Status::Cancelled(Exit::Cancelled));
     }
 
-    /// What it was made for is done. Its work goes on.
-    pub(crate) fn finish(self, lp: &mut Loop) {
+    /// Says that what it was made for is done, as the loop does when a connection closes: its
+    /// streams and intervals close, and its timeouts, futures and requests go on.
+    pub fn finish(self, lp: &mut Loop) {
         self.stop(lp, Status::Finished);
     }
 

@@ -58,7 +58,7 @@ impl Loop {
             let error = Error::new(ErrorKind::TimeoutChain, "fire", "timeout")
                 .detail(format!("{limit} fired one after another since their scope finished"))
                 .detail("`unref` it to drop it with its scope, or start it in `lp.detached` to let it go on");
-            self.report(site, error);
+            self.report_at(site, error);
         }
     }
 

@@ -3,7 +3,7 @@
 use super::registry::{Due, Node};
 use super::{Bond, Exit, Id, Kind, Life, Loop, Manner, Object, Role, Scope, ScopeKey, Status};
 use crate::error::{Error, ErrorKind};
-use crate::failure::{DroppedWork, Site};
+use crate::failure::{DroppedWork, Failure, Site};
 use crate::time::Instant;
 
 /// A failure looks this far back in each queue, so that many failures do not cost their square.
@@ -39,7 +39,7 @@ impl Loop {
             }
         }
         let error = Error::new(ErrorKind::TimedOut, "drain", "scope").detail("its grace ran out");
-        self.report_dropped(site, error, work);
+        self.report(Failure::at(site, error).with_dropped(work));
         // The hook may write to a stream in this scope.
         let scope = self.registry.scopes.handle(top);
         self.follow_up();

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::layer::Foreign;
 use super::machine::{Machine, Sending};
 use crate::data::sparse::{Blank, Sparse};
 use crate::dial::Dial;
@@ -44,10 +45,7 @@ pub(crate) type Reader = Box<dyn FnMut(&mut Loop, &[u8]) -> CallResult>;
 type Notice = Handler<Box<dyn FnMut(&mut Loop) -> CallResult>>;
 type HookField<T> = fn(&mut Hooks) -> &mut Option<T>;
 pub(super) type Waiter<T> = Request<Result<T, Error>>;
-type OnClose = Box<dyn FnOnce(&mut Loop, Result<(), Error>) -> CallResult>;
-/// Wraps a transport and the input that was read from it early. The wrapper's
-/// [`finish_connect`](Transport::finish_connect) is the handshake.
-pub(crate) type Layer = Box<dyn FnOnce(Box<dyn Transport>, Vec<u8>) -> Box<dyn Transport>>;
+pub(super) type OnClose = Box<dyn FnOnce(&mut Loop, Result<(), Error>) -> CallResult>;
 /// `None` is the end of input.
 pub(crate) type Pulled = Result<Option<Vec<u8>>, Error>;
 
@@ -86,6 +84,7 @@ pub(crate) struct Origin {
 pub(super) struct Hooks {
     pub(super) on_end: Option<Notice>,
     pub(super) on_drain: Option<Notice>,
+    pub(super) close_hooks: Vec<Handler<OnClose>>,
     pub(super) completions: VecDeque<Completion>,
     pub(super) opening: Option<Box<Opening>>,
     /// The stream that this one is piped to, until the end of input.
@@ -107,6 +106,7 @@ impl Blank for Hooks {
     const BLANK: Self = Self {
         on_end: None,
         on_drain: None,
+        close_hooks: Vec::new(),
         completions: VecDeque::new(),
         opening: None,
         sink: None,
@@ -127,11 +127,15 @@ pub(super) struct Completion {
     pub(super) request: Waiter<()>,
 }
 
-/// A connect, a handshake, or one after the other.
+/// A connect, handshakes, or one after the other.
 #[derive(Default)]
 pub(super) struct Opening {
-    pub(super) request: Option<Waiter<Stream>>,
-    pub(super) layer: Option<Layer>,
+    /// All are answered when the last step is done.
+    pub(super) requests: Vec<Waiter<Stream>>,
+    /// Those that have yet to be put on.
+    pub(super) layers: VecDeque<Foreign>,
+    /// The topmost layer has yet to finish its handshake.
+    pub(super) is_shaking_hands: bool,
     /// The scope that looks the name up.
     pub(super) lookup: Option<Scope>,
     pub(super) dial: Dial,

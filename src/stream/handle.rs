@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use super::connection::{Connection, Stream};
+use super::connection::{Connection, OnClose, Stream};
 use super::machine::{Stage, StreamTimeout};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Handler, Loop, Outcome};
@@ -78,11 +78,37 @@ impl Stream {
         lp: &mut Loop,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) {
-        let is_in_time = self.get(lp).is_some_and(|it| it.machine.stage() != Stage::Finalizing);
-        let Some(hook) = self.close_hook(lp).filter(|_| is_in_time) else {
-            return self.close_then(lp, |lp| callback(lp, Err(Self::closed("watch"))));
-        };
-        *hook = Some(Handler::new(Box::new(|lp, result| callback(lp, result).into_result())));
+        let Some(hook) = self.in_time_for_close(lp, callback) else { return };
+        self.close_hook(lp).into_iter().zip([hook]).for_each(|(slot, hook)| *slot = Some(hook));
+    }
+
+    /// Like [`on_close`](Self::on_close), but it replaces nothing and nothing replaces it, so a
+    /// library can watch a stream that its users hold too. These hooks run first, in the order added.
+    #[track_caller]
+    pub fn add_close_hook<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        hook: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
+    ) {
+        if let Some(hook) = self.in_time_for_close(lp, hook)
+            && let Some(connection) = self.get_mut(lp)
+        {
+            connection.hooks.edit().close_hooks.push(hook);
+        }
+    }
+
+    /// One that comes too late is told so instead.
+    #[track_caller]
+    fn in_time_for_close<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        hook: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
+    ) -> Option<Handler<OnClose>> {
+        if self.get(lp).is_none_or(|it| it.machine.stage() == Stage::Finalizing) {
+            self.close_then(lp, |lp| hook(lp, Err(Self::closed("watch"))));
+            return None;
+        }
+        Some(Handler::new(Box::new(|lp, result| hook(lp, result).into_result())))
     }
 
     /// Closes it at once, dropping what is queued. A TCP peer sees a reset.

@@ -5,6 +5,7 @@
 
 mod connection;
 mod driver;
+mod layer;
 mod machine;
 
 mod handle;
@@ -12,10 +13,9 @@ mod pipe;
 mod reading;
 mod writing;
 
-#[cfg(feature = "tls")]
-pub(crate) use connection::Layer;
 pub use connection::Stream;
 pub(crate) use connection::{Origin, Pulled};
+pub use layer::{Layer, Wire};
 #[cfg(feature = "http")]
 pub(crate) use machine::Consumer;
 pub(crate) use machine::Framing;

@@ -89,14 +89,6 @@ impl Endpoint {
             Self::Unix(_) | Self::Named(_) | Self::Unnamed => None,
         }
     }
-
-    /// The name or address, without the port.
-    pub(crate) fn host(&self) -> String {
-        match self {
-            Self::Tcp(address) => address.ip().to_string(),
-            _ => self.to_string().rsplit_once(':').map_or("", |(host, _)| host).to_owned(),
-        }
-    }
 }
 
 impl fmt::Display for Endpoint {

@@ -8,11 +8,9 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ServerConfig, ServerConnection};
 
+use super::layer::secure;
 use super::settings::{certificates, invalid, protocols, provider, without_bom};
-use super::transport::TlsTransport;
-use crate::error::Error;
-use crate::runtime::{Loop, Outcome};
-use crate::stream::Stream;
+use crate::{Error, Loop, Outcome, Stream};
 
 /// A server's certificates and settings. Clones are cheap, and can go to other threads.
 ///
@@ -130,10 +128,6 @@ impl Acceptor {
         stream: Stream,
         callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
     ) {
-        stream.upgrade(
-            lp,
-            TlsTransport::layer(ServerConnection::new(Arc::clone(&self.0))),
-            callback,
-        );
+        secure(lp, stream, Ok(ServerConnection::new(Arc::clone(&self.0))), callback);
     }
 }

@@ -5,12 +5,9 @@ use std::sync::Arc;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
+use super::layer::secure;
 use super::settings::{certificates, invalid, protocols, provider};
-use super::transport::TlsTransport;
-use crate::error::{Error, ErrorKind};
-use crate::net::ToAddress;
-use crate::runtime::{Loop, Outcome};
-use crate::stream::{Layer, Stream};
+use crate::{Error, ErrorKind, Loop, Outcome, Stream, ToAddress};
 
 /// A client's trusted roots and settings. It verifies the server's certificate and name.
 ///
@@ -97,8 +94,9 @@ impl Connector {
         address: impl ToAddress,
         callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
     ) -> Stream {
-        let stream = Stream::connect(lp, address, callback);
-        stream.connect_through(lp, |host| self.layer(host));
+        // The handshake's callback hears of a failure to connect too.
+        let stream = Stream::connect(lp, &address, |_, _| {});
+        self.upgrade(lp, stream, &address.host().unwrap_or_default(), callback);
         stream
     }
 
@@ -112,13 +110,9 @@ impl Connector {
         server_name: &str,
         callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
     ) {
-        stream.upgrade(lp, self.layer(server_name), callback);
-    }
-
-    fn layer(&self, host: &str) -> Result<Layer, Error> {
-        let name = ServerName::try_from(host.to_owned());
-        let name =
-            name.map_err(|error| invalid("TLS server name", format_args!("{host:?}: {error}")))?;
-        TlsTransport::layer(ClientConnection::new(Arc::clone(&self.0), name))
+        let tls = ServerName::try_from(server_name.to_owned())
+            .map_err(|error| invalid("TLS server name", format_args!("{server_name:?}: {error}")))
+            .map(|name| ClientConnection::new(Arc::clone(&self.0), name));
+        secure(lp, stream, tls, callback);
     }
 }

@@ -23,10 +23,8 @@
 
 mod acceptor;
 mod connector;
+mod layer;
 mod settings;
-mod transport;
-
-use std::any::Any;
 
 pub use acceptor::Acceptor;
 pub use connector::Connector;
@@ -34,9 +32,8 @@ pub use connector::Connector;
 pub use rustls;
 use rustls::pki_types::CertificateDer;
 
-use crate::runtime::Loop;
-use crate::stream::Stream;
-use transport::TlsTransport;
+use crate::{Loop, Stream};
+use layer::Tls;
 
 /// What the handshake agreed.
 ///
@@ -69,12 +66,9 @@ pub struct Session<'a> {
     pub peer_certificates: &'a [CertificateDer<'static>],
 }
 
-impl Stream {
-    /// What its TLS handshake agreed, while it is open. It needs the `tls` feature.
-    pub fn tls_session(self, lp: &Loop) -> Option<Session<'_>> {
-        let transport: &dyn Any = self.transport(lp)?;
-        let tls = Some(&transport.downcast_ref::<TlsTransport>()?.tls)
-            .filter(|tls| !tls.is_handshaking())?;
+impl<'a> Session<'a> {
+    pub(crate) fn of(lp: &'a Loop, stream: Stream) -> Option<Self> {
+        let Tls(tls) = stream.layer(lp).filter(|Tls(tls)| !tls.is_handshaking())?;
         Some(Session {
             alpn: tls.alpn_protocol(),
             server_name: match tls {

@@ -7,7 +7,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::error::{Error, ErrorKind};
+use crate::{Error, ErrorKind};
 
 /// Named here, since rustls has no default when a program links two providers. It is ring, which
 /// builds in seconds; rustls deprecates it only for its lack of post-quantum key exchange.

@@ -255,7 +255,7 @@ fn deliver(lp: &mut Loop, id: Id) {
                 let error = Error::new(ErrorKind::QueueFull, "watch", format_args!("{path:?}"));
                 let advice = "out of watches, so it is polled; raise fs.inotify.max_user_watches";
                 if let Some(site) = lp.site_of(id) {
-                    lp.report(site, error.detail(advice));
+                    lp.report_at(site, error.detail(advice));
                 }
             }
             None => return lp.clear_ready(id, Ready::READ),

@@ -1,13 +1,13 @@
 //! An event's journey down the tree and back.
 
-use std::panic::Location;
 use std::rc::Rc;
 
 use super::event::Stop;
-use super::listener::{Hear, Leg, ListenerState};
-use super::scheduled::{Deliver, Work};
-use super::{Event, Node, Scheduled, overflow};
-use crate::runtime::{Id, Loop, Manner, Outcome};
+use super::listener::Hear;
+use super::records::{Deliver, Leg, ListenerState, Work};
+use super::{Event, Node, Scheduled, Window, overflow};
+use crate::extend::Custom;
+use crate::{Loop, Outcome};
 
 /// Listeners that dispatch to each other without end must fail before the stack does.
 const DEEPEST_DISPATCH: usize = 64;
@@ -31,9 +31,9 @@ impl<E: 'static> Event<E> {
             }
             self.current_target = Some(node);
             // A copy, so that a listener added during the visit misses it.
-            for id in node.state(lp).map(|node| node.listeners.clone()).unwrap_or_default() {
+            for listener in node.state(lp).map(|node| node.listeners.clone()).unwrap_or_default() {
                 if self.stop.get() != Stop::Now && !lp.is_leaving() {
-                    self.tell(lp, id, leg);
+                    self.tell(lp, listener, leg);
                 }
             }
         }
@@ -41,17 +41,16 @@ impl<E: 'static> Event<E> {
         self.stop.set(Stop::No);
     }
 
-    fn tell(&self, lp: &mut Loop, id: Id, leg: Leg) {
-        let Some(ListenerState { options, hear, .. }) = lp.object(id) else { return };
-        let is_wanted = options.leg == leg && lp.is_open(id);
-        let Some(hear) = hear.downcast_ref::<Hear<E>>().filter(|_| is_wanted).map(Rc::clone) else {
-            return;
-        };
-        let Some(callee) = lp.callee(id) else { return };
-        if options.once {
-            lp.close_handle(id, Manner::Graceful);
-        }
-        lp.invoke(callee, move |lp| hear(lp, self));
+    fn tell(&self, lp: &mut Loop, listener: Custom<ListenerState>, leg: Leg) {
+        let Some(state) = listener.get(lp).filter(|state| state.leg == leg) else { return };
+        let Some(hear) = state.hear.downcast_ref::<Hear<E>>().map(Rc::clone) else { return };
+        let once = state.once;
+        listener.call(lp, move |lp| {
+            if once {
+                listener.close(lp);
+            }
+            hear(lp, self)
+        });
     }
 }
 
@@ -63,18 +62,18 @@ impl Node {
     /// dispatches fails the scope that does it, with [`QueueFull`](crate::ErrorKind::QueueFull).
     #[track_caller]
     pub fn dispatch<E: 'static>(self, lp: &mut Loop, mut event: Event<E>) -> Event<E> {
-        let nesting = lp.singleton::<Nesting>();
+        let nesting = lp.local(|_| Nesting::default());
         if nesting.has_overflowed {
             return event;
         }
         if nesting.depth == DEEPEST_DISPATCH {
             nesting.has_overflowed = true;
-            overflow(lp, Location::caller(), "nested dispatches", DEEPEST_DISPATCH);
+            overflow(lp, "nested dispatches", DEEPEST_DISPATCH);
             return event;
         }
         nesting.depth += 1;
         event.travel(lp, self);
-        let nesting = lp.singleton::<Nesting>();
+        let nesting = lp.local(|_| Nesting::default());
         nesting.depth -= 1;
         nesting.has_overflowed &= nesting.depth > 0;
         event
@@ -100,7 +99,7 @@ impl Node {
             event.travel(lp, self);
             Box::new(|lp, ()| callback(lp, event).into_result())
         });
-        let window = self.state(lp).and_then(|state| state.window);
+        let window = self.state(lp).and_then(|state| state.window).map(Window);
         Scheduled::new(lp, window, Work::Input(Some(deliver)))
     }
 }

@@ -1,16 +1,16 @@
 //! Asking for frames, and running their hooks and callbacks.
 
-use std::panic::Location;
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
+use super::records::{HookState, Job, Queue, Work};
 use super::rendering::{Frame, RenderStep, Rendering, STEPS};
-use super::scheduled::{Job, Work};
-use super::tasks::Queue;
 use super::{Scheduled, Window};
-use crate::error::{Error, ErrorKind};
-use crate::runtime::{CallResult, Handler, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs};
+use crate::extend::{Closing, Custom, HandleKind};
+use crate::{Error, ErrorKind, Loop, Outcome, handle_verbs};
 
-static HOOK: Kind = Kind { close: close_hook, ..Kind::new("render hook", Role::Plain) };
+static HOOK: HandleKind<HookState> = HandleKind::new("render hook").on_close(remove_hook);
 
 /// A callback from [`Window::add_hook`]. It stays until it is closed, and never keeps the loop alive.
 ///
@@ -30,19 +30,9 @@ static HOOK: Kind = Kind { close: close_hook, ..Kind::new("render hook", Role::P
 /// # Ok::<(), phaseloop::Failure>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RenderHook {
-    id: Id,
-}
+pub struct RenderHook(Custom<HookState>);
 
-handle_verbs!(RenderHook);
-
-type HookCall = Box<dyn FnMut(&mut Loop, Frame) -> CallResult>;
-
-struct HookState {
-    window: Window,
-    step: RenderStep,
-    handler: Option<Handler<HookCall>>,
-}
+handle_verbs!(RenderHook, 0);
 
 impl Window {
     /// Sets the frame rate, as the time from one frame to the next.
@@ -98,15 +88,15 @@ impl Window {
         step: RenderStep,
         mut hook: impl FnMut(&mut Loop, Frame) -> R + 'static,
     ) -> RenderHook {
-        let call: HookCall = Box::new(move |lp, frame| hook(lp, frame).into_result());
-        let state = HookState { window: self, step, handler: Some(Handler::new(call)) };
-        let id = lp.insert(&HOOK, Location::caller(), state);
-        match self.rendering(lp) {
-            Some(rendering) => drop(rendering.hooks[step as usize].insert(id)),
-            None => lp.free(id),
+        let handler = move |lp: &mut Loop, frame| hook(lp, frame).into_result();
+        let handler = Rc::new(RefCell::new(handler));
+        let hook = HOOK.open(lp, HookState { window: self.0, step, handler });
+        let is_open = !(hook.is_closed(lp) || self.is_closed(lp));
+        match self.state(lp).filter(|_| is_open) {
+            Some(state) => drop(state.hooks.entry(step).or_default().insert(hook)),
+            None => hook.close(lp),
         }
-        lp.admit(id);
-        RenderHook { id }
+        RenderHook(hook)
     }
 
     /// Asks for a frame in which the hooks of `step` run once, however often this is called.
@@ -119,8 +109,8 @@ impl Window {
         }
     }
 
-    fn rendering(self, lp: &mut Loop) -> Option<&mut Rendering> {
-        let is_open = lp.is_open(self.id);
+    fn rendering(self, lp: &mut Loop) -> Option<&mut Rendering<Custom<Job>>> {
+        let is_open = !self.is_closed(lp);
         self.state(lp).filter(|_| is_open).map(|state| &mut state.rendering)
     }
 
@@ -144,25 +134,22 @@ impl Window {
         if !rendering.invalid.remove(&step) {
             return;
         }
-        for id in rendering.hooks[step as usize].clone() {
+        let hooks = self.state(lp).and_then(|state| state.hooks.get(&step).cloned());
+        for hook in hooks.unwrap_or_default() {
             if lp.is_leaving() {
                 // The step is left for the next run.
                 return self.invalidate(lp, step);
             }
-            if lp.is_open(id) {
-                lp.invoke_field(
-                    id,
-                    |it: &mut HookState| &mut it.handler,
-                    |lp, call| call(lp, frame),
-                );
+            if let Some(handler) = hook.get(lp).map(|hook| Rc::clone(&hook.handler)) {
+                hook.call(lp, move |lp| handler.borrow_mut()(lp, frame));
             }
         }
     }
 
-    fn run_frame_callbacks(self, lp: &mut Loop, requested: Queue, frame: Frame) {
-        for id in requested {
-            if !lp.is_leaving() && self.rendering(lp).is_some_and(|r| r.callbacks.remove(&id)) {
-                lp.consume(id, |lp, job: Box<Job>| match job.work {
+    fn run_frame_callbacks(self, lp: &mut Loop, requested: Queue<Job>, frame: Frame) {
+        for job in requested {
+            if !lp.is_leaving() && self.rendering(lp).is_some_and(|r| r.callbacks.remove(&job)) {
+                Scheduled(job).run(lp, |lp, work| match work {
                     Work::Frame(call) => call(lp, frame),
                     _ => unreachable!("only frame callbacks are put in this queue"),
                 });
@@ -171,11 +158,10 @@ impl Window {
     }
 }
 
-fn close_hook(lp: &mut Loop, id: Id, _: Manner) {
-    if let Some(&HookState { window, step, .. }) = lp.object(id)
-        && let Some(state) = window.state(lp)
+fn remove_hook(lp: &mut Loop, hook: Custom<HookState>, _: Closing) {
+    if let Some(&HookState { window, step, .. }) = hook.get(lp)
+        && let Some(hooks) = window.get_mut(lp).and_then(|state| state.hooks.get_mut(&step))
     {
-        state.rendering.hooks[step as usize].remove(&id);
+        hooks.remove(&hook);
     }
-    lp.retire(id);
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::scheduled::{Job, Work};
+use super::records::{Job, Work};
 use super::{IdleDeadline, Scheduled, Window};
-use crate::runtime::{Id, Loop, Outcome};
+use crate::extend::Custom;
+use crate::{Loop, Outcome};
 
 impl Window {
     /// Calls `callback` when no task is waiting and no frame is due, as `requestIdleCallback`
@@ -57,7 +58,7 @@ impl Window {
         let Some(state) = self.state(lp) else { return };
         for id in state.idling.overdue(now) {
             if !lp.is_leaving()
-                && lp.is_open(id)
+                && !id.is_closed(lp)
                 && let Some(state) = self.state(lp)
             {
                 state.idling.forget(id);
@@ -67,8 +68,8 @@ impl Window {
     }
 }
 
-fn call(lp: &mut Loop, id: Id, deadline: IdleDeadline) {
-    lp.consume(id, |lp, job: Box<Job>| match job.work {
+fn call(lp: &mut Loop, job: Custom<Job>, deadline: IdleDeadline) {
+    Scheduled(job).run(lp, |lp, work| match work {
         Work::Idle { call, .. } => call(lp, deadline),
         _ => unreachable!("only idle callbacks are put in this queue"),
     });

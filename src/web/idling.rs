@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::runtime::{Id, Loop};
-use crate::time::Instant;
+use crate::{Instant, Loop};
 
 /// As in browsers: short enough that input which arrives meanwhile still feels answered at once.
 const LONGEST_PERIOD: Duration = Duration::from_millis(50);
@@ -47,19 +46,19 @@ impl IdleDeadline {
 
 /// A stretch of idle time, for the callbacks that were waiting when it began.
 #[derive(Clone, Copy)]
-struct Period {
+struct Period<Id> {
     end: Instant,
     last: Id,
 }
 
-pub(super) struct Idling {
+pub(super) struct Idling<Id> {
     /// Each callback, oldest first, with its timeout.
     waiting: BTreeMap<Id, Instant>,
     timeouts: BTreeSet<(Instant, Id)>,
-    period: Option<Period>,
+    period: Option<Period<Id>>,
 }
 
-impl Idling {
+impl<Id: Copy + Ord> Idling<Id> {
     pub(super) fn new() -> Self {
         Self { waiting: BTreeMap::new(), timeouts: BTreeSet::new(), period: None }
     }
@@ -81,9 +80,9 @@ impl Idling {
 
     /// One that was requested during a period waits for its end, or a callback that requests
     /// itself would spin the CPU.
-    pub(super) fn next_start(&self) -> Option<Instant> {
+    pub(super) fn next_start(&self, now: Instant) -> Option<Instant> {
         let first = self.members().next()?;
-        Some(self.period.filter(|period| first > period.last).map_or(Instant::ZERO, |p| p.end))
+        Some(self.period.filter(|period| first > period.last).map_or(now, |p| p.end))
     }
 
     pub(super) fn next_timeout(&self) -> Option<Instant> {
@@ -103,8 +102,8 @@ impl Idling {
         now: Instant,
         frame: Option<Instant>,
     ) -> Option<(Id, IdleDeadline)> {
-        let frame = frame.unwrap_or(Instant::NEVER);
-        if frame <= now || self.next_start()? > now {
+        let frame = frame.unwrap_or(now + Duration::MAX);
+        if frame <= now || self.next_start(now)? > now {
             return None;
         }
         let (first, last) = (self.members().next()?, *self.waiting.last_key_value()?.0);

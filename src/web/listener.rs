@@ -1,13 +1,13 @@
 //! Adding and removing listeners.
 
-use std::any::Any;
-use std::panic::Location;
 use std::rc::Rc;
 
+use super::records::{Leg, ListenerState};
 use super::{Event, Node};
-use crate::runtime::{CallResult, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs};
+use crate::extend::{Closing, Custom, HandleKind};
+use crate::{Failure, Loop, Outcome, handle_verbs};
 
-static LISTENER: Kind = Kind { close, ..Kind::new("event listener", Role::Plain) };
+static LISTENER: HandleKind<ListenerState> = HandleKind::new("event listener").on_close(remove);
 
 /// A callback on a [`Node`]. Closing it removes it, even from a dispatch that is under way.
 /// It never keeps the loop alive.
@@ -28,11 +28,9 @@ static LISTENER: Kind = Kind { close, ..Kind::new("event listener", Role::Plain)
 /// # Ok::<(), phaseloop::Failure>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Listener {
-    id: Id,
-}
+pub struct Listener(Custom<ListenerState>);
 
-handle_verbs!(Listener);
+handle_verbs!(Listener, 0);
 
 /// The settings for [`Node::listen_with`].
 ///
@@ -56,16 +54,8 @@ handle_verbs!(Listener);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct ListenerOptions {
-    pub(super) leg: Leg,
-    pub(super) once: bool,
-}
-
-/// Which half of an event's journey.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Leg {
-    Capture,
-    #[default]
-    Bubble,
+    leg: Leg,
+    once: bool,
 }
 
 impl ListenerOptions {
@@ -85,14 +75,7 @@ impl ListenerOptions {
     }
 }
 
-pub(super) type Hear<E> = Rc<dyn Fn(&mut Loop, &Event<E>) -> CallResult>;
-
-pub(super) struct ListenerState {
-    node: Node,
-    pub(super) options: ListenerOptions,
-    /// A `Hear<E>`, whose type says which events it is for.
-    pub(super) hear: Box<dyn Any>,
-}
+pub(super) type Hear<E> = Rc<dyn Fn(&mut Loop, &Event<E>) -> Result<(), Failure>>;
 
 impl Node {
     /// Adds a listener for the events whose detail is an `E`, at this node or bubbling through it.
@@ -116,22 +99,21 @@ impl Node {
         callback: impl Fn(&mut Loop, &Event<E>) -> R + 'static,
     ) -> Listener {
         let hear: Hear<E> = Rc::new(move |lp, event| callback(lp, event).into_result());
-        let state = ListenerState { node: self, options, hear: Box::new(hear) };
-        let id = lp.insert(&LISTENER, Location::caller(), state);
-        match self.state_mut(lp) {
-            Some(node) => drop(node.listeners.insert(id)),
-            None => lp.free(id),
+        let (ListenerOptions { leg, once }, hear) = (options, Box::new(hear));
+        let listener = LISTENER.open(lp, ListenerState { node: self.0, leg, once, hear });
+        let is_open = !listener.is_closed(lp);
+        match self.state_mut(lp).filter(|_| is_open) {
+            Some(node) => drop(node.listeners.insert(listener)),
+            None => listener.close(lp),
         }
-        lp.admit(id);
-        Listener { id }
+        Listener(listener)
     }
 }
 
-fn close(lp: &mut Loop, id: Id, _: Manner) {
-    if let Some(&ListenerState { node, .. }) = lp.object(id)
-        && let Some(node) = node.state_mut(lp)
+fn remove(lp: &mut Loop, listener: Custom<ListenerState>, _: Closing) {
+    if let Some(&ListenerState { node, .. }) = listener.get(lp)
+        && let Some(node) = node.get_mut(lp)
     {
-        node.listeners.remove(&id);
+        node.listeners.remove(&listener);
     }
-    lp.retire(id);
 }

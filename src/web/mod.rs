@@ -12,6 +12,7 @@ mod idling;
 mod listener;
 mod mutation;
 mod node;
+mod records;
 mod rendering;
 mod scheduled;
 mod scheduler;
@@ -30,13 +31,15 @@ pub use scheduled::Scheduled;
 pub use tasks::Priority;
 pub use window::Window;
 
-use crate::error::{Error, ErrorKind};
-use crate::failure::{Failure, Site};
-use crate::runtime::Loop;
+use std::panic::Location;
+
+use crate::{Error, ErrorKind, Failure, Loop};
 
 /// Fails the current scope for going past a limit, as the loop's own queues do.
-fn overflow(lp: &mut Loop, site: Site, subject: &str, limit: usize) {
+#[track_caller]
+fn overflow(lp: &mut Loop, subject: &str, limit: usize) {
     let error = Error::new(ErrorKind::QueueFull, "add to", subject)
         .detail(format_args!("the limit is {limit}"));
-    lp.invoke_in(lp.scope(), site, |_| Err(Failure::at(site, error)));
+    let failure = Failure::at(Location::caller(), error);
+    lp.scope().run(lp, |_| Err(failure));
 }

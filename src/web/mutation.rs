@@ -1,17 +1,19 @@
 //! Mutation observers: many changes, one microtask.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
 use std::mem;
-use std::panic::Location;
 use std::rc::{Rc, Weak};
 
+use super::records::{Change, NodeState, ObserverState, Queue};
 use super::{Node, Reach, overflow};
-use crate::runtime::{CallResult, Id, Kind, Loop, Manner, Outcome, Role, Scope, handle_verbs};
+use crate::extend::{Custom, HandleKind};
+use crate::{Loop, Outcome, handle_verbs};
 
 /// Records last only until the current callback ends, so this many means a runaway loop.
 const MOST_RECORDS: usize = 1 << 20;
 
-static OBSERVER: Kind = Kind { close, ..Kind::new("mutation observer", Role::Plain) };
+static OBSERVER: HandleKind<ObserverState> =
+    HandleKind::new("mutation observer").on_close(|lp, it, _| MutationObserver(it).disconnect(lp));
 
 /// Hears of [changes](Node::mutate) in batches, from a microtask. It never keeps the loop alive.
 ///
@@ -36,11 +38,9 @@ static OBSERVER: Kind = Kind { close, ..Kind::new("mutation observer", Role::Pla
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct MutationObserver {
-    pub(super) id: Id,
-}
+pub struct MutationObserver(pub(super) Custom<ObserverState>);
 
-handle_verbs!(MutationObserver);
+handle_verbs!(MutationObserver, 0);
 
 /// The record of one change.
 ///
@@ -65,19 +65,15 @@ pub struct Mutation {
     pub attribute: &'static str,
 }
 
-type Notify = Box<dyn FnMut(&mut Loop, Vec<Mutation>) -> CallResult>;
-
-struct ObserverState {
-    /// `None` while it is being called.
-    notify: Option<Notify>,
-    nodes: BTreeSet<Id>,
-    records: Vec<Mutation>,
-    /// Who has been told that this batch is full. Once is enough.
-    overflowed_in: Option<Scope>,
+fn mutations(changes: Vec<Change>) -> Vec<Mutation> {
+    changes
+        .into_iter()
+        .map(|(node, attribute)| Mutation { target: Node(node), attribute })
+        .collect()
 }
 
 impl ObserverState {
-    fn take_records(&mut self) -> Vec<Mutation> {
+    fn take_records(&mut self) -> Vec<Change> {
         self.overflowed_in = None;
         mem::take(&mut self.records)
     }
@@ -87,9 +83,9 @@ impl ObserverState {
 #[derive(Default)]
 struct Batch {
     /// Those that were given records, in the order that they were made.
-    observers: BTreeSet<Id>,
+    observers: Queue<ObserverState>,
     /// Those whose last node has closed.
-    bereft: Vec<Id>,
+    bereft: Vec<MutationObserver>,
     /// The queued microtask holds the other end, so this is right even if it is cancelled.
     microtask: Weak<()>,
 }
@@ -101,16 +97,14 @@ impl MutationObserver {
         lp: &mut Loop,
         mut callback: impl FnMut(&mut Loop, Vec<Mutation>) -> R + 'static,
     ) -> Self {
-        let notify: Notify = Box::new(move |lp, records| callback(lp, records).into_result());
+        let notify = move |lp: &mut Loop, changes| callback(lp, mutations(changes)).into_result();
         let state = ObserverState {
-            notify: Some(notify),
-            nodes: BTreeSet::new(),
+            notify: Rc::new(RefCell::new(notify)),
+            nodes: Queue::new(),
             records: Vec::new(),
             overflowed_in: None,
         };
-        let id = lp.insert(&OBSERVER, Location::caller(), state);
-        lp.admit(id);
-        Self { id }
+        Self(OBSERVER.open(lp, state))
     }
 
     /// Watches `node` too. If it does already, `reach` replaces the earlier one.
@@ -118,32 +112,32 @@ impl MutationObserver {
         if !self.is_closed(lp)
             && let Some(state) = node.state_mut(lp)
         {
-            state.observers.insert(self.id, reach);
+            state.observers.insert(self.0, reach == Reach::Subtree);
             if let Some(state) = self.state(lp) {
-                state.nodes.insert(node.id);
+                state.nodes.insert(node.0);
             }
         }
     }
 
     /// Takes the records that have not been delivered.
     pub fn take_records(self, lp: &mut Loop) -> Vec<Mutation> {
-        self.state(lp).map(ObserverState::take_records).unwrap_or_default()
+        mutations(self.state(lp).map(ObserverState::take_records).unwrap_or_default())
     }
 
     /// Stops watching every node, and drops the records. It can observe again.
     pub fn disconnect(self, lp: &mut Loop) {
         let Some(state) = self.state(lp) else { return };
         state.take_records();
-        for id in mem::take(&mut state.nodes) {
-            if let Some(node) = (Node { id }).state_mut(lp) {
-                node.observers.remove(&self.id);
+        for node in mem::take(&mut state.nodes) {
+            if let Some(node) = node.get_mut(lp) {
+                node.observers.remove(&self.0);
             }
         }
     }
 
-    pub(super) fn forget_node(self, lp: &mut Loop, node: Id) {
+    pub(super) fn forget_node(self, lp: &mut Loop, node: Custom<NodeState>) {
         if self.state(lp).is_some_and(|state| state.nodes.remove(&node) && state.nodes.is_empty()) {
-            queue_batch(lp).bereft.push(self.id);
+            queue_batch(lp).bereft.push(self);
         }
     }
 
@@ -155,19 +149,13 @@ impl MutationObserver {
     }
 
     fn state(self, lp: &mut Loop) -> Option<&mut ObserverState> {
-        lp.object_mut(self.id)
+        self.0.get_mut(lp)
     }
 
     fn deliver(self, lp: &mut Loop) {
-        let Some(callee) = lp.callee(self.id) else { return };
         let Some(state) = self.state(lp).filter(|state| !state.records.is_empty()) else { return };
-        let Some(mut notify) = state.notify.take() else { return };
-        let records = state.take_records();
-        lp.invoke(callee, |lp| notify(lp, records));
-        match self.state(lp) {
-            Some(state) => state.notify = Some(notify),
-            None => lp.dispose(callee.scope, callee.site, notify),
-        }
+        let (notify, records) = (Rc::clone(&state.notify), state.take_records());
+        self.0.call(lp, move |lp| notify.borrow_mut()(lp, records));
     }
 }
 
@@ -178,19 +166,19 @@ impl Node {
     /// [`QueueFull`](crate::ErrorKind::QueueFull).
     #[track_caller]
     pub fn mutate(self, lp: &mut Loop, attribute: &'static str) {
-        let mut watching = BTreeSet::new();
+        let mut watching = Queue::new();
         for node in self.lineage(lp) {
             let observers = node.state(lp).into_iter().flat_map(|state| &state.observers);
-            let in_reach = observers.filter(|(_, reach)| node == self || **reach == Reach::Subtree);
-            watching.extend(in_reach.map(|(&id, _)| id));
+            let in_reach = observers.filter(|&(_, &is_deep)| node == self || is_deep);
+            watching.extend(in_reach.map(|(&observer, _)| observer));
         }
         let scope = lp.scope();
-        for &id in &watching {
-            let Some(state) = (MutationObserver { id }).state(lp) else { continue };
+        for observer in &watching {
+            let Some(state) = observer.get_mut(lp) else { continue };
             if state.records.len() < MOST_RECORDS {
-                state.records.push(Mutation { target: self, attribute });
+                state.records.push((self.0, attribute));
             } else if state.overflowed_in.replace(scope) != Some(scope) {
-                overflow(lp, Location::caller(), "mutation records", MOST_RECORDS);
+                overflow(lp, "mutation records", MOST_RECORDS);
             }
         }
         if !watching.is_empty() {
@@ -199,34 +187,27 @@ impl Node {
     }
 }
 
-#[track_caller]
+fn batch(lp: &mut Loop) -> &mut Batch {
+    lp.local(|_| Batch::default())
+}
+
 fn queue_batch(lp: &mut Loop) -> &mut Batch {
-    let batch = lp.singleton::<Batch>();
-    if batch.microtask.strong_count() == 0 {
+    if batch(lp).microtask.strong_count() == 0 {
         let queued = Rc::new(());
-        batch.microtask = Rc::downgrade(&queued);
+        batch(lp).microtask = Rc::downgrade(&queued);
         // In the root, so that cancelling this scope does not silence other scopes' observers.
-        if let Some(lp) = &mut lp.enter_scope(lp.root_scope()) {
+        lp.root_scope().enter(lp, |lp| {
             lp.queue_microtask(move |lp| {
                 drop(queued);
                 deliver_batch(lp);
-            });
-        }
+            })
+        });
     }
-    lp.singleton()
+    batch(lp)
 }
 
 fn deliver_batch(lp: &mut Loop) {
-    let Batch { observers, bereft, .. } = mem::take(lp.singleton());
-    for id in observers {
-        MutationObserver { id }.deliver(lp);
-    }
-    for id in bereft {
-        MutationObserver { id }.close_if_unused(lp);
-    }
-}
-
-fn close(lp: &mut Loop, id: Id, _: Manner) {
-    MutationObserver { id }.disconnect(lp);
-    lp.retire(id);
+    let Batch { observers, bereft, .. } = mem::take(batch(lp));
+    observers.into_iter().for_each(|observer| MutationObserver(observer).deliver(lp));
+    bereft.into_iter().for_each(|observer| observer.close_if_unused(lp));
 }

@@ -1,11 +1,10 @@
 //! The tree of event targets.
 
-use std::collections::BTreeMap;
 use std::iter;
 
-use super::Window;
-use super::tasks::Queue;
-use crate::runtime::{Id, Loop, handle_verbs};
+use super::records::NodeState;
+use crate::extend::Custom;
+use crate::{Loop, handle_verbs};
 
 /// An event target in a tree. It holds no content: keep yours in a [`State`](crate::State).
 ///
@@ -30,11 +29,9 @@ use crate::runtime::{Id, Loop, handle_verbs};
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Node {
-    pub(super) id: Id,
-}
+pub struct Node(pub(super) Custom<NodeState>);
 
-handle_verbs!(Node);
+handle_verbs!(Node, 0);
 
 /// How much of a tree an observer watches.
 ///
@@ -60,19 +57,10 @@ pub enum Reach {
     Subtree,
 }
 
-#[derive(Default)]
-pub(super) struct NodeState {
-    pub(super) window: Option<Window>,
-    pub(super) parent: Option<Node>,
-    pub(super) children: Queue,
-    pub(super) listeners: Queue,
-    pub(super) observers: BTreeMap<Id, Reach>,
-}
-
 impl Node {
     /// The node above this one.
     pub fn parent(self, lp: &Loop) -> Option<Node> {
-        self.state(lp)?.parent
+        self.state(lp)?.parent.map(Self)
     }
 
     /// This node and its ancestors, nearest first.
@@ -81,11 +69,11 @@ impl Node {
     }
 
     pub(super) fn state(self, lp: &Loop) -> Option<&NodeState> {
-        lp.object(self.id).filter(|_| lp.is_open(self.id))
+        self.0.get(lp).filter(|_| !self.is_closed(lp))
     }
 
     pub(super) fn state_mut(self, lp: &mut Loop) -> Option<&mut NodeState> {
         self.state(lp)?;
-        lp.object_mut(self.id)
+        self.0.get_mut(lp)
     }
 }

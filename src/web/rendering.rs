@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::tasks::Queue;
-use crate::runtime::Id;
-use crate::time::Instant;
+use crate::Instant;
 
 const SIXTY_A_SECOND: Duration = Duration::from_nanos(1_000_000_000 / 60);
 
@@ -98,7 +96,7 @@ struct Withdrawn {
     loop_time: Option<Instant>,
 }
 
-pub(super) struct Rendering {
+pub(super) struct Rendering<Id> {
     pub(super) interval: Duration,
     /// The last frame's time. Beats are counted from it.
     beat: Instant,
@@ -110,11 +108,10 @@ pub(super) struct Rendering {
     pub(super) has_yielded: bool,
     drawn: u64,
     pub(super) invalid: BTreeSet<RenderStep>,
-    pub(super) callbacks: Queue,
-    pub(super) hooks: [Queue; STEPS.len()],
+    pub(super) callbacks: BTreeSet<Id>,
 }
 
-impl Rendering {
+impl<Id: Ord> Rendering<Id> {
     pub(super) fn new(now: Instant) -> Self {
         Self {
             interval: SIXTY_A_SECOND,
@@ -126,21 +123,8 @@ impl Rendering {
             has_yielded: false,
             drawn: 0,
             invalid: BTreeSet::new(),
-            callbacks: Queue::new(),
-            hooks: Default::default(),
+            callbacks: BTreeSet::new(),
         }
-    }
-
-    pub(super) fn push(&mut self, id: Id) {
-        self.callbacks.insert(id);
-    }
-
-    pub(super) fn forget(&mut self, id: Id) {
-        self.callbacks.remove(&id);
-    }
-
-    pub(super) fn members(&self) -> impl Iterator<Item = Id> {
-        self.callbacks.iter().chain(self.hooks.iter().flatten()).copied()
     }
 
     /// When the next frame is due, if one is needed. It is planned only after the current one has

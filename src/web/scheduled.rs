@@ -1,16 +1,15 @@
 //! One-shot callbacks that wait in a window's queues.
 
-use std::panic::Location;
-
-use super::{Frame, IdleDeadline, Priority, Window};
-use crate::runtime::{Activity, CallResult, Id, Kind, Loop, Manner, Outcome, Role, handle_verbs};
-use crate::time::Instant;
+use super::records::{Job, Work};
+use super::{Priority, Window};
+use crate::extend::{Closing, Custom, HandleKind, Role};
+use crate::{Failure, Loop, Outcome, handle_verbs};
 
 /// A task is a request, as an immediate is.
-static TASK: Kind = Kind { close, ..Kind::new("task", Role::Request) };
+static TASK: HandleKind<Job> = HandleKind::new("task").role(Role::Request).on_close(withdraw);
 /// These close with their scope, as timers do, or an animation would never stop.
-static FRAME: Kind = Kind { close, ..Kind::new("frame callback", Role::Plain) };
-static IDLE: Kind = Kind { close, ..Kind::new("idle callback", Role::Plain) };
+static FRAME: HandleKind<Job> = HandleKind::new("frame callback").on_close(withdraw);
+static IDLE: HandleKind<Job> = HandleKind::new("idle callback").on_close(withdraw);
 
 /// A task, an input event, a frame callback or an idle callback that has not run. Closing it
 /// withdraws it. It is its [`Window`] that keeps the loop alive, so unreference that.
@@ -25,33 +24,14 @@ static IDLE: Kind = Kind { close, ..Kind::new("idle callback", Role::Plain) };
 /// # Ok::<(), phaseloop::Failure>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Scheduled {
-    pub(super) id: Id,
-}
+pub struct Scheduled(pub(super) Custom<Job>);
 
-handle_verbs!(Scheduled);
-
-pub(super) type Call<T> = Box<dyn FnOnce(&mut Loop, T) -> CallResult>;
-/// Calls an input's listeners, each as a callback of its own, and gives what is to follow them.
-pub(super) type Deliver = Box<dyn FnOnce(&mut Loop) -> Call<()>>;
-
-pub(super) enum Work {
-    Task(Priority, Call<()>),
-    Input(Option<Deliver>),
-    Frame(Call<Frame>),
-    Idle { timeout: Instant, call: Call<IdleDeadline> },
-}
-
-pub(super) struct Job {
-    window: Option<Window>,
-    pub(super) work: Work,
-}
+handle_verbs!(Scheduled, 0);
 
 impl Scheduled {
     /// Without an open window, it is closed at once.
     #[track_caller]
     pub(super) fn new(lp: &mut Loop, window: Option<Window>, work: Work) -> Self {
-        let site = Location::caller();
         let window = window.filter(|window| !window.is_closed(lp));
         let (kind, priority, idle_timeout) = match work {
             Work::Task(priority, _) => (&TASK, Some(priority), None),
@@ -59,41 +39,43 @@ impl Scheduled {
             Work::Frame(_) => (&FRAME, None, None),
             Work::Idle { timeout, .. } => (&IDLE, None, Some(timeout)),
         };
-        let id = lp.insert(kind, site, Job { window, work });
-        let Some((window, state)) = window.and_then(|window| Some((window, window.state(lp)?)))
-        else {
-            lp.free(id);
-            return Self { id };
+        let job = kind.open(lp, Job { window: window.map(|window| window.0), work });
+        let window = window.filter(|_| !job.is_closed(lp));
+        let Some((window, state)) = window.and_then(|it| Some((it, it.state(lp)?))) else {
+            job.close(lp);
+            return Self(job);
         };
         match (priority, idle_timeout) {
-            (Some(priority), _) => state.tasks.push(priority, id),
-            (_, Some(timeout)) => state.idling.push(id, timeout),
-            _ => state.rendering.push(id),
+            (Some(priority), _) => state.tasks.push(priority, job),
+            (_, Some(timeout)) => state.idling.push(job, timeout),
+            _ => drop(state.rendering.callbacks.insert(job)),
         }
-        lp.set_referenced(id, false);
-        lp.set_activity(id, Activity::Active);
+        job.unref(lp);
+        job.set_active(lp, true);
         window.update(lp);
-        lp.admit(id);
-        Self { id }
+        Self(job)
+    }
+
+    /// Calls back for a job that has left its queue.
+    pub(super) fn run(
+        self,
+        lp: &mut Loop,
+        call: impl FnOnce(&mut Loop, Work) -> Result<(), Failure>,
+    ) {
+        self.0.call(lp, |lp| self.0.take(lp).map_or(Ok(()), |job| call(lp, job.work)));
     }
 
     pub(super) fn run_task(self, lp: &mut Loop) {
-        let deliver = match lp.object_mut(self.id) {
-            Some(Job { work: Work::Input(deliver), .. }) => deliver.take(),
-            _ => None,
-        };
-        if let (Some(deliver), Some(site)) = (deliver, lp.site_of(self.id)) {
-            let then = deliver(lp);
-            let is_wanted = lp.is_open(self.id) && !lp.is_leaving();
-            match lp.object_mut::<Job>(self.id).filter(|_| is_wanted) {
-                Some(job) => job.work = Work::Task(Priority::UserBlocking, then),
-                None => {
-                    lp.discard(self.id, site, then);
-                    return self.close(lp);
-                }
+        if let Some(Job { work: Work::Input(deliver), .. }) = self.0.get_mut(lp)
+            && let Some(deliver) = deliver.take()
+        {
+            let then = Work::Task(Priority::UserBlocking, deliver(lp));
+            self.0.get_mut(lp).into_iter().zip([then]).for_each(|(job, then)| job.work = then);
+            if lp.is_leaving() {
+                return self.close(lp);
             }
         }
-        lp.consume(self.id, |lp, job: Box<Job>| match job.work {
+        self.run(lp, |lp, work| match work {
             Work::Task(_, call) => call(lp, ()),
             _ => unreachable!("only tasks and inputs are put in task queues"),
         });
@@ -117,14 +99,12 @@ impl Window {
     }
 }
 
-fn close(lp: &mut Loop, id: Id, _: Manner) {
-    if let Some(window) = lp.object::<Job>(id).and_then(|job| job.window) {
-        if let Some(state) = window.state(lp) {
-            state.tasks.forget(id);
-            state.rendering.forget(id);
-            state.idling.forget(id);
-        }
-        window.update(lp);
+fn withdraw(lp: &mut Loop, job: Custom<Job>, _: Closing) {
+    let Some(window) = job.get(lp).and_then(|job| job.window).map(Window) else { return };
+    if let Some(state) = window.state(lp) {
+        state.tasks.forget(job);
+        state.rendering.callbacks.remove(&job);
+        state.idling.forget(job);
     }
-    lp.retire(id);
+    window.update(lp);
 }

@@ -1,43 +1,38 @@
 //! What a window runs when the loop comes to it.
 
-use std::panic::Location;
+use std::mem;
 
 use super::Scheduled;
 use super::idling::Idling;
+use super::records::WindowState;
 use super::rendering::Rendering;
-use super::tasks::{Queue, TaskQueues};
-use super::window::{Window, WindowState};
-use crate::error::{Error, ErrorKind};
-use crate::runtime::{Id, Kind, Loop, Manner, Role};
-use crate::sys::Ready;
+use super::tasks::TaskQueues;
+use super::window::Window;
+use crate::extend::{Closing, HandleKind};
+use crate::{Error, ErrorKind, Failure, Loop};
 
-static WINDOW: Kind = Kind {
-    ready: |lp, id| Window { id }.run_one(lp),
-    alarm: |lp, id| Window { id }.ring(lp),
-    close: |lp, id, manner| Window { id }.begin_close(lp, manner),
-    ..Kind::new("window", Role::Plain)
-};
+static WINDOW: HandleKind<WindowState> = HandleKind::new("window")
+    .on_ready(|lp, it| Window(it).run_one(lp))
+    .on_alarm(|lp, it| Window(it).ring(lp))
+    .on_close(|lp, it, closing| Window(it).begin_close(lp, closing));
 
 impl Window {
     /// Makes a window that draws at most 60 frames a second.
     #[track_caller]
     pub fn new(lp: &mut Loop) -> Self {
-        let rendering = Rendering::new(lp.read_clock());
         let state = WindowState {
-            tasks: TaskQueues::default(),
-            rendering,
+            tasks: TaskQueues::new(),
+            rendering: Rendering::new(lp.read_clock()),
             idling: Idling::new(),
-            roots: Queue::new(),
+            hooks: [].into(),
+            roots: [].into(),
         };
-        let id = lp.insert(&WINDOW, Location::caller(), state);
-        lp.set_interest(id, Ready::READ);
-        lp.admit(id);
-        Self { id }
+        Self(WINDOW.open(lp, state))
     }
 
     /// One a turn, so that I/O, timers and frames come between any two.
     fn run_one(self, lp: &mut Loop) {
-        let (now, is_open) = (lp.now(), lp.is_open(self.id));
+        let (now, is_open) = (lp.now(), !self.is_closed(lp));
         let Some(WindowState { tasks, rendering, .. }) = self.state(lp) else { return };
         // An alarm rings only after a poll, so a frame that fell due in the last task is still owed.
         let owes_frame = rendering.has_yielded && rendering.due().is_some_and(|due| due <= now);
@@ -45,7 +40,7 @@ impl Window {
             let task = tasks.pop();
             rendering.has_yielded |= task.is_some();
             match task {
-                Some(id) => Scheduled { id }.run_task(lp),
+                Some(task) => Scheduled(task).run_task(lp),
                 None => self.run_idle_callback(lp),
             }
         }
@@ -58,22 +53,24 @@ impl Window {
         self.update(lp);
     }
 
-    fn begin_close(self, lp: &mut Loop, manner: Manner) {
+    fn begin_close(self, lp: &mut Loop, closing: Closing) {
         let Some(state) = self.state(lp) else { return };
-        let mut members: Vec<Id> =
-            state.rendering.members().chain(state.idling.members()).collect();
-        if manner == Manner::Abort {
-            let tasks: Vec<Id> = state.tasks.members().collect();
-            let still_wanted = |id: &&Id| lp.owner_of(**id).is_some_and(|scope| scope.is_open(lp));
-            if let (lost @ 1.., Some(site)) =
-                (tasks.iter().filter(still_wanted).count(), lp.site_of(self.id))
-            {
+        let hooks = mem::take(&mut state.hooks).into_values().flatten();
+        let mut jobs = Vec::from_iter(state.rendering.callbacks.iter().copied());
+        jobs.extend(state.idling.members());
+        if closing == Closing::Aborted {
+            let tasks = Vec::from_iter(state.tasks.members());
+            let owners = tasks.iter().filter_map(|task| task.scope(lp));
+            let lost = owners.filter(|scope| scope.is_open(lp)).count();
+            if let (1.., Some(made)) = (lost, self.0.location(lp)) {
                 let error = Error::new(ErrorKind::Cancelled, "run", "window");
-                lp.report(site, error.detail(format_args!("{lost} tasks were dropped")));
+                lp.report(Failure::at(made, error.detail(format!("{lost} tasks were dropped"))));
             }
-            members.extend(tasks);
+            jobs.extend(tasks);
         }
-        members.into_iter().for_each(|id| lp.close_handle(id, Manner::Abort));
+        hooks.for_each(|hook| hook.close(lp));
+        jobs.into_iter().for_each(|job| job.close(lp));
+        self.0.linger(lp);
         self.update(lp);
     }
 }

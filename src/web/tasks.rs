@@ -3,8 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use crate::runtime::Id;
-
 /// A waiting queue is served once it has been passed over this often: rare enough for priorities
 /// to matter, and a bound on how long any queue starves.
 const MOST_PASSES: u32 = 8;
@@ -36,20 +34,20 @@ pub enum Priority {
     Background,
 }
 
-/// Ids rise as they are made, so this is first in, first out, and can also forget any member.
-pub(super) type Queue = BTreeSet<Id>;
-
-#[derive(Default)]
-struct Lane {
-    waiting: Queue,
+struct Lane<Id> {
+    /// Ids rise as they are made.
+    waiting: BTreeSet<Id>,
     passes: u32,
 }
 
 /// One lane for each priority, the highest first.
-#[derive(Default)]
-pub(super) struct TaskQueues([Lane; Priority::Background as usize + 1]);
+pub(super) struct TaskQueues<Id>([Lane<Id>; Priority::Background as usize + 1]);
 
-impl TaskQueues {
+impl<Id: Copy + Ord> TaskQueues<Id> {
+    pub(super) fn new() -> Self {
+        Self([(); _].map(|()| Lane { waiting: BTreeSet::new(), passes: 0 }))
+    }
+
     pub(super) fn push(&mut self, priority: Priority, id: Id) {
         self.0[priority as usize].waiting.insert(id);
     }

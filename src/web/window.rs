@@ -2,12 +2,9 @@
 
 use std::mem;
 
-use super::idling::Idling;
-use super::rendering::Rendering;
-use super::tasks::{Queue, TaskQueues};
-use crate::runtime::{Activity, Id, Loop, Manner, handle_verbs};
-use crate::sys::Ready;
-use crate::time::Instant;
+use super::records::WindowState;
+use crate::extend::Custom;
+use crate::{Loop, handle_verbs};
 
 /// A browser's scheduler: task queues, frames and idle time.
 ///
@@ -30,49 +27,31 @@ use crate::time::Instant;
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Window {
-    pub(super) id: Id,
-}
+pub struct Window(pub(super) Custom<WindowState>);
 
-handle_verbs!(Window);
-
-pub(super) struct WindowState {
-    pub(super) tasks: TaskQueues,
-    pub(super) rendering: Rendering,
-    pub(super) idling: Idling,
-    /// The nodes that have no parent.
-    pub(super) roots: Queue,
-}
+handle_verbs!(Window, 0);
 
 impl Window {
     pub(super) fn state(self, lp: &mut Loop) -> Option<&mut WindowState> {
-        lp.object_mut(self.id)
+        self.0.get_mut(lp)
     }
 
     /// Brings readiness, the alarm and activity in line with the queues. Call it after any change.
     pub(super) fn update(self, lp: &mut Loop) {
-        let (now, is_open) = (lp.read_clock(), lp.is_open(self.id));
+        let (now, is_open) = (lp.read_clock(), !self.is_closed(lp));
         let loop_time = lp.phase().map(|_| lp.now());
         let Some(state) = self.state(lp) else { return };
         let has_tasks = !state.tasks.is_empty();
         if !is_open && !has_tasks {
-            for root in mem::take(&mut state.roots) {
-                lp.close_handle(root, Manner::Graceful);
-            }
-            return lp.retire(self.id);
+            mem::take(&mut state.roots).into_iter().for_each(|root| root.close(lp));
+            return drop(self.0.take(lp));
         }
         let frame = state.rendering.plan(now, loop_time).filter(|_| is_open);
-        let idle = state.idling.next_start();
+        let idle = state.idling.next_start(now);
         let is_idle_now = idle.is_some_and(|start| start <= now);
-        if has_tasks || is_idle_now {
-            lp.mark_ready(self.id, Ready::READ);
-        } else {
-            lp.clear_ready(self.id, Ready::READ);
-        }
-        let idle_timeout = self.state(lp).and_then(|state| state.idling.next_timeout());
-        let alarms = [frame, idle.filter(|_| !is_idle_now), idle_timeout];
-        lp.set_alarm(self.id, alarms.into_iter().flatten().min().unwrap_or(Instant::NEVER));
-        let has_work = has_tasks || frame.is_some() || idle.is_some();
-        lp.set_activity(self.id, if has_work { Activity::Active } else { Activity::Idle });
+        let alarms = [frame, idle.filter(|_| !is_idle_now), state.idling.next_timeout()];
+        self.0.set_ready(lp, has_tasks || is_idle_now);
+        self.0.set_alarm(lp, alarms.into_iter().flatten().min());
+        self.0.set_active(lp, has_tasks || frame.is_some() || idle.is_some());
     }
 }

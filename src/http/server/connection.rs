@@ -121,7 +121,7 @@ impl Connection {
         stream.start_reading(lp, Consumer::Protocol, Framing::Bytes, Box::new(feed));
         stream.on_end(lp, move |lp| this.reach_eof(lp));
         stream.on_drain(lp, move |lp| this.make_room(lp));
-        stream.on_close(lp, move |lp, _| scope.finish(lp));
+        stream.add_close_hook(lp, move |lp, _| scope.finish(lp));
         scope.on_shutdown(lp, move |lp| this.begin_draining(lp));
         this.settle(lp, Halt::NeedsInput);
     }

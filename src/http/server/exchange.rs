@@ -214,7 +214,7 @@ impl Connection {
     fn blunder(self, lp: &mut Loop, mistake: &str) {
         let Some(site) = self.record(lp).map(|record| record.server.site) else { return };
         let error = Error::new(ErrorKind::InvalidInput, "answer", "HTTP request");
-        lp.report(site, error.detail(mistake));
+        lp.report_at(site, error.detail(mistake));
         self.give_up(lp, StatusCode::INTERNAL_SERVER_ERROR);
     }
 
@@ -248,9 +248,6 @@ impl Connection {
             return;
         };
         let (stream, early) = (record.stream, mem::take(&mut record.unread));
-        // `on_close` is the handler's from here on.
-        let parent = record.scope;
-        parent.enter(lp, |lp| lp.add_close_callback(stream.id, move |lp| parent.finish(lp)));
         stream.set_timeout(lp, StreamTimeout::Idle, None);
         lp.free(id);
         lp.free(self.id);

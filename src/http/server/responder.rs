@@ -8,7 +8,7 @@ use super::exchange::OnUpgrade;
 use super::reply::Head;
 use crate::http::payload::Content;
 use crate::http::{Body, BodyWriter, Payload, Response, StatusCode};
-use crate::runtime::{Id, Kind, Loop, Notice, Notices, Outcome, Role};
+use crate::runtime::{DropToken, Id, Kind, Loop, Outcome, Role};
 use crate::stream::Stream;
 
 static UPGRADE: Kind = Kind::new("http upgrade", Role::Waiter);
@@ -41,14 +41,12 @@ static UPGRADE: Kind = Kind::new("http upgrade", Role::Waiter);
 /// ```
 #[must_use = "a responder that is dropped answers 500"]
 pub struct Responder {
-    /// `None` once it has been used.
-    exchange: Option<Id>,
-    notices: Notices,
+    exchange: DropToken,
 }
 
 impl Responder {
     pub(super) fn new(lp: &Loop, exchange: Id) -> Self {
-        Self { exchange: Some(exchange), notices: lp.reactor.notices().clone() }
+        Self { exchange: DropToken::new(lp, exchange) }
     }
 
     /// Answers with `response`. A streamed [`Body`] moves to the request's scope and is sent at
@@ -82,7 +80,7 @@ impl Responder {
         response: Response<()>,
         callback: impl FnOnce(&mut Loop, Stream, Vec<u8>) -> R + 'static,
     ) {
-        let scope = self.exchange.and_then(|id| lp.owner_of(id));
+        let scope = self.exchange.id().and_then(|id| lp.owner_of(id));
         let (Some(connection), Some(scope)) = (self.take(lp), scope) else { return };
         let Some(lp) = &mut lp.enter_scope(scope) else { return };
         let callback =
@@ -101,12 +99,14 @@ impl Responder {
     }
 
     fn stream(&self, lp: &Loop) -> Option<Stream> {
-        let connection = lp.object::<Connection>(self.exchange?)?;
+        let connection = lp.object::<Connection>(self.exchange.id()?)?;
         lp.object::<Record>(connection.id).map(|record| record.stream)
     }
 
     fn take(&mut self, lp: &Loop) -> Option<Connection> {
-        lp.object(self.exchange.take()?).copied()
+        let exchange = self.exchange.id()?;
+        self.exchange.disarm();
+        lp.object(exchange).copied()
     }
 
     fn reply(mut self, lp: &mut Loop, head: Head<'_>, content: Content<'_>) {
@@ -120,14 +120,6 @@ impl Responder {
 
 fn head_of<B>(response: &Response<B>) -> Head<'_> {
     Head { status: response.status(), headers: Some(response.headers()), content_type: None }
-}
-
-impl Drop for Responder {
-    fn drop(&mut self) {
-        if let Some(exchange) = self.exchange {
-            self.notices.post((exchange, Notice::Dropped));
-        }
-    }
 }
 
 impl fmt::Debug for Responder {

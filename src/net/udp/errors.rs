@@ -38,7 +38,7 @@ impl UdpSocket {
             lp.queue_pending(self.id);
         }
         if !has_handler {
-            return lp.report(site, error);
+            return lp.report_at(site, error);
         }
         lp.invoke_handler(
             self.id,

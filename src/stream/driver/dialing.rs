@@ -1,12 +1,14 @@
 //! Making the connection, and then the handshake of a layer such as TLS.
 
 use std::collections::VecDeque;
-use std::io;
+use std::panic::Location;
+use std::{io, mem};
 
 use crate::dial::{Dial, Progress};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Kind, Loop, Outcome, Request, Role, Scope};
-use crate::stream::connection::{Layer, Opening, Stream};
+use crate::stream::connection::{Opening, Stream};
+use crate::stream::layer::{Foreign, Layer, Layered};
 use crate::stream::machine::{Machine, Stage};
 use crate::sys::{Endpoint, Ready, Token};
 
@@ -52,7 +54,7 @@ impl Stream {
 
     pub(super) fn check_attempts(self, lp: &mut Loop) {
         let Some(opening) = self.dialing(lp) else { return };
-        let (progress, has_layer) = (opening.dial.check(), opening.layer.is_some());
+        let (progress, has_layer) = (opening.dial.check(), !opening.layers.is_empty());
         let Progress::Connected((transport, peer)) = progress else {
             lp.clear_ready(self.id, Ready::READ | Ready::WRITE | Ready::IRREGULAR);
             if matches!(progress, Progress::TryNext) {
@@ -73,82 +75,78 @@ impl Stream {
     }
 
     pub(super) fn continue_handshake(self, lp: &mut Loop) {
-        let Some(it) = self.get_mut(lp) else { return };
-        // Only now, because a read callback that began the upgrade had not yet given back the rest.
-        if let Some(layer) = it.opening().and_then(|opening| opening.layer.take()) {
-            let early = it.machine.take_unread();
-            it.transport = it.transport.take().map(|transport| layer(transport, early));
-        }
-        match it.transport.as_mut().map(|transport| transport.finish_connect()) {
-            Some(Ok(())) => {
-                lp.mark_ready(self.id, Ready::READ | Ready::WRITE);
-                self.announce_open(lp);
+        while let Some(it) = self.live(lp)
+            && let Some(opening) = it.opening()
+        {
+            if !mem::replace(&mut opening.is_shaking_hands, true) {
+                let Some(layer) = opening.layers.pop_front() else {
+                    lp.mark_ready(self.id, Ready::READ | Ready::WRITE);
+                    return self.announce_open(lp);
+                };
+                // Only now, because a read callback that added it had not yet given back the rest.
+                let early = it.machine.take_unread().into();
+                let wrap = |below| Box::new(Layered::new(layer, below, early)) as _;
+                it.transport = it.transport.take().map(wrap);
             }
-            Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => {
-                let error = Error::io("handshake with", &it.peer, error);
-                self.fail(lp, error);
+            match it.transport.as_mut().map(|transport| transport.finish_connect()) {
+                Some(Ok(())) => it.opening().into_iter().for_each(|it| it.is_shaking_hands = false),
+                Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock => {
+                    let error = Error::io("handshake with", &it.peer, error);
+                    return self.fail(lp, error);
+                }
+                _ => return lp.clear_ready(self.id, Ready::READ | Ready::WRITE),
             }
-            _ => lp.clear_ready(self.id, Ready::READ | Ready::WRITE),
         }
     }
 
     fn announce_open(self, lp: &mut Loop) {
-        let request = self.get_mut(lp).and_then(|it| it.hooks.take(|it| &mut it.opening)?.request);
+        let requests = self.take(lp, |it| &mut it.opening).map(|opening| opening.requests);
         lp.queue_flush(self.id);
         self.change(lp, Machine::on_connected);
-        request.into_iter().for_each(|request| request.answer(lp, self.id, Ok(self)));
-    }
-}
-
-#[cfg_attr(not(feature = "tls"), expect(dead_code))]
-impl Stream {
-    /// Makes a handshake the last step of a connect that has just begun. `layer` gets the host.
-    pub(crate) fn connect_through(
-        self,
-        lp: &mut Loop,
-        layer: impl FnOnce(&str) -> Result<Layer, Error>,
-    ) {
-        let Some(it) = self.live(lp) else { return };
-        match layer(&it.peer.host()) {
-            Ok(layer) => it.hooks.edit().opening.get_or_insert_default().layer = Some(layer),
-            Err(error) => self.fail(lp, error),
-        }
+        requests.into_iter().flatten().for_each(|request| request.answer(lp, self.id, Ok(self)));
     }
 
-    /// Begins a handshake on an open stream. What was written before goes out first, as it is.
+    /// Passes all further bytes of a socket through `layer`, and calls `callback` with this same
+    /// stream when its handshake is done, or with the error, which closes the stream.
+    ///
+    /// Earlier writes leave as they are, and must have been handed to the system. Later ones wait
+    /// for the handshake. On a stream that is still connecting, or in another handshake, this one
+    /// comes next, and the earlier callbacks wait for it too.
     #[track_caller]
-    pub(crate) fn upgrade<R: Outcome>(
+    pub fn add_layer<R: Outcome>(
         self,
         lp: &mut Loop,
-        layer: Result<Layer, Error>,
+        layer: impl Layer,
         callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
     ) {
         let request = Request::new(lp, &CONNECT, callback);
         self.flush(lp, false);
-        let Some(it) = self.live(lp) else {
+        let Some(it) = self.get_mut(lp).filter(|it| it.machine.stage() != Stage::Finalizing) else {
             return request.answer_later(lp, Err(Self::closed("handshake with")));
         };
-        let refuse = |kind, why| Err(it.error(kind, "handshake with").detail(why));
-        let is_open = it.machine.stage() == Stage::Open && it.machine.takes_writes();
-        let why_not_open = "the stream must be connected, and open for writing";
-        let layer = layer.and_then(|layer| match it.machine.queued() {
-            _ if !is_open => refuse(ErrorKind::InvalidInput, why_not_open),
-            _ if !it.is_socket() => refuse(ErrorKind::Unsupported, "not a socket"),
-            0 => Ok(Some(layer)),
-            _ => refuse(ErrorKind::Busy, "earlier writes are still queued"),
-        });
-        match layer {
-            Ok(layer) => {
-                let opening = Opening { request: Some(request), layer, ..Opening::default() };
-                it.hooks.edit().opening = Some(Box::new(opening));
-                self.begin_handshake(lp);
+        let refusal = match it.machine.queued() {
+            _ if !it.machine.takes_writes() => {
+                Some((ErrorKind::InvalidInput, "it takes no writes"))
             }
-            // It must not go on in the clear, since its next writes were meant to be secret.
-            Err(error) => {
-                it.machine.note_told(true);
-                request.answer_later(lp, Err(error.clone()));
-                self.fail(lp, error);
-            }
+            _ if !it.is_socket() => Some((ErrorKind::Unsupported, "not a socket")),
+            0 => None,
+            _ => Some((ErrorKind::Busy, "earlier writes are still queued")),
+        };
+        // If the stream has ended or ends now, the close phase answers with its error.
+        let opening = it.hooks.edit().opening.get_or_insert_default();
+        opening.requests.push(request);
+        opening.layers.push_back(Foreign::new(layer, Location::caller()));
+        match refusal {
+            // It must not go on without the layer, since its next writes may be secret.
+            Some((kind, why)) => self.fail_as(lp, kind, "handshake with", why),
+            None if it.machine.stage() == Stage::Open => self.begin_handshake(lp),
+            None => {}
         }
+    }
+
+    /// Its topmost [layer](Self::add_layer) of type `L`, from when that begins its handshake until
+    /// the stream has closed.
+    pub fn layer<L: Layer>(self, lp: &Loop) -> Option<&L> {
+        Layered::find(self.get(lp)?.transport.as_deref()?)
     }
 }

@@ -58,7 +58,10 @@ impl Stream {
                 Cause::Scope => "it closed with its scope",
             };
             let error = Error::new(ErrorKind::Closed, "write", "stream");
-            lp.report(site, error.detail(format_args!("{count} bytes were not sent")).detail(why));
+            lp.report_at(
+                site,
+                error.detail(format_args!("{count} bytes were not sent")).detail(why),
+            );
         }
     }
 }

@@ -65,10 +65,11 @@ impl Stream {
         peer: Endpoint,
         callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
     ) -> Self {
-        let request = Some(Request::new(lp, &CONNECT, callback));
+        let requests = vec![Request::new(lp, &CONNECT, callback)];
         let machine = Machine::new(Stage::Dialing, Shape::Socket);
         let mut connection = Connection::new(machine, None, peer);
-        connection.hooks.edit().opening = Some(Box::new(Opening { request, ..Opening::default() }));
+        connection.hooks.edit().opening =
+            Some(Box::new(Opening { requests, ..Opening::default() }));
         let object = Object::Stream((Box::new(connection), None));
         let id = lp.insert_object(&STREAM, Location::caller(), lp.current(), object);
         Self { id }.sync(lp);
@@ -206,21 +207,28 @@ impl Stream {
     fn finalize(self, lp: &mut Loop) {
         let Some(it) = self.get_mut(lp) else { return };
         it.machine.begin_finalizing();
-        let request = it.hooks.take(|it| &mut it.opening).and_then(|opening| opening.request);
-        if let (Some(request), Err(error)) = (request, it.machine.result(&it.peer)) {
-            self.answer(lp, request, Err(error));
+        if let Some(opening) = it.hooks.take(|it| &mut it.opening) {
+            let error = it.machine.result(&it.peer).err();
+            let error = error.unwrap_or_else(|| it.error(ErrorKind::Closed, "handshake with"));
+            opening.requests.into_iter().for_each(|it| self.answer(lp, it, Err(error.clone())));
         }
         self.fail_pull(lp, ErrorKind::Closed);
         self.deliver_completions(lp);
         let (Some(scope), Some(site)) = (lp.owner_of(self.id), lp.site_of(self.id)) else { return };
         let scope_failed = lp.has_reported_stop(scope);
-        let hook = self.close_hook(lp).and_then(Option::take);
-        let Some(it) = self.get(lp) else { return };
-        let result = it.machine.result(&it.peer);
-        if let Some(hook) = hook {
-            lp.invoke_cleanup(self.id, hook.site, |lp| hook.call.into_inner()(lp, result));
-        } else if let Some(error) = result.err().filter(|e| it.machine.is_news(e, scope_failed)) {
-            lp.report(site, error);
+        let on_close = self.close_hook(lp).and_then(Option::take);
+        let Some(it) = self.get_mut(lp) else { return };
+        let (result, hooks) =
+            (it.machine.result(&it.peer), it.hooks.take(|it| &mut it.close_hooks));
+        let is_unheard = hooks.is_empty() && on_close.is_none();
+        if let Err(error) = &result
+            && is_unheard
+            && it.machine.is_news(error, scope_failed)
+        {
+            lp.report_at(site, error.clone());
+        }
+        for hook in hooks.into_iter().chain(on_close) {
+            lp.invoke_cleanup(self.id, hook.site, |lp| hook.call.into_inner()(lp, result.clone()));
         }
     }
 
