@@ -85,6 +85,10 @@ impl Dial {
             .fold(error, |error, (address, why)| error.detail(format_args!("at {address}: {why}"))))
     }
 
+    pub(crate) fn has_rivals(&self) -> bool {
+        self.attempts.len() > 1
+    }
+
     /// After an event. When one attempt has connected, the others are given up.
     pub(crate) fn check(&mut self) -> Progress {
         let failed_before = self.failures.len();

@@ -90,7 +90,7 @@ pub enum ErrorKind {
     /// Bytes that were received are not in the expected form.
     #[error("invalid data")]
     InvalidData,
-    /// Input ended in the middle of a frame or an HTTP response, or without TLS's `close_notify`.
+    /// Input ended in the middle of a frame or a message, or without TLS's `close_notify`.
     #[error("unexpected end of input")]
     UnexpectedEof,
     /// This system, or this kind of stream, cannot do it.
@@ -105,7 +105,7 @@ pub enum ErrorKind {
     /// A line is longer than its limit.
     #[error("line too long")]
     LineTooLong,
-    /// A frame is longer than its limit.
+    /// A frame or a message is longer than its limit.
     #[error("frame too long")]
     FrameTooLong,
     /// A queue or table has reached its limit.
@@ -327,5 +327,24 @@ impl fmt::Debug for Error {
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         Some(&**self.0.source.as_ref()?)
+    }
+}
+
+/// For async Rust's I/O traits. The whole error stays inside.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        use io::ErrorKind as Io;
+        let kind = match (&error.0.source, error.kind()) {
+            (Some(source), _) => source.kind(),
+            (_, ErrorKind::TimedOut) => Io::TimedOut,
+            (_, ErrorKind::Closed | ErrorKind::BrokenPipe) => Io::BrokenPipe,
+            (_, ErrorKind::Aborted | ErrorKind::Cancelled) => Io::ConnectionAborted,
+            (_, ErrorKind::InvalidInput) => Io::InvalidInput,
+            (_, ErrorKind::InvalidData) => Io::InvalidData,
+            (_, ErrorKind::UnexpectedEof) => Io::UnexpectedEof,
+            (_, ErrorKind::NotFound) => Io::NotFound,
+            _ => Io::Other,
+        };
+        Self::new(kind, error)
     }
 }

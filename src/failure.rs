@@ -67,6 +67,15 @@ impl Failure {
         }))
     }
 
+    /// As `?` at `location` would convert it: a failure keeps the location that it has.
+    pub(crate) fn convert_at(location: Site, error: impl Into<Self>) -> Self {
+        let mut failure = error.into();
+        if failure.location().file() == file!() {
+            failure.0.location = location;
+        }
+        failure
+    }
+
     /// A failure that is passed on keeps the chain of the callback where it first happened.
     pub(crate) fn with_chain(mut self, chain: Option<Chain>) -> Self {
         self.0.chain = self.0.chain.take().or(chain);

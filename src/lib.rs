@@ -56,6 +56,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod chain;
+pub mod compat;
 mod cores;
 mod data;
 mod dial;
@@ -96,8 +97,8 @@ pub use data::bounded::SendError;
 pub use error::{Error, ErrorKind};
 pub use failure::Failure;
 pub use handles::{
-    Callback, Channel, Check, Direction, FdWatcher, Idle, Prepare, Remote, Repeat, Sender, State,
-    Timeout, Timer,
+    Callback, Channel, Check, Direction, FdWatcher, Idle, Join, Prepare, Remote, Repeat, Sender,
+    State, Timeout, Timer, TryJoin,
 };
 pub use inspect::listing::HandleInfo;
 pub use net::{
@@ -106,6 +107,6 @@ pub use net::{
 };
 pub use runtime::{Exit, Handle, Immediate, Loop, LoopBuilder, Outcome, Phase, RunMode, Scope};
 pub use signal::SignalWatcher;
-pub use stream::{Stream, StreamTimeout};
+pub use stream::{Decoded, Decoder, Frames, Lines, Stream, StreamTimeout};
 pub use sys::{Membership, Signal, UdpOption, WindowSize};
 pub use time::Instant;

@@ -14,7 +14,7 @@ use crate::sys;
 pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
 const PATIENCE_AT_EXIT: Duration = Duration::from_secs(2);
 
-static OUTBOX: OnceLock<Outbox<(Severity, String)>> = OnceLock::new();
+static OUTBOX: OnceLock<Outbox<Report>> = OnceLock::new();
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
@@ -28,7 +28,28 @@ pub(crate) enum Severity {
     Warning,
 }
 
-/// To the `log` facade if it is built in and switched on, and otherwise to standard error.
+struct Report {
+    severity: Severity,
+    text: String,
+    /// The subscriber and the span where it was made, since it leaves from another thread.
+    #[cfg(feature = "tracing")]
+    origin: (tracing::Dispatch, tracing::Span),
+}
+
+impl Report {
+    fn new(severity: Severity, text: String) -> Self {
+        #[cfg(feature = "tracing")]
+        let origin = (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
+        Self {
+            severity,
+            text,
+            #[cfg(feature = "tracing")]
+            origin,
+        }
+    }
+}
+
+/// To `tracing` or else to `log`, if that is built in and switched on, and otherwise to standard error.
 pub(crate) fn emit(severity: Severity, report: impl Display) {
     let outbox = OUTBOX.get_or_init(|| {
         sys::at_exit(finish);
@@ -36,7 +57,7 @@ pub(crate) fn emit(severity: Severity, report: impl Display) {
     });
     HAS_EMITTED.set(true);
     keep_panics_from_blocking();
-    if !outbox.post((severity, report.to_string())) {
+    if !outbox.post(Report::new(severity, report.to_string())) {
         count_dropped();
     }
 }
@@ -88,24 +109,34 @@ fn keep_panics_from_blocking() {
     }
 }
 
-fn deliver(post: Post<(Severity, String)>) {
-    #[cfg_attr(not(feature = "log"), expect(unused_variables))]
-    let (severity, report) = match post {
+fn deliver(post: Post<Report>) {
+    let report = match post {
         Post::Item(report) => report,
-        Post::Gap(count) => (Severity::Error, gap(count)),
+        Post::Gap(count) => Report::new(Severity::Error, gap(count)),
     };
-    // Any crate in a build can turn the feature on, and that must not silence a program that has
-    // no logger.
+    #[cfg_attr(not(any(feature = "log", feature = "tracing")), expect(unused_variables))]
+    let Report { severity, text, .. } = report;
+    // Any crate in a build can turn a feature on, and that must not silence a program that has no
+    // subscriber or logger.
+    #[cfg(feature = "tracing")]
+    if let (subscriber, span) = report.origin
+        && !subscriber.is::<tracing::subscriber::NoSubscriber>()
+    {
+        return tracing::dispatcher::with_default(&subscriber, move || match severity {
+            Severity::Error => tracing::error!(target: "phaseloop", parent: &span, "{text}"),
+            Severity::Warning => tracing::warn!(target: "phaseloop", parent: &span, "{text}"),
+        });
+    }
     #[cfg(feature = "log")]
     if log::max_level() != log::LevelFilter::Off {
         let level = match severity {
             Severity::Error => log::Level::Error,
             Severity::Warning => log::Level::Warn,
         };
-        return log::log!(target: "phaseloop", level, "{report}");
+        return log::log!(target: "phaseloop", level, "{text}");
     }
     // With standard error closed there is nowhere left to say it.
-    let _ = sys::write_stderr(format!("phaseloop: {report}\n").as_bytes());
+    let _ = sys::write_stderr(format!("phaseloop: {text}\n").as_bytes());
 }
 
 pub(crate) fn gap(count: u64) -> String {

@@ -30,6 +30,16 @@ impl<T> Scattered<T> {
         self.pages.get_mut(key / PAGE)?.as_mut()?[key % PAGE].as_deref_mut()
     }
 
+    pub(crate) fn get_both_mut(&mut self, a: usize, b: usize) -> Option<(&mut T, &mut T)> {
+        let [first, second] = if a / PAGE == b / PAGE {
+            self.pages.get_mut(a / PAGE)?.as_mut()?.get_disjoint_mut([a % PAGE, b % PAGE]).ok()?
+        } else {
+            let [first, second] = self.pages.get_disjoint_mut([a / PAGE, b / PAGE]).ok()?;
+            [&mut first.as_mut()?[a % PAGE], &mut second.as_mut()?[b % PAGE]]
+        };
+        first.as_deref_mut().zip(second.as_deref_mut())
+    }
+
     pub(crate) fn get_or_insert(&mut self, key: usize, value: T) -> &mut T {
         self.pages.resize_with(self.pages.len().max(key / PAGE + 1), || None);
         let page = self.pages[key / PAGE].get_or_insert_with(|| Box::new([const { None }; _]));

@@ -65,6 +65,18 @@ impl<T> Slots<T> {
         })
     }
 
+    /// `None` also if the keys are the same.
+    pub(crate) fn get_both_mut(&mut self, a: u32, b: u32) -> Option<(&mut T, &mut T)> {
+        let (Self { slab, stragglers }, a, b) = (self, a as usize, b as usize);
+        match (slab.contains(a), slab.contains(b)) {
+            _ if a == b => None,
+            (true, true) => slab.get2_mut(a, b),
+            (true, false) => slab.get_mut(a).zip(stragglers.get_mut(b)),
+            (false, true) => stragglers.get_mut(a).zip(slab.get_mut(b)),
+            (false, false) => stragglers.get_both_mut(a, b),
+        }
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
         self.slab.iter().chain(self.stragglers.iter()).map(|(key, value)| (key as u32, value))
     }
@@ -143,6 +155,11 @@ mod tests {
             assert!(slots.slab.capacity() <= 2 * model.len() && slots.stragglers.len() > 0);
             assert!(slots.iter().eq(model.iter().map(|(&key, value)| (key, value))));
             assert!(model.iter().all(|(&key, value)| slots[key] == *value));
+            let next = model.iter().skip(1).zip(&model);
+            for ((&a, first), (&b, second)) in next.chain(model.iter().rev().zip(&model)) {
+                let both = slots.get_both_mut(a, b).map(|both| (*both.0, *both.1));
+                assert_eq!(both, (a != b).then_some((*first, *second)));
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Stored callbacks, and ways to combine them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::panic::Location;
 use std::rc::Rc;
 
@@ -34,17 +34,24 @@ pub struct Callback<T> {
     /// `None` once it has been called.
     request: Option<Request<Parcel<T>>>,
     token: DropToken,
-    group: Option<Rc<Group>>,
+    group: Option<Rc<Group<T>>>,
 }
 
 /// A value on its way to a callback.
 enum Parcel<T> {
     Given(Contained<T>),
     /// Its sender looks for it there when the token, a receipt, is dropped.
-    Lent(Rc<Cell<Option<Contained<T>>>>, Box<DropToken>),
+    Lent(Rc<RefCell<Option<Contained<T>>>>, Box<DropToken>),
 }
 
 impl<T> Parcel<T> {
+    fn is(&self, test: fn(&T) -> bool) -> bool {
+        match self {
+            Self::Given(value) => test(value),
+            Self::Lent(value, _) => value.borrow().as_deref().is_some_and(test),
+        }
+    }
+
     fn open(self) -> T {
         match self {
             Self::Given(value) => value.into_inner(),
@@ -54,8 +61,10 @@ impl<T> Parcel<T> {
 }
 
 /// The callbacks of one join or race, which all stop waiting when its outcome is known.
-struct Group {
+struct Group<T> {
     needed: usize,
+    /// Whether a value decides the outcome alone.
+    is_final: fn(&T) -> bool,
     /// Empty once the outcome is known.
     members: RefCell<Vec<Id>>,
 }
@@ -77,6 +86,21 @@ impl<T: 'static> Callback<T> {
         self.send(lp, Parcel::Given(Contained::new(value)));
     }
 
+    /// Makes it the closure that any of the loop's calls takes as its callback.
+    ///
+    /// ```
+    /// use phaseloop::{Callback, Loop, fs};
+    ///
+    /// let lp = &mut Loop::new()?;
+    /// let waiter = Callback::new(lp, |_, text: Result<String, _>| assert!(text.is_ok()));
+    /// fs::read_to_string(lp, "Cargo.toml", waiter.into_fn());
+    /// lp.run()?;
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    pub fn into_fn(self) -> impl FnOnce(&mut Loop, T) {
+        |lp, value| self.call(lp, value)
+    }
+
     /// Like [`call`](Self::call), but if the callback never gets `value`, `otherwise` does, in the
     /// [shared](Loop::shared) scope. So a pool keeps a connection whose borrower is cancelled
     /// between this call and its turn.
@@ -87,7 +111,7 @@ impl<T: 'static> Callback<T> {
         value: T,
         otherwise: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) {
-        let value = Rc::new(Cell::new(Some(Contained::new(value))));
+        let value = Rc::new(RefCell::new(Some(Contained::new(value))));
         let (left, mut shared) = (Rc::clone(&value), lp.enter(ScopeKey::SHARED));
         let loan = shared.insert(&LOAN, Location::caller(), ());
         shared.add_close_callback(loan, move |lp| match left.take() {
@@ -105,8 +129,9 @@ impl<T: 'static> Callback<T> {
             && let Some(request) = self.request.take()
         {
             self.token.disarm();
+            let decides = self.group.as_ref().is_some_and(|group| parcel.is(group.is_final));
             request.answer_later(lp, parcel);
-            self.decide(|needed, _| needed == 1);
+            self.decide(|_| decides);
         }
     }
 
@@ -119,14 +144,14 @@ impl<T: 'static> Callback<T> {
         self.is_wanted(lp) && scope.is_some_and(|scope| scope.is_open(lp))
     }
 
-    fn is_wanted(&self, lp: &Loop) -> bool {
+    pub(crate) fn is_wanted(&self, lp: &Loop) -> bool {
         self.request.as_ref().is_some_and(|request| request.is_waiting(lp))
             && !self.group.as_ref().is_some_and(|group| group.members.borrow().is_empty())
     }
 
     /// Makes `count` callbacks. When all have been called, `callback` gets their values, in the
     /// order of the list. If one is dropped, it never runs, and the others stop
-    /// [waiting](Self::is_waiting).
+    /// [waiting](Self::is_waiting). For parts of different types, see [`Loop::join`].
     #[track_caller]
     #[must_use = "`callback` runs only when all of these have been called"]
     pub fn join<R: Outcome>(
@@ -134,11 +159,22 @@ impl<T: 'static> Callback<T> {
         count: usize,
         callback: impl FnOnce(&mut Loop, Vec<T>) -> R + 'static,
     ) -> Vec<Self> {
+        Self::gather(lp, count, |_| false, |lp, all| callback(lp, all).into_result())
+    }
+
+    /// Like [`join`](Self::join), but a value that `is_final` ends it at once, as its only value.
+    #[track_caller]
+    fn gather(
+        lp: &mut Loop,
+        count: usize,
+        is_final: fn(&T) -> bool,
+        call: impl FnOnce(&mut Loop, Vec<T>) -> CallResult + 'static,
+    ) -> Vec<Self> {
         if count == 0 {
-            Callback::new(lp, callback).call(lp, Vec::new());
+            Callback::new(lp, call).call(lp, Vec::new());
             return Vec::new();
         }
-        Self::group(lp, count, count, |lp, all| callback(lp, all).into_result())
+        Self::group(lp, count, count, is_final, call)
     }
 
     /// Makes `count` callbacks. `callback` gets the value of the first to be called, and the
@@ -151,7 +187,7 @@ impl<T: 'static> Callback<T> {
         callback: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) -> Vec<Self> {
         let call = |lp: &mut Loop, mut first: Vec<T>| callback(lp, first.remove(0)).into_result();
-        Self::group(lp, 1, count, call)
+        Self::group(lp, 1, count, |_| true, call)
     }
 
     #[track_caller]
@@ -159,17 +195,23 @@ impl<T: 'static> Callback<T> {
         lp: &mut Loop,
         needed: usize,
         count: usize,
+        is_final: fn(&T) -> bool,
         call: impl FnOnce(&mut Loop, Vec<T>) -> CallResult + 'static,
     ) -> Vec<Self> {
         let gathered = Rc::new(RefCell::new((Vec::with_capacity(needed), Some(call))));
-        let group = Rc::new(Group { needed, members: RefCell::default() });
+        let group = Rc::new(Group { needed, is_final, members: RefCell::default() });
         let mut parts = Vec::with_capacity(count);
         for position in 0..count {
             let gathered = Rc::clone(&gathered);
             let request = Request::new(lp, &CALLBACK, move |lp, value: Parcel<T>| {
                 let (values, call) = &mut *gathered.borrow_mut();
+                let is_final = value.is(is_final);
+                if is_final {
+                    values.clear();
+                }
                 values.push((position, value));
-                let Some(call) = call.take_if(|_| values.len() == needed) else { return Ok(()) };
+                let is_done = is_final || values.len() == needed;
+                let Some(call) = call.take_if(|_| is_done) else { return Ok(()) };
                 values.sort_unstable_by_key(|(position, _)| *position);
                 call(lp, values.drain(..).map(|(_, value)| value.open()).collect())
             });
@@ -181,10 +223,37 @@ impl<T: 'static> Callback<T> {
     }
 }
 
+impl<T: 'static, E: 'static> Callback<Result<T, E>> {
+    /// Like [`join`](Self::join), for results. The first error goes to `callback` at once, and
+    /// the other parts stop [waiting](Self::is_waiting).
+    ///
+    /// ```
+    /// use phaseloop::{Callback, Loop, fs};
+    ///
+    /// let lp = &mut Loop::new()?;
+    /// let parts = Callback::try_join(lp, 2, |_, files| assert!(files.is_err()));
+    /// for (path, part) in ["Cargo.toml", "missing.toml"].into_iter().zip(parts) {
+    ///     fs::read(lp, path, part.into_fn());
+    /// }
+    /// lp.run()?;
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    #[track_caller]
+    #[must_use = "`callback` runs only when these have been called"]
+    pub fn try_join<R: Outcome>(
+        lp: &mut Loop,
+        count: usize,
+        callback: impl FnOnce(&mut Loop, Result<Vec<T>, E>) -> R + 'static,
+    ) -> Vec<Self> {
+        Self::gather(lp, count, Result::is_err, |lp, all| {
+            callback(lp, all.into_iter().collect()).into_result()
+        })
+    }
+}
+
 impl<T> Callback<T> {
-    /// A call decides if one is all that is needed, and a drop if all are.
-    fn decide(&self, is_decisive: fn(usize, usize) -> bool) {
-        let group = self.group.iter().find(|it| is_decisive(it.needed, it.members.borrow().len()));
+    fn decide(&self, is_decided: impl Fn(&Group<T>) -> bool) {
+        let group = self.group.iter().find(|group| is_decided(group));
         for id in group.map(|group| group.members.take()).unwrap_or_default() {
             self.token.abort(id);
         }
@@ -194,7 +263,7 @@ impl<T> Callback<T> {
 impl<T> Drop for Callback<T> {
     fn drop(&mut self) {
         if self.request.is_some() {
-            self.decide(|needed, members| needed == members);
+            self.decide(|group| group.needed == group.members.borrow().len());
         }
     }
 }

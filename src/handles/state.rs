@@ -87,6 +87,32 @@ impl<T: 'static> State<T> {
     }
 }
 
+impl Loop {
+    /// Borrows the values of two states at once.
+    ///
+    /// ```
+    /// use phaseloop::{Loop, State};
+    ///
+    /// let lp = &mut Loop::new()?;
+    /// let (waiting, running) = (State::new(lp, vec!["job"]), State::new(lp, Vec::new()));
+    /// let (from, to) = lp.both(waiting, running);
+    /// to.append(from);
+    /// assert_eq!(lp[running], ["job"]);
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// As `lp[state]` does, and if the two are the same.
+    #[track_caller]
+    pub fn both<A: 'static, B: 'static>(&mut self, a: State<A>, b: State<B>) -> (&mut A, &mut B) {
+        let _are_there = (&self[a], &self[b]);
+        assert!(a.id != b.id, "State<{}> was borrowed twice at once", std::any::type_name::<A>());
+        let both = self.registry.get_both_mut(a.id, b.id);
+        let values = both.and_then(|(a, b)| a.object.downcast().zip(b.object.downcast()));
+        values.expect("they were there just now")
+    }
+}
+
 /// Panics if the value is gone, or lent to [`State::with`].
 impl<T: 'static> Index<State<T>> for Loop {
     type Output = T;

@@ -49,7 +49,15 @@ impl Loop {
     /// # Ok::<(), phaseloop::Error>(())
     /// ```
     pub fn handles(&self) -> impl Iterator<Item = HandleInfo> {
-        let listed = self.entries().filter(|(_, entry)| entry.kind.role != Role::Internal);
+        self.handles_where(|_| true)
+    }
+
+    pub(crate) fn handles_where(
+        &self,
+        counts: impl Fn(Id) -> bool,
+    ) -> impl Iterator<Item = HandleInfo> {
+        let listed =
+            self.entries().filter(move |(id, it)| it.kind.role != Role::Internal && counts(*id));
         listed.map(|(id, entry)| self.entry_info(id, entry))
     }
 

@@ -52,6 +52,7 @@ struct Listener {
     paused: bool,
     connections: usize,
     max_connections: usize,
+    half_close: bool,
     /// Accepting has failed, and the backlog has not been emptied since.
     in_trouble: bool,
 }
@@ -70,7 +71,7 @@ impl Listener {
 fn start<R: Outcome>(
     lp: &mut Loop,
     mut acceptor: Box<dyn Acceptor>,
-    max_connections: usize,
+    ListenOptions { max_connections, half_close, .. }: ListenOptions,
     mut callback: impl FnMut(&mut Loop, Stream) -> R + 'static,
 ) -> Result<Id, Error> {
     acceptor.watch(lp.next_token()).map_err(|error| Error::io("watch", acceptor.local(), error))?;
@@ -82,6 +83,7 @@ fn start<R: Outcome>(
         paused: false,
         connections: 0,
         max_connections,
+        half_close,
         in_trouble: false,
     };
     let id = lp.insert(&LISTENER, Location::caller(), listener);
@@ -109,6 +111,10 @@ fn change(lp: &mut Loop, id: Id, change: impl FnOnce(&mut Listener)) {
     let is_active = !listener.paused && !listener.backlog.is_spent();
     lp.set_interest(id, Ready::READ.when(is_accepting));
     lp.set_activity(id, if is_active { Activity::Active } else { Activity::Idle });
+}
+
+pub(crate) fn pause_listener(lp: &mut Loop, id: Id, paused: bool) {
+    change(lp, id, |listener| listener.paused = paused);
 }
 
 fn release(lp: &mut Loop, id: Id) {
@@ -171,8 +177,13 @@ fn hand_over(lp: &mut Loop, id: Id, mut transport: Box<dyn Transport>, peer: End
     }
     let (Some(owner), Some(site)) = (lp.owner_of(id), lp.site_of(id)) else { return };
     let scope = lp.add_scope(owner.key, site, Bond::Client);
+    let half_close = lp.object(id).is_some_and(|listener: &Listener| listener.half_close);
     change(lp, id, |listener| listener.connections += 1);
-    match Stream::open(lp, site, transport, peer, Some(Origin { scope, listener: id })) {
+    let opened = Stream::open(lp, site, transport, peer, Some(Origin { scope, listener: id }));
+    if let (Ok(stream), false) = (&opened, half_close) {
+        stream.refuse_half_close(lp);
+    }
+    match opened {
         Ok(stream) if stream.is_closed(lp) => {}
         Ok(stream) => lp.invoke_handler(
             stream.id,
@@ -227,7 +238,7 @@ fn back_off(lp: &mut Loop, id: Id, error: io::Error) {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TcpListener {
-    id: Id,
+    pub(crate) id: Id,
 }
 
 /// Accepts connections on a Unix socket, as [`TcpListener`] does on a port.
@@ -253,7 +264,7 @@ pub struct TcpListener {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct UnixListener {
-    id: Id,
+    pub(crate) id: Id,
 }
 
 impl TcpListener {
@@ -282,7 +293,7 @@ impl TcpListener {
         callback: impl FnMut(&mut Loop, Stream) -> R + 'static,
     ) -> Result<Self, Error> {
         let acceptor = bind(lp, &Endpoint::Tcp(socket_addr("bind", &address)?), &options)?;
-        Ok(Self { id: start(lp, acceptor, options.max_connections, callback)? })
+        Ok(Self { id: start(lp, acceptor, options, callback)? })
     }
 
     /// The address that it listens on.
@@ -319,7 +330,7 @@ impl UnixListener {
         callback: impl FnMut(&mut Loop, Stream) -> R + 'static,
     ) -> Result<Self, Error> {
         let acceptor = bind(lp, &Endpoint::Unix(path.as_ref().into()), &options)?;
-        Ok(Self { id: start(lp, acceptor, options.max_connections, callback)? })
+        Ok(Self { id: start(lp, acceptor, options, callback)? })
     }
 }
 
@@ -339,18 +350,18 @@ macro_rules! listener_verbs {
                 callback: impl FnMut(&mut Loop, Stream) -> R + 'static,
             ) -> Result<Self, Error> {
                 let acceptor = adopt(lp, listener.into())?;
-                Ok(Self { id: start(lp, acceptor, usize::MAX, callback)? })
+                Ok(Self { id: start(lp, acceptor, ListenOptions::new(), callback)? })
             }
 
             /// Leaves new clients in the backlog until [`resume`](Self::resume). Meanwhile it
             /// does not keep the loop alive.
             pub fn pause(self, lp: &mut Loop) {
-                change(lp, self.id, |listener| listener.paused = true);
+                pause_listener(lp, self.id, true);
             }
 
             /// Undoes [`pause`](Self::pause).
             pub fn resume(self, lp: &mut Loop) {
-                change(lp, self.id, |listener| listener.paused = false);
+                pause_listener(lp, self.id, false);
             }
 
             /// Changes the limit of [`ListenOptions::max_connections`]. Open connections stay.

@@ -14,6 +14,7 @@ mod udp;
 pub use address::ToAddress;
 pub use connect::StdStream;
 pub use inherited::{Inherited, InheritedSocket};
+pub(crate) use listener::pause_listener;
 pub use listener::{TcpListener, UnixListener};
 pub use options::{ListenOptions, UdpBindOptions};
 pub use udp::{Datagram, UdpSocket};

@@ -23,12 +23,13 @@ use crate::sys::{BindOptions, DatagramOptions};
 pub struct ListenOptions {
     pub(super) bind: BindOptions,
     pub(super) max_connections: usize,
+    pub(super) half_close: bool,
 }
 
 impl Default for ListenOptions {
     fn default() -> Self {
         let bind = BindOptions { backlog: 4096, reuse_port: false, ipv6_only: false };
-        Self { bind, max_connections: usize::MAX }
+        Self { bind, max_connections: usize::MAX, half_close: true }
     }
 }
 
@@ -61,6 +62,16 @@ impl ListenOptions {
     /// there is no limit.
     pub fn max_connections(mut self, connections: usize) -> Self {
         self.max_connections = connections;
+        self
+    }
+
+    /// Sets whether a client that has finished sending may still be waiting for replies, as it may
+    /// by default. Switch it off if, in your protocol, a FIN means that the client has gone.
+    ///
+    /// A connection then closes at its client's [hang-up](crate::Stream::on_hang_up), with what
+    /// has been written so far. If it is paused or has no reader, its waiting input is dropped.
+    pub fn half_close(mut self, on: bool) -> Self {
+        self.half_close = on;
         self
     }
 }

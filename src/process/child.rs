@@ -197,7 +197,7 @@ impl Child {
         }
     }
 
-    pub(super) fn kill_for(self, lp: &mut Loop, kind: ErrorKind, detail: &str) {
+    pub(crate) fn kill_for(self, lp: &mut Loop, kind: ErrorKind, detail: &str) {
         if let Some(spawned) = self.get_mut(lp) {
             spawned.killed_for.get_or_insert(Error::new(kind, "run", &spawned.name).detail(detail));
             spawned.process.kill();

@@ -13,6 +13,7 @@ use super::{CallError, Done};
 use crate::data::contained::Contained;
 use crate::data::inline::{InlineMut, InlineOnce};
 use crate::error::{Error, ErrorKind};
+use crate::failure::Site;
 use crate::runtime::{CallResult, Handler, Id, Loop, Outcome};
 
 pub(super) type Answer<T, E> = Result<T, CallError<E>>;
@@ -47,6 +48,35 @@ pub struct Call<T: 'static, E: 'static> {
     operation: Operation<T, E>,
     rules: Rules<T, E>,
 }
+
+/// A [`Policy`](super::Policy), or a guard that is used alone. It is sealed.
+///
+/// ```
+/// use phaseloop::Loop;
+/// use phaseloop::resilience::{Bulkhead, Done, Guard};
+///
+/// fn ping(lp: &mut Loop, guard: impl Guard) {
+///     let call = guard.attempt(|lp, done: Done<&str, ()>| done.finish(lp, Ok("pong")));
+///     call.start(lp, |_, reply| assert_eq!(reply.unwrap(), "pong"));
+/// }
+///
+/// let lp = &mut Loop::new()?;
+/// let bulkhead = Bulkhead::new(lp, "pings", 4)?;
+/// ping(lp, bulkhead);
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[expect(private_bounds, reason = "it is sealed")]
+pub trait Guard: Copy + 'static + Sealed {
+    /// The same as the method of that name on each type.
+    #[track_caller]
+    fn attempt<T: 'static, E: 'static, R: Outcome>(
+        self,
+        operation: impl FnMut(&mut Loop, Done<T, E>) -> R + 'static,
+    ) -> Call<T, E>;
+}
+
+pub(super) trait Sealed {}
 
 pub(super) struct Rules<T, E> {
     retry_if: Question<E, bool>,
@@ -164,6 +194,17 @@ impl<T: 'static, E: 'static> Call<T, E> {
         lp: &mut Loop,
         callback: impl FnOnce(&mut Loop, Result<T, CallError<E>>) -> R + 'static,
     ) {
+        self.start_at(lp, Location::caller(), callback);
+    }
+
+    /// Gives the call's entry, whose abort cancels it.
+    #[inline]
+    pub(crate) fn start_at<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        site: Site,
+        callback: impl FnOnce(&mut Loop, Result<T, CallError<E>>) -> R + 'static,
+    ) -> Id {
         let plan = (self.find_plan)(lp, self.guard).filter(|plan| plan.guards_are_open(lp));
         if plan.is_none()
             && let (error, Some(site)) = lp.explain_closed(
@@ -174,7 +215,7 @@ impl<T: 'static, E: 'static> Call<T, E> {
             lp.report_at(site, error);
         }
         let callback = InlineOnce::new(move |lp, answer| callback(lp, answer).into_result());
-        Flight::start(lp, Location::caller(), plan, self.operation, self.rules, callback);
+        Flight::start(lp, site, plan, self.operation, self.rules, callback)
     }
 }
 

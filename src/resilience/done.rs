@@ -9,7 +9,7 @@ use derive_where::derive_where;
 
 use super::attempt::Attempt;
 use crate::data::inline::InlineOnce;
-use crate::runtime::{DropToken, Handle, Id, Loop};
+use crate::runtime::{DropToken, Handle, Id, Loop, Scope};
 
 /// Completes one attempt. Clone it for each callback that may have the result.
 ///
@@ -80,7 +80,15 @@ impl<T: 'static, E: 'static> Done<T, E> {
     ///
     /// Call it before [`finish`](Self::finish), or in the same callback.
     pub fn keep(&self, lp: &mut Loop, handle: impl Handle) {
-        self.attempt().keep(lp, InlineOnce::new(move |lp, scope| handle.move_to(lp, scope)));
+        self.keep_with(lp, move |lp, scope| handle.move_to(lp, scope));
+    }
+
+    pub(crate) fn keep_with(
+        &self,
+        lp: &mut Loop,
+        handover: impl FnOnce(&mut Loop, Scope) + 'static,
+    ) {
+        self.attempt().keep(lp, InlineOnce::new(handover));
     }
 
     /// Whether [`finish`](Self::finish) would still count.

@@ -143,7 +143,7 @@ impl<T: 'static, E: 'static> Flight<T, E> {
         operation: Operation<T, E>,
         rules: Rules<T, E>,
         reply: Reply<T, E>,
-    ) {
+    ) -> Id {
         let (now, is_closed, plan) = (lp.read_clock(), plan.is_none(), plan.unwrap_or_default());
         let record = Record {
             plan: Rc::clone(&plan),
@@ -166,23 +166,26 @@ impl<T: 'static, E: 'static> Flight<T, E> {
         };
         let flight = Self::at(lp.insert(&Self::KIND, site, record));
         lp.admit(flight.id);
-        if !lp.is_open(flight.id) {
-            return;
+        match lp.is_open(flight.id) {
+            true if is_closed => flight.settle_with(lp, now, CallError::Closed, Verdict::Rejected),
+            true => flight.take_off(lp, now, &plan),
+            false => {}
         }
-        if is_closed {
-            return flight.settle_with(lp, now, CallError::Closed, Verdict::Rejected);
-        }
+        flight.id
+    }
+
+    fn take_off(self, lp: &mut Loop, now: Instant, plan: &Plan) {
         if plan.shedder.as_ref().is_some_and(|shedder| !shedder.admit(lp, now)) {
             plan.monitor.iter().for_each(|monitor| monitor.refuse(now, Verdict::Rejected));
-            return flight.settle_with(lp, now, CallError::Shed, Verdict::Rejected);
+            return self.settle_with(lp, now, CallError::Shed, Verdict::Rejected);
         }
         plan.monitor.iter().for_each(|monitor| monitor.admitted.raise());
         plan.budget.iter().for_each(|budget| budget.borrow_mut().earn());
-        if let Some(record) = flight.record(lp) {
+        if let Some(record) = self.record(lp) {
             record.began = Some(now);
         }
-        flight.begin_round(lp, now);
-        flight.set_alarm(lp, now);
+        self.begin_round(lp, now);
+        self.set_alarm(lp, now);
     }
 
     /// The earlier of its own deadline and the one that it inherits.

@@ -76,6 +76,18 @@ macro_rules! guard_verbs {
     ($name:ident, $guard:ty, $plan:expr) => {
         $crate::runtime::handle_verbs!($name);
 
+        impl $crate::resilience::call::Sealed for $name {}
+
+        impl $crate::resilience::Guard for $name {
+            fn attempt<T: 'static, E: 'static, R: $crate::Outcome>(
+                self,
+                operation: impl FnMut(&mut $crate::Loop, $crate::resilience::Done<T, E>) -> R
+                + 'static,
+            ) -> $crate::resilience::Call<T, E> {
+                self.attempt(operation)
+            }
+        }
+
         impl $name {
             /// Describes a call under this guard. `operation` makes one attempt, in a scope of its
             /// own, and reports through the [`Done`](crate::resilience::Done) that it is given.

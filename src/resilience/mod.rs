@@ -50,7 +50,7 @@ mod snapshot;
 
 pub use breaker::{Breaker, BreakerConfig, BreakerState, StateChange, WindowCounts};
 pub use bulkhead::{Bulkhead, BulkheadConfig};
-pub use call::Call;
+pub use call::{Call, Guard};
 pub use done::Done;
 pub use error::CallError;
 pub use limiter::{RateLimiter, RateLimiterConfig};

@@ -47,6 +47,8 @@ pub(super) struct Fault {
     pub(super) cost: Cost,
     pub(super) failure: Failure,
     pub(super) cause: Cause,
+    /// Where it happened.
+    pub(super) scope: Scope,
 }
 
 pub(super) enum Leave {
@@ -109,6 +111,15 @@ pub(crate) trait Admission<L>: Any {
     fn turns_away(&mut self, lp: &L, peer: SocketAddr) -> bool;
 }
 
+/// What surrounds the code of a scope, such as a span. A depth stands for the code at that depth and
+/// all that is deeper.
+pub(crate) trait Ambient: Any {
+    fn scope_made(&mut self, scope: Scope, parent: Scope);
+    fn scope_gone(&mut self, scope: Scope);
+    fn enter(&mut self, scope: Scope, depth: u32);
+    fn leave(&mut self, depth: u32);
+}
+
 type Slot<T> = Option<Box<T>>;
 
 pub(crate) struct Dispatch<L> {
@@ -118,7 +129,8 @@ pub(crate) struct Dispatch<L> {
     leaving: Option<Leave>,
     observer: Slot<dyn Observer<L>>,
     admission: Slot<dyn Admission<L>>,
-    /// Whether there is either, so that each place that would tell them costs one branch.
+    ambient: Slot<dyn Ambient>,
+    /// Whether there is any, so that each place that would tell them costs one branch.
     is_observed: bool,
     /// Stored whether or not anyone looks, which is cheaper than asking.
     served: Option<Served>,
@@ -132,6 +144,7 @@ impl<L> Dispatch<L> {
             leaving: None,
             observer: None,
             admission: None,
+            ambient: None,
             is_observed: false,
             served: None,
         }
@@ -152,6 +165,10 @@ impl<L> Dispatch<L> {
 
     pub(super) fn last_cost(&self) -> Option<Cost> {
         self.faults.back().map(|fault| fault.cost)
+    }
+
+    pub(super) fn has_fault_costing(&self, cost: Cost) -> bool {
+        self.faults.iter().any(|fault| fault.cost == cost)
     }
 
     pub(super) fn has_faults(&self) -> bool {
@@ -188,13 +205,25 @@ impl<L> Dispatch<L> {
     }
 
     pub(crate) fn swap_observer(&mut self, new: Slot<dyn Observer<L>>) -> Slot<dyn Observer<L>> {
-        self.is_observed = new.is_some() || self.admission.is_some();
+        self.is_observed = new.is_some() || self.admission.is_some() || self.ambient.is_some();
         mem::replace(&mut self.observer, new)
     }
 
     pub(crate) fn swap_admission(&mut self, new: Slot<dyn Admission<L>>) -> Slot<dyn Admission<L>> {
-        self.is_observed = new.is_some() || self.observer.is_some();
+        self.is_observed = new.is_some() || self.observer.is_some() || self.ambient.is_some();
         mem::replace(&mut self.admission, new)
+    }
+
+    #[cfg(feature = "tracing")]
+    pub(crate) fn swap_ambient(&mut self, new: Slot<dyn Ambient>) -> Slot<dyn Ambient> {
+        self.is_observed = new.is_some() || self.observer.is_some() || self.admission.is_some();
+        mem::replace(&mut self.ambient, new)
+    }
+
+    /// Gives it with the depth of the code that is running.
+    #[inline]
+    pub(super) fn ambient(&mut self) -> Option<(&mut (dyn Ambient + 'static), u32)> {
+        Some((self.ambient.as_deref_mut()?, self.frame.depth))
     }
 
     pub(crate) fn served(&self) -> Option<Served> {

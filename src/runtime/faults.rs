@@ -20,9 +20,9 @@ struct Reporting {
 
 impl Loop {
     /// Replaces the hook that hears of failures outside the root scope, and of errors that have
-    /// no callback to go to. The default prints them to standard error or, with the `log`
-    /// feature and a logger, logs them. It does that on another thread, so that the loop never
-    /// waits; see [`dropped_reports`](crate::inspect::dropped_reports).
+    /// no callback to go to. The default prints them to standard error or, with the `log` or
+    /// `tracing` feature and a logger or subscriber, logs them. It does that on another thread, so
+    /// that the loop never waits; see [`dropped_reports`](crate::inspect::dropped_reports).
     ///
     /// The hook runs in the root scope, so its own failure leaves [`run`](Self::run).
     #[track_caller]
@@ -45,18 +45,24 @@ impl Loop {
     pub(super) fn handle_faults(&mut self) -> bool {
         while let Some(fault) = self.dispatch.next_fault() {
             let (site, chain) = (fault.failure.location(), fault.failure.chain().cloned());
+            let scope = fault.scope;
+            if let Some((ambient, _)) = self.dispatch.ambient() {
+                ambient.enter(scope, 0);
+            }
             let root = Cost::Scope(self.registry.scopes.handle(ScopeKey::ROOT));
             let cost = if fault.cost == root { root } else { Cost::Nothing };
             // Printing or dropping the user's error or panic payload is the user's code too.
             if let Err(payload) = catch_unwind(AssertUnwindSafe(|| self.handle_fault(fault))) {
                 let failure = Failure::from_panic(site, &*payload).with_chain(chain);
-                self.dispatch.add_fault(Fault { cost, failure, cause: Cause::Panicked(payload) });
+                let cause = Cause::Panicked(payload);
+                self.dispatch.add_fault(Fault { cost, failure, cause, scope });
             }
+            self.tell_ambient(ScopeKey::ROOT, |ambient, _, _| ambient.leave(0));
         }
         self.is_leaving()
     }
 
-    fn handle_fault(&mut self, Fault { cost, failure, cause }: Fault) {
+    fn handle_fault(&mut self, Fault { cost, failure, cause, .. }: Fault) {
         let scope = if let Cost::Scope(it) = cost { self.registry.scopes.find(it) } else { None };
         let in_root = scope == Some(ScopeKey::ROOT);
         let failure = match scope.filter(|_| !in_root) {

@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 
-use super::dispatch::{Admission, Cause, Cost, Fault, Frame, Mark, Observer};
-use super::{CallResult, Id, Job, Loop, ScopeKey, Status, Ticket, Trigger};
+use super::dispatch::{Admission, Ambient, Cause, Cost, Fault, Frame, Mark, Observer};
+use super::{CallResult, Id, Job, Loop, Scope, ScopeKey, Status, Ticket, Trigger};
 use crate::chain::Chain;
 use crate::data::contained::{Payload, take_later_panics};
 use crate::error::{Error, ErrorKind};
@@ -134,6 +134,7 @@ impl Loop {
         let scope = self.registry.scopes.handle(scope);
         self.observe(|observer, lp| observer.callback_begins(lp, scope, site, trigger));
         self.ask_admission(|admission, lp| admission.callback_begins(lp, scope, site));
+        self.tell_ambient(scope.key, |ambient, scope, depth| ambient.enter(scope, depth + 1));
     }
 
     #[cold]
@@ -146,6 +147,7 @@ impl Loop {
             Err(payload) => self.blame(callee, payload),
         }
         if announced {
+            self.tell_ambient(callee.scope, |ambient, _, depth| ambient.leave(depth + 1));
             self.ask_admission(|admission, lp| admission.callback_ends(lp));
             self.observe(|observer, lp| observer.callback_ends(lp, failed));
         }
@@ -163,7 +165,18 @@ impl Loop {
 
     fn add_fault(&mut self, cost: Cost, failure: Failure, cause: Cause) {
         let failure = failure.with_chain(self.chain());
-        self.dispatch.add_fault(Fault { cost, failure, cause });
+        let scope = match cost {
+            Cost::Scope(scope) => scope,
+            Cost::Handle(_) | Cost::Nothing => self.scope_at_work(),
+        };
+        self.dispatch.add_fault(Fault { cost, failure, cause, scope });
+    }
+
+    /// The current scope or, between callbacks, that of the entry which is served.
+    fn scope_at_work(&self) -> Scope {
+        let served = self.dispatch.served().filter(|_| self.dispatch.frame().depth == 0);
+        let entry = served.and_then(|served| self.registry.entries().get(served.slot));
+        self.registry.scopes.handle(entry.map_or(self.current(), |entry| entry.owner()))
     }
 
     pub(super) fn add_panic(&mut self, cost: Cost, site: Site, payload: Payload) {
@@ -204,6 +217,18 @@ impl Loop {
         self.report(Failure::at(site, error));
     }
 
+    /// Fails the current scope as an `Err` would, once the current callback has ended.
+    pub(crate) fn fail_current(&mut self, failure: Failure) {
+        let callee =
+            Callee { scope: self.current(), site: failure.location(), role: Part::Request };
+        self.add_fault(self.cost_of(callee), failure, Cause::Returned);
+    }
+
+    /// Whether the current scope is about to fail.
+    pub(crate) fn is_failing(&self) -> bool {
+        self.dispatch.has_faults() && self.dispatch.has_fault_costing(Cost::Scope(self.scope()))
+    }
+
     /// Fails a scope with `error`, once the current callback has ended.
     pub(crate) fn raise(&mut self, scope: ScopeKey, site: Site, error: Error, led: Option<Chain>) {
         let failure = Failure::at(site, error.clone()).with_chain(led);
@@ -237,6 +262,19 @@ impl Loop {
             Some(answer)
         }
         if self.dispatch.is_observed() { lend(self, tell) } else { None }
+    }
+
+    /// `tell` gets the scope, and the depth of the code that is running.
+    #[inline]
+    pub(crate) fn tell_ambient(
+        &mut self,
+        scope: ScopeKey,
+        tell: impl FnOnce(&mut (dyn Ambient + 'static), Scope, u32),
+    ) {
+        if let Some((ambient, depth)) = self.dispatch.ambient() {
+            std::hint::cold_path();
+            tell(ambient, self.registry.scopes.handle(scope), depth);
+        }
     }
 
     fn ask_admission<T>(

@@ -32,6 +32,8 @@ mod turn;
 mod verbs;
 
 pub use builder::LoopBuilder;
+#[cfg(feature = "tracing")]
+pub(crate) use dispatch::Ambient;
 pub(crate) use dispatch::{Admission, Mark, Observer, Trigger};
 pub(crate) use event_loop::Kind;
 pub use event_loop::Loop;

@@ -156,6 +156,9 @@ impl Loop {
             self.registry.scopes.clear_extras(key).into_iter().for_each(|hook| self.drop_job(hook));
             self.progress.stop_requested |= key == ScopeKey::ROOT;
         }
+        if is_done && key != ScopeKey::ROOT {
+            self.tell_ambient(key, |ambient, scope, _| ambient.scope_gone(scope));
+        }
         self.registry.conclude_exit(key, is_done);
         self.follow_up();
     }

@@ -74,6 +74,8 @@ impl Loop {
 
     pub(crate) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> Scope {
         let key = self.registry.add_scope(parent, site, bond);
+        let scope = self.registry.scopes.handle(key);
+        self.tell_ambient(parent, |ambient, parent, _| ambient.scope_made(scope, parent));
         if self.scope_count() > self.config.queue_limit {
             // A client takes the blame itself, or one too many would fail the whole server.
             let is_client = bond == Bond::Client;
@@ -81,7 +83,7 @@ impl Loop {
             let exit = if is_client { Exit::Failed } else { Exit::Cancelled };
             self.stop_scope(key, Status::Cancelled(exit));
         }
-        self.registry.scopes.handle(key)
+        scope
     }
 
     /// [`Scope::enter`] without a closure, which would hide the caller's location.
@@ -97,7 +99,9 @@ impl Loop {
         // Counted as a job, so that the scope cannot exit while it is the current one.
         self.registry.scopes.add_job(scope);
         let outer = self.dispatch.switch(Frame { scope, depth: self.dispatch.frame().depth + 1 });
+        self.tell_ambient(scope, |ambient, scope, depth| ambient.enter(scope, depth));
         scopeguard::guard(self, move |lp| {
+            lp.tell_ambient(scope, |ambient, _, depth| ambient.leave(depth));
             lp.registry.scopes.release_job(lp.dispatch.switch(outer).scope)
         })
     }

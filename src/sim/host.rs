@@ -10,7 +10,7 @@ use std::task::Wake;
 use std::time::Duration;
 
 use super::turns::Woken;
-use crate::runtime::{CallResult, Loop};
+use crate::runtime::{CallResult, Id, Loop};
 use crate::sys::VirtualTime;
 use crate::time::Instant;
 use crate::work::StandIn;
@@ -132,7 +132,7 @@ impl Host {
     }
 
     pub(super) fn note_set_up(&self, lp: &Loop) {
-        *self.after_set_up.borrow_mut() = holdings(lp);
+        *self.after_set_up.borrow_mut() = holdings(lp, false);
     }
 
     /// What it waits for.
@@ -144,8 +144,9 @@ impl Host {
 
     /// What it holds beyond what its set-up left.
     pub(super) fn describe_leaks(&self) -> Option<String> {
+        let has_exited = self.status.get() != Status::Running;
         let (mut held, allowed) =
-            (holdings(self.lp.borrow().as_ref()?), self.after_set_up.borrow());
+            (holdings(self.lp.borrow().as_ref()?, has_exited), self.after_set_up.borrow());
         held.retain(|what, count| {
             *count = count.saturating_sub(allowed.get(what).copied().unwrap_or(0));
             *count > 0
@@ -160,8 +161,13 @@ fn count(items: impl Iterator<Item = impl Display>) -> Holdings {
     counts
 }
 
-fn holdings(lp: &Loop) -> Holdings {
-    let mut counts = count(lp.handles());
+/// The timers of a host that has exited cannot clean up. So what it has left to them, as a pool
+/// does its idle connections, is no leak.
+fn holdings(lp: &Loop, has_exited: bool) -> Holdings {
+    let is_left_to_timers = |id: Id| {
+        !lp.is_referenced(id) || lp.time.alarm(id.slot).or(lp.time.timer_deadline(id)).is_some()
+    };
+    let mut counts = count(lp.handles_where(|id| !(has_exited && is_left_to_timers(id))));
     counts.insert("scope".into(), lp.scope_count());
     counts
 }

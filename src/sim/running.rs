@@ -69,7 +69,8 @@ impl Sim {
     }
 
     /// Runs for `grace`, so that timeouts can clean up, then checks that no host holds more handles
-    /// or scopes than its set-up left it with.
+    /// or scopes than its set-up left it with. On a host that has exited, where no timeout can fire,
+    /// handles that are unreferenced or wait for a time are not counted.
     ///
     /// # Errors
     /// [`Leak`](ErrorKind::Leak), with the line that made each handle; or as for

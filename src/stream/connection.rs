@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::layer::Foreign;
 use super::machine::{Machine, Sending};
+use super::reader::Reader;
 use crate::data::sparse::{Blank, Sparse};
 use crate::dial::Dial;
 use crate::error::{Error, ErrorKind};
@@ -15,8 +16,9 @@ use crate::sys::{Clock, Endpoint, Shape, Transport};
 
 /// A byte stream: a TCP, TLS or Unix connection, a pipe, a terminal or a file.
 ///
-/// Reading starts with [`on_data`](Self::on_data), [`on_line`](Self::on_line) or
-/// [`on_frame`](Self::on_frame). Writes are copied, and leave together when the callback ends.
+/// Reading starts with [`on_data`](Self::on_data), [`on_line`](Self::on_line),
+/// [`on_frame`](Self::on_frame) or [`on_message`](Self::on_message). Writes are copied, and leave
+/// together when the callback ends.
 ///
 /// [`close`](Self::close) sends what is queued, then FIN, and discards input until the peer has
 /// closed too. [`abort`](Self::abort) resets at once. An error closes the stream and goes to
@@ -41,19 +43,19 @@ pub struct Stream {
 
 handle_verbs!(Stream);
 
-pub(crate) type Reader = Box<dyn FnMut(&mut Loop, &[u8]) -> CallResult>;
 type Notice = Handler<Box<dyn FnMut(&mut Loop) -> CallResult>>;
+type LastNotice = Handler<Box<dyn FnOnce(&mut Loop) -> CallResult>>;
 type HookField<T> = fn(&mut Hooks) -> &mut Option<T>;
 pub(super) type Waiter<T> = Request<Result<T, Error>>;
 pub(super) type OnClose = Box<dyn FnOnce(&mut Loop, Result<(), Error>) -> CallResult>;
-/// `None` is the end of input.
-pub(crate) type Pulled = Result<Option<Vec<u8>>, Error>;
+/// `Some` means that the stream holds input to take, and `None` is the end of input.
+pub(crate) type Pulled = Result<Option<()>, Error>;
 
 pub(crate) struct Connection {
     pub(super) machine: Machine,
     pub(super) transport: Option<Box<dyn Transport>>,
     pub(super) peer: Endpoint,
-    pub(super) reader: Option<Handler<Reader>>,
+    pub(super) reader: Option<Handler<Box<dyn Reader>>>,
     pub(super) origin: Option<Origin>,
     pub(super) hooks: Sparse<Hooks>,
 }
@@ -84,6 +86,7 @@ pub(crate) struct Origin {
 pub(super) struct Hooks {
     pub(super) on_end: Option<Notice>,
     pub(super) on_drain: Option<Notice>,
+    pub(super) on_hang_up: Option<LastNotice>,
     pub(super) close_hooks: Vec<Handler<OnClose>>,
     pub(super) completions: VecDeque<Completion>,
     pub(super) opening: Option<Box<Opening>>,
@@ -106,6 +109,7 @@ impl Blank for Hooks {
     const BLANK: Self = Self {
         on_end: None,
         on_drain: None,
+        on_hang_up: None,
         close_hooks: Vec::new(),
         completions: VecDeque::new(),
         opening: None,

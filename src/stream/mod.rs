@@ -4,19 +4,25 @@
 //! `driver` makes the calls. The other files are the methods that users and higher floors call.
 
 mod connection;
+mod decoder;
 mod driver;
 mod layer;
 mod machine;
+mod reader;
 
 mod handle;
 mod pipe;
+mod pulling;
 mod reading;
 mod writing;
 
 pub use connection::Stream;
 pub(crate) use connection::{Origin, Pulled};
+pub(crate) use decoder::Chunks;
+#[cfg(feature = "tokio-util")]
+pub(crate) use decoder::DEFAULT_MESSAGE_LIMIT;
+pub use decoder::{Decoded, Decoder, Frames, Lines};
 pub use layer::{Layer, Wire};
-#[cfg(feature = "http")]
-pub(crate) use machine::Consumer;
-pub(crate) use machine::Framing;
 pub use machine::StreamTimeout;
+#[cfg(feature = "http")]
+pub(crate) use {machine::Consumer, reader::Protocol};

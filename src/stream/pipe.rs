@@ -1,7 +1,9 @@
 //! Feeding one stream from another.
 
-use super::connection::{Reader, Stream};
-use super::machine::{Consumer, Framing};
+use super::connection::Stream;
+use super::decoder::Chunks;
+use super::machine::Consumer;
+use super::reader::Messages;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Kind, Loop, Outcome, Request, Role};
 
@@ -30,14 +32,14 @@ impl Stream {
         if let Err(error) = self.check_pipe(lp, destination) {
             return done.answer_later(lp, Err(error));
         }
-        let reader: Reader = Box::new(move |lp, bytes| {
+        let pass_on = move |lp: &mut Loop, bytes: &[u8]| {
             destination.write(lp, bytes);
             let is_full = destination.is_full(lp);
             self.change(lp, |machine| machine.set_sink_full(is_full));
             Ok(())
-        });
+        };
         let consumer = if destination.is_full(lp) { Consumer::FullPipe } else { Consumer::Pipe };
-        self.start_reading(lp, consumer, Framing::Bytes, reader);
+        self.start_reading(lp, consumer, Some(Box::new(Messages(Chunks, pass_on))));
         self.resume(lp);
         if let Some(connection) = destination.get_mut(lp) {
             connection.hooks.edit().feed = Some((self, done));

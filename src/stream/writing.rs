@@ -3,7 +3,7 @@
 use super::connection::{Completion, Connection, Stream};
 use super::machine::Stage;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Handler, Kind, Loop, Outcome, Request, Role};
+use crate::runtime::{Handler, Kind, Loop, Outcome, Request, Role, Scope};
 
 static WRITE: Kind = Kind::new("write", Role::Request);
 
@@ -30,7 +30,19 @@ impl Stream {
         bytes: impl AsRef<[u8]>,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) {
-        let (request, writer) = (Request::new(lp, &WRITE, callback), lp.scope());
+        self.write_for(lp, lp.scope(), bytes, callback);
+    }
+
+    /// `writer` is the scope of the future, if one is writing.
+    #[track_caller]
+    pub(crate) fn write_for<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        writer: Scope,
+        bytes: impl AsRef<[u8]>,
+        callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
+    ) {
+        let request = Request::new(lp, &WRITE, callback);
         let was_taken = self.get(lp).is_some_and(|it| it.machine.takes_writes())
             && self.enqueue(lp, bytes.as_ref());
         let Some(it) = self.get_mut(lp).filter(|it| it.machine.stage() != Stage::Finalizing) else {
@@ -51,6 +63,12 @@ impl Stream {
         };
         self.write(lp, length.to_be_bytes());
         self.write(lp, bytes);
+    }
+
+    /// Sends what is queued without waiting for the callback to end.
+    #[cfg(any(feature = "futures-io", feature = "hyper", feature = "tokio-io"))]
+    pub(crate) fn send_now(self, lp: &mut Loop) {
+        self.flush(lp, false);
     }
 
     /// Puts all that is queued for a file ahead of the calls on that file that are still to be made.

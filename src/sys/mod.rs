@@ -17,6 +17,7 @@ mod handler;
 #[cfg(feature = "watch")]
 mod inodes;
 mod listener;
+mod loan;
 mod poller;
 mod precise_wait;
 mod readiness;
@@ -39,6 +40,7 @@ pub(crate) use device::{BlockingIo, Classified, Interrupter, Route};
 pub(crate) use driver::OsDriver;
 #[cfg(feature = "watch")]
 pub(crate) use inodes::{InodeWatches, watch_inodes};
+pub(crate) use loan::{borrow_lent, lend};
 pub(crate) use resolver::resolve;
 pub(crate) use seam::*;
 pub use seam::{Membership, UdpOption};

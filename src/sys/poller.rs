@@ -129,6 +129,7 @@ pub(super) fn translate(event: &mio::event::Event) -> Event {
     let ready = Ready::READ.when(event.is_readable() || irregular)
         | Ready::WRITE.when(event.is_writable() || broken)
         | Ready::IRREGULAR.when(irregular)
-        | Ready::ERROR.when(event.is_error());
+        | Ready::ERROR.when(event.is_error())
+        | Ready::HANG_UP.when(event.is_error() || event.is_read_closed());
     Event { token: Token(event.token().0 as u32), ready }
 }

@@ -35,6 +35,8 @@ impl Ready {
 
     /// An error is waiting, which a source that is not reading or writing would never meet.
     pub(crate) const ERROR: Self = Self(8);
+    /// The peer sends no more, though some of its input may be unread.
+    pub(crate) const HANG_UP: Self = Self(16);
 
     pub(crate) fn intersects(self, other: Self) -> bool {
         self.0 & other.0 != 0

@@ -4,16 +4,15 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, ThreadId};
+use std::task::{Context, Poll, Waker};
 
-use super::{Shared, Task};
+use super::handle::{Shared, Task};
+use super::signal::Signal;
+use crate::failure::{Failure, Site};
 use crate::runtime::{
-    Activity, Bell, Bond, CallResult, Id, Kind, Lane, Loop, Manner, Notice, Notices, Object,
-    Outcome, Role, Scope, Status,
+    Activity, Bond, CallResult, Id, Kind, Lane, Loop, Manner, Object, Outcome, Role, Scope, Status,
 };
-use crate::sys::Ready;
+use crate::sys::{self, Ready};
 
 /// A future's share of one turn, so that two which keep waking each other starve nothing.
 const POLLS_PER_TURN: u32 = 1024;
@@ -21,11 +20,14 @@ const POLLS_PER_TURN: u32 = 1024;
 static FUTURE: Kind =
     Kind { flush: queue_if_woken, ready, close, ..Kind::new("future", Role::Future) };
 
+/// Hears of a future's failure in place of the error hook, unless it gives the failure back.
+pub(super) type Catch = Box<dyn FnOnce(&mut Loop, Failure) -> Option<Failure>>;
+
 struct Runner {
     /// `None` while it is being polled.
     future: Option<Pin<Box<dyn Future<Output = CallResult>>>>,
     shared: Rc<Shared>,
-    signal: Arc<Signal>,
+    catch: Option<Catch>,
     stage: Stage,
     /// The turn of the last poll, and the number of polls in that turn.
     turn: u64,
@@ -39,37 +41,6 @@ enum Stage {
     Awake,
     /// It is woken, and waits for the turn after that of its last poll.
     Deferred,
-}
-
-struct Signal {
-    is_woken: AtomicBool,
-    id: Id,
-    loop_thread: ThreadId,
-    notices: Notices,
-    bell: Bell,
-}
-
-impl Signal {
-    fn is_woken(&self) -> bool {
-        self.is_woken.load(Ordering::Acquire)
-    }
-}
-
-impl Wake for Signal {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        if self.is_woken.swap(true, Ordering::AcqRel) {
-            return;
-        }
-        if thread::current().id() == self.loop_thread {
-            self.notices.post((self.id, Notice::Woken));
-        } else {
-            self.bell.ring();
-        }
-    }
 }
 
 impl Loop {
@@ -93,28 +64,37 @@ impl Loop {
     /// ```
     #[track_caller]
     pub fn spawn<R: Outcome>(&mut self, body: impl AsyncFnOnce(&Task) -> R + 'static) -> Scope {
-        let site = Location::caller();
+        self.spawn_at(Location::caller(), body, None)
+    }
+
+    pub(super) fn spawn_at<R: Outcome>(
+        &mut self,
+        site: Site,
+        body: impl AsyncFnOnce(&Task) -> R + 'static,
+        catch: Option<Catch>,
+    ) -> Scope {
         let scope = self.add_scope(self.current(), site, Bond::Future);
-        let shared = Rc::<Shared>::default();
-        let task = Task { shared: Rc::clone(&shared) };
-        let future = Box::pin(async move { body(&task).await.into_result() });
-        scope.enter(self, |lp| {
-            let id = lp.insert(&FUTURE, site, ());
-            let signal = Arc::new(Signal {
-                is_woken: AtomicBool::new(true),
-                id,
-                loop_thread: thread::current().id(),
-                notices: lp.reactor.notices().clone(),
-                bell: lp.reactor.bell(id),
-            });
-            let (stage, turn) = (Stage::Asleep, lp.turn());
-            let runner = Runner { future: Some(future), shared, signal, stage, turn, polls: 0 };
-            lp.swap_object(id, Object::Boxed(Box::new(runner)));
-            lp.set_activity(id, Activity::Active);
-            lp.set_interest(id, Ready::READ);
-            lp.admit(id);
-            queue_if_woken(lp, id);
+        let lp = &mut self.enter(scope.key);
+        let id = lp.insert(&FUTURE, site, ());
+        if catch.is_some() {
+            lp.registry.scopes.edit(scope.key).catcher = Some((id, pass_on));
+        }
+        let shared = Rc::new(Shared {
+            scope,
+            signal: Arc::new(Signal::new(lp, id)),
+            is_due_again: false.into(),
+            reads: Default::default(),
+            kept: Default::default(),
         });
+        let task = Task(Rc::clone(&shared));
+        let future = Box::pin(async move { body(&task).await.into_result() });
+        let (stage, turn) = (Stage::Asleep, lp.turn());
+        let runner = Runner { future: Some(future), shared, catch, stage, turn, polls: 0 };
+        lp.swap_object(id, Object::Boxed(Box::new(runner)));
+        lp.set_activity(id, Activity::Active);
+        lp.set_interest(id, Ready::READ);
+        lp.admit(id);
+        queue_if_woken(lp, id);
         scope
     }
 }
@@ -150,7 +130,7 @@ fn runner(lp: &mut Loop, id: Id) -> Option<&mut Runner> {
 
 fn queue_if_woken(lp: &mut Loop, id: Id) {
     let Some(runner) = runner(lp, id) else { return };
-    if runner.stage == Stage::Asleep && runner.signal.is_woken() {
+    if runner.stage == Stage::Asleep && runner.shared.signal.is_woken() {
         runner.stage = Stage::Awake;
         lp.queue_in(Lane::Microtasks, Some(id), move |lp| advance(lp, id));
     }
@@ -170,52 +150,68 @@ fn ready(lp: &mut Loop, id: Id) {
     queue_if_woken(lp, id);
 }
 
-/// Polls and runs errands, for as long as the errands themselves give the future what it awaits.
+/// Polls, for as long as what the future does to the loop gives it what it awaits.
 fn advance(lp: &mut Loop, id: Id) -> CallResult {
     let turn = lp.turn();
-    while let Some(state) = runner(lp, id) {
+    // A failure takes effect only when this callback has ended.
+    while !lp.is_failing()
+        && let Some(state) = runner(lp, id)
+    {
         if state.turn != turn {
             (state.turn, state.polls) = (turn, 0);
         }
         if state.polls == POLLS_PER_TURN {
+            state.shared.signal.raise();
             defer(lp, id);
             break;
         }
         state.polls += 1;
         let Some(mut future) = state.future.take() else { break };
-        let (shared, signal) = (Rc::clone(&state.shared), Arc::clone(&state.signal));
-        signal.is_woken.swap(false, Ordering::AcqRel);
-        let waker = Waker::from(Arc::clone(&signal));
-        let polled = future.as_mut().poll(&mut Context::from_waker(&waker));
-        let woken_during_poll = signal.is_woken();
+        let shared = Rc::clone(&state.shared);
+        shared.signal.reset();
+        let waker = Waker::from(Arc::clone(&shared.signal));
+        let polled = sys::lend(lp, || future.as_mut().poll(&mut Context::from_waker(&waker)));
+        if let Poll::Ready(result) = polled {
+            return conclude(lp, id, &shared, result);
+        }
+        let Some(state) = runner(lp, id) else { break };
         state.future = Some(future);
-        let ending = match polled {
-            Poll::Ready(Err(failure)) if !shared.is_hang_up(lp, &failure) => return Err(failure),
-            // It may have been relaying the client's input.
-            Poll::Ready(Err(_)) => Some(Manner::Cut),
-            Poll::Ready(Ok(())) => Some(Manner::Graceful),
-            Poll::Pending => None,
-        };
-        for errand in shared.errands.take() {
-            if lp.is_open(id) {
-                errand(lp)?;
-            }
-        }
-        if let Some(manner) = ending {
-            lp.close_handle(id, Manner::Graceful);
-            lp.scope().finish_as(lp, manner);
-            break;
-        }
-        if woken_during_poll {
+        let is_due_again = shared.is_due_again.take();
+        if shared.signal.is_woken() {
             defer(lp, id);
             break;
-        }
-        if !signal.is_woken() {
+        } else if !is_due_again {
             set_stage(lp, id, Stage::Asleep);
             break;
         }
     }
     Ok(())
+}
+
+fn conclude(lp: &mut Loop, id: Id, shared: &Shared, result: CallResult) -> CallResult {
+    let manner = match result {
+        Ok(()) => {
+            let heir = shared.scope.parent(lp).unwrap_or(shared.scope);
+            shared.take_kept(shared.scope).into_iter().for_each(|handover| handover(lp, heir));
+            Manner::Graceful
+        }
+        Err(failure) if shared.reads.borrow().is_hang_up(lp, &failure) => {
+            pass_on(lp, id, failure);
+            // It may have been relaying the client's input.
+            Manner::Cut
+        }
+        Err(failure) => return Err(failure),
+    };
+    lp.close_handle(id, Manner::Graceful);
+    shared.scope.finish_as(lp, manner);
+    Ok(())
+}
+
+fn pass_on(lp: &mut Loop, id: Id, failure: Failure) -> Option<Failure> {
+    match runner(lp, id).and_then(|runner| runner.catch.take()) {
+        Some(catch) => catch(lp, failure),
+        None => Some(failure),
+    }
 }
 
 fn defer(lp: &mut Loop, id: Id) {
@@ -232,15 +228,11 @@ fn set_stage(lp: &mut Loop, id: Id, stage: Stage) {
 fn close(lp: &mut Loop, id: Id, _: Manner) {
     let streams = runner(lp, id).map(|runner| runner.shared.reads.take().streams);
     if let (Some(scope), Some(streams)) = (lp.owner_of(id), streams.filter(|s| !s.is_empty())) {
-        streams.iter().for_each(|stream| stream.withdraw_pull(lp, scope));
-        for stream in streams {
+        streams.iter().for_each(|(stream, _)| stream.withdraw_pull(lp, scope));
+        for (stream, is_accepted) in streams {
             let release = move |lp: &mut Loop, exit| stream.release_pulled(lp, scope, exit);
             // An accepted connection itself waits for what may still reply, and for nothing later.
-            if stream.is_accepted(lp) {
-                scope.on_stop(lp, release)
-            } else {
-                scope.on_exit(lp, release)
-            }
+            if is_accepted { scope.on_stop(lp, release) } else { scope.on_exit(lp, release) }
         }
     }
     lp.retire(id);

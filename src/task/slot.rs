@@ -1,59 +1,69 @@
-//! A place where a callback leaves one value for a future.
+//! A place where a callback leaves one value for a future, which a library may require to be `Send`.
 
-use std::cell::Cell;
 use std::future::poll_fn;
-use std::rc::Rc;
-use std::task::{Poll, Waker};
+use std::mem;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
 
-struct Inner<T> {
-    value: Cell<Option<T>>,
-    is_settled: Cell<bool>,
-    waker: Cell<Option<Waker>>,
+use crate::data::lock;
+
+enum Stage<T> {
+    Waiting(Option<Waker>),
+    Settled(Option<T>),
 }
 
-pub(super) struct Slot<T>(Rc<Inner<T>>);
+pub(crate) struct Slot<T>(Arc<Mutex<Stage<T>>>);
 
 /// Settles its slot when it is dropped, filled or not.
-pub(super) struct Filler<T>(Rc<Inner<T>>);
+pub(crate) struct Filler<T>(Option<Arc<Mutex<Stage<T>>>>);
 
 impl<T> Slot<T> {
-    pub(super) fn new() -> (Self, Filler<T>) {
-        let inner =
-            Inner { value: Cell::new(None), is_settled: Cell::new(false), waker: Cell::new(None) };
-        let inner = Rc::new(inner);
-        (Self(Rc::clone(&inner)), Filler(inner))
+    pub(crate) fn new() -> (Self, Filler<T>) {
+        let stage = Arc::new(Mutex::new(Stage::Waiting(None)));
+        (Self(Arc::clone(&stage)), Filler(Some(stage)))
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        matches!(*lock(&self.0), Stage::Settled(_))
     }
 
     /// `None` if the filler was dropped unused.
-    pub(super) async fn take(&self) -> Option<T> {
-        poll_fn(|context| {
-            if self.0.is_settled.get() {
-                return Poll::Ready(self.0.value.take());
+    pub(crate) fn poll(&self, context: &Context<'_>) -> Poll<Option<T>> {
+        match &mut *lock(&self.0) {
+            Stage::Settled(value) => Poll::Ready(value.take()),
+            Stage::Waiting(waker) => {
+                *waker = Some(context.waker().clone());
+                Poll::Pending
             }
-            self.0.waker.set(Some(context.waker().clone()));
-            Poll::Pending
-        })
-        .await
+        }
+    }
+
+    pub(super) async fn take(&self) -> Option<T> {
+        poll_fn(|context| self.poll(context)).await
     }
 }
 
 impl<T> Filler<T> {
-    pub(super) fn fill(self, value: T) {
-        self.0.value.set(Some(value));
+    pub(crate) fn fill(mut self, value: T) {
+        self.settle(Some(value));
     }
-}
 
-impl<T> Drop for Slot<T> {
-    fn drop(&mut self) {
-        self.0.waker.set(None);
+    pub(super) fn is_awaited(&self) -> bool {
+        self.0.as_ref().is_some_and(|stage| Arc::strong_count(stage) > 1)
+    }
+
+    fn settle(&mut self, value: Option<T>) {
+        let is_awaited = self.is_awaited();
+        let Some(stage) = self.0.take() else { return };
+        let earlier = mem::replace(&mut *lock(&stage), Stage::Settled(value));
+        if let (Stage::Waiting(Some(waker)), true) = (earlier, is_awaited) {
+            waker.wake();
+        }
     }
 }
 
 impl<T> Drop for Filler<T> {
     fn drop(&mut self) {
-        self.0.is_settled.set(true);
-        if let Some(waker) = self.0.waker.take() {
-            waker.wake();
-        }
+        self.settle(None);
     }
 }

@@ -11,7 +11,7 @@ use super::workers::Workers;
 use crate::data::contained::Contained;
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Site, panic_message};
-use crate::runtime::{Activity, CallResult, Exit, Id, Kind, Loop, Outcome, Role, Sealed};
+use crate::runtime::{Activity, CallResult, Exit, Id, Kind, Loop, Manner, Outcome, Role, Sealed};
 use crate::sys::Ready;
 use crate::time::Instant;
 
@@ -232,6 +232,11 @@ impl Job {
         if self.is_active(lp) {
             lp.set_alarm(self.id, lp.read_clock() + timeout);
         }
+    }
+
+    /// Drops its callback, and stops it as the cancellation of its scope would.
+    pub(crate) fn abort(self, lp: &mut Loop) {
+        lp.close_handle(self.id, Manner::Abort);
     }
 
     /// Whether its callback is still to come.

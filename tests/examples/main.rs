@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod kv;
 mod program;
 mod servers;
 mod services;

@@ -81,3 +81,8 @@ impl Drop for Server {
 pub(crate) fn read_line(reader: &mut impl BufRead) -> String {
     reader.lines().next().expect("a line").unwrap()
 }
+
+pub(crate) fn terminate(child: &Child) {
+    let kill = Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status();
+    assert!(kill.unwrap().success());
+}

@@ -7,13 +7,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::thread;
 
-use crate::program::{Server, example, read_line};
+use crate::program::{Server, example, read_line, terminate};
 use crate::support::PATIENCE;
-
-fn terminate(child: &Child) {
-    let kill = Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status();
-    assert!(kill.unwrap().success());
-}
 
 fn ping(mut client: &TcpStream) {
     let mut reply = [0; 4];

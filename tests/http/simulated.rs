@@ -65,3 +65,21 @@ fn a_seed_replays_exactly_dates_included() {
     assert_eq!(first.0[0], "Sat, 01 Jan 2000 00:00:00 GMT");
     assert!(first == second);
 }
+
+#[test]
+fn the_pooled_connection_of_a_futures_request_is_no_leak() -> Result<(), Failure> {
+    let sim = Sim::new(0);
+    sim.host("server", serve)?;
+    let answers = Trace::default();
+    let seen = answers.clone();
+    sim.host("client", move |lp| {
+        let (client, seen) = (Client::new(lp), seen.clone());
+        lp.spawn(async move |task| {
+            seen.push(task.wait(|lp, done| client.get(lp, "http://server/", done)).await?.status());
+            Ok(())
+        })
+    })?;
+    sim.check_leaks(secs(600))?;
+    assert_eq!(answers.take(), ["200 OK"]);
+    Ok(())
+}

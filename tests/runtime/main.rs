@@ -5,10 +5,12 @@ mod support;
 
 mod callbacks;
 mod drops;
+mod extending;
 mod failures;
 mod finishing;
 mod handles;
 mod helpers;
+mod joins;
 mod limits;
 mod phases;
 mod polling;

@@ -3,8 +3,24 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod direct;
+mod guarded;
 mod lifetime;
 mod order;
+mod spawning;
 mod streams;
 mod threads;
 mod waiting;
+
+/// Runs a future to its end, which must come, and leave nothing behind.
+#[track_caller]
+fn complete(
+    lp: &mut phaseloop::Loop,
+    body: impl AsyncFnOnce(&phaseloop::task::Task) -> Result<(), phaseloop::Failure> + 'static,
+) {
+    let ended = support::Slot::new();
+    lp.spawn_then(body, ended.callback());
+    lp.run().unwrap();
+    ended.take().unwrap();
+    assert_eq!(lp.scope_count(), 0, "scopes left");
+}

@@ -67,6 +67,20 @@ fn a_future_woken_during_its_own_poll_waits_for_the_next_turn() {
 }
 
 #[test]
+fn a_future_that_only_uses_the_loop_yields_at_its_share_and_goes_on() {
+    let lp = &mut virtual_loop();
+    let turns = State::new(lp, std::collections::BTreeSet::new());
+    lp.spawn(async move |task| {
+        for _ in 0..2500 {
+            let turn = task.with(|lp| lp.turn()).await;
+            task.with(|lp| lp[turns].insert(turn)).await;
+        }
+    });
+    lp.run().unwrap();
+    assert_eq!(lp[turns].len(), 5);
+}
+
+#[test]
 fn futures_that_wake_each_other_leave_room_for_other_callbacks() {
     const ROUNDS: u32 = 10_000;
     let lp = &mut virtual_loop();

@@ -121,14 +121,13 @@ fn a_read_that_loses_a_race_loses_no_input() {
         );
         log.push(timed_out);
         task.sleep(ms(50)).await;
-        log.push(task.read(near).await.unwrap_err().kind());
         for _ in 0..2 {
             log.push(task.read_line(near, 80).await?.unwrap());
         }
         Ok(())
     });
     lp.run().unwrap();
-    assert_eq!(trace.take(), ["true", "busy", "late", "later"]);
+    assert_eq!(trace.take(), ["true", "late", "later"]);
 }
 
 #[test]
@@ -164,24 +163,18 @@ fn a_read_that_cannot_finish_says_why() {
 }
 
 #[test]
-fn a_dropped_read_keeps_its_result_when_its_stream_closes_and_another_is_read() {
-    for (input, expected) in
-        [(&b"last\n"[..], "Ok(Some(\"last\"))"), (b"\xff\n", "Err(InvalidData)")]
-    {
-        let (lp, trace) = (&mut virtual_loop(), Trace::default());
-        let ((near, far), (other, other_far)) =
-            (Stream::pair(lp).unwrap(), Stream::pair(lp).unwrap());
-        other_far.write(lp, "x");
-        lp.set_timeout(ms(20), move |lp| far.write(lp, input));
-        lp.set_timeout(ms(30), move |lp| near.abort(lp));
-        let log = trace.clone();
-        lp.spawn(async move |task| {
-            select(pin!(task.read_line(near, 80)), pin!(task.sleep(ms(10)))).await;
-            task.sleep(ms(50)).await;
-            task.read(other).await.unwrap();
-            log.push(format!("{:?}", task.read_line(near, 80).await.map_err(|e| e.kind())));
-        });
-        lp.run().unwrap();
-        assert_eq!(trace.take(), [expected]);
-    }
+fn a_dropped_read_keeps_its_error_when_its_stream_closes_and_another_is_read() {
+    let (lp, trace) = (&mut virtual_loop(), Trace::default());
+    let ((near, _far), (other, other_far)) = (Stream::pair(lp).unwrap(), Stream::pair(lp).unwrap());
+    other_far.write(lp, "x");
+    near.set_timeout(lp, phaseloop::StreamTimeout::Read, ms(30));
+    let log = trace.clone();
+    lp.spawn(async move |task| {
+        select(pin!(task.read_line(near, 80)), pin!(task.sleep(ms(10)))).await;
+        task.sleep(ms(50)).await;
+        task.read(other).await.unwrap();
+        log.push(task.read_line(near, 80).await.unwrap_err().kind());
+    });
+    lp.run().unwrap();
+    assert_eq!(trace.take(), ["timed out"]);
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind};
 use crate::http::wire::{Decoder, Flaw, HeadReader, RequestHead};
 use crate::http::{Body, HIGH_WATER, Request, StatusCode};
 use crate::runtime::{Id, Kind, Loop, Role, Scope};
-use crate::stream::{Consumer, Framing, Stream, StreamTimeout};
+use crate::stream::{Consumer, Protocol, Stream, StreamTimeout};
 use crate::time::Instant;
 
 /// A connection's share of one round, so that a pipelining client cannot starve the others.
@@ -114,11 +114,8 @@ impl Connection {
         lp.admit(this.id);
         // A body must flow while its reply is held up. Heads wait for the write queue instead.
         stream.set_auto_pause(lp, false);
-        let feed = move |lp: &mut Loop, bytes: &[u8]| {
-            this.feed(lp, bytes);
-            Ok(())
-        };
-        stream.start_reading(lp, Consumer::Protocol, Framing::Bytes, Box::new(feed));
+        let feed = Protocol(move |lp: &mut Loop, bytes: &[u8]| this.feed(lp, bytes));
+        stream.start_reading(lp, Consumer::Callback, Some(Box::new(feed)));
         stream.on_end(lp, move |lp| this.reach_eof(lp));
         stream.on_drain(lp, move |lp| this.make_room(lp));
         stream.add_close_hook(lp, move |lp, _| scope.finish(lp));

@@ -43,7 +43,8 @@ pub(crate) enum Bond {
     Future,
     /// It is a request of its parent's, which only a cancellation reaches.
     Request,
-    /// It has no inherited deadline, and ends by itself when it has nothing left to do.
+    /// It has no inherited deadline, stays open when its parent finishes, and ends by itself when it
+    /// has nothing left to do.
     Detached,
     /// It has no deadline, stops only with the root, and never exits.
     Shared,
@@ -59,7 +60,7 @@ impl Bond {
     /// What a scope's status becomes when its parent has this one.
     pub(super) fn inherit(self, parent: Status) -> Status {
         match (self, parent) {
-            (Self::Future, Status::Finished) => Status::Open,
+            (Self::Future | Self::Detached, Status::Finished) => Status::Open,
             (Self::Request, Status::Finished | Status::Ended) => Status::Open,
             (_, Status::Cancelled(Exit::Failed)) => Status::Cancelled(Exit::Cancelled),
             _ => parent,

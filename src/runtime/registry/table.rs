@@ -59,6 +59,11 @@ impl<L: Host> Registry<L> {
         self.entries.get_mut(id.slot).filter(|entry| entry.serial == { id.serial })
     }
 
+    pub(crate) fn get_both_mut(&mut self, a: Id, b: Id) -> Option<(&mut Entry<L>, &mut Entry<L>)> {
+        let both = self.entries.get_both_mut(a.slot, b.slot);
+        both.filter(|both| (both.0.id(a.slot), both.1.id(b.slot)) == (a, b))
+    }
+
     /// Whatever is in a slot now.
     pub(crate) fn at(&mut self, slot: u32) -> Option<(Id, &mut Entry<L>)> {
         self.entries.get_mut(slot).map(|entry| (entry.id(slot), entry))
@@ -171,6 +176,20 @@ impl<L: Host> Registry<L> {
     pub(crate) fn attribute_to(&mut self, site: Site) {
         self.scopes.tree[ScopeKey::ROOT].site = site;
         self.entries.values_mut().for_each(|entry| entry.site = site);
+    }
+
+    /// Lists at `site` the newest members and child scopes of a scope, for as long as they were
+    /// made at lines that are `hidden`.
+    pub(crate) fn attribute_newest(&mut self, key: ScopeKey, site: Site, hidden: fn(Site) -> bool) {
+        let members = self.members(key).take_while(|(_, entry)| hidden(entry.site));
+        for id in members.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.entries[id.slot].site = site;
+        }
+        let children = self.scopes.children(key).take_while(|&it| hidden(self.scopes[it].site));
+        for child in children.collect::<Vec<_>>() {
+            self.scopes.tree[child].site = site;
+            self.attribute_newest(child, site, hidden);
+        }
     }
 
     pub(crate) fn shrink(&mut self) {

@@ -71,7 +71,7 @@ impl Transport for SimSocket {
         let is_over = end.has_got_fin || end.life == Life::Dead;
         let ready = Ready::READ.when(is_over || !end.inbox.is_empty())
             | Ready::WRITE.when(end.life != Life::Opening)
-            | Ready::IRREGULAR.when(is_over)
+            | (Ready::IRREGULAR | Ready::HANG_UP).when(is_over)
             | Ready::ERROR.when(end.error.is_some());
         let host = end.host;
         if ready != Ready::NONE {

@@ -185,14 +185,17 @@ impl Network {
             }
             Segment::Fin => {
                 end.has_got_fin = true;
-                (Happening::Stream(id.number, "gets FIN"), Ready::READ | Ready::IRREGULAR)
+                (
+                    Happening::Stream(id.number, "gets FIN"),
+                    Ready::READ | Ready::IRREGULAR | Ready::HANG_UP,
+                )
             }
             Segment::HangUp { had_unread } => {
                 end.life = Life::Dead;
                 end.error = had_unread.then_some(ErrorKind::ConnectionReset);
                 (
                     Happening::Stream(id.number, "is hung up on"),
-                    Ready::READ | Ready::WRITE | Ready::IRREGULAR | Ready::ERROR,
+                    Ready::READ | Ready::WRITE | Ready::IRREGULAR | Ready::HANG_UP | Ready::ERROR,
                 )
             }
         };
@@ -238,7 +241,7 @@ impl Network {
                 host,
                 Source::Stream(id),
                 token,
-                Ready::READ | Ready::WRITE | Ready::IRREGULAR | Ready::ERROR,
+                Ready::READ | Ready::WRITE | Ready::IRREGULAR | Ready::HANG_UP | Ready::ERROR,
             );
         }
     }

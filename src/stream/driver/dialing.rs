@@ -54,7 +54,12 @@ impl Stream {
 
     pub(super) fn check_attempts(self, lp: &mut Loop) {
         let Some(opening) = self.dialing(lp) else { return };
-        let (progress, has_layer) = (opening.dial.check(), !opening.layers.is_empty());
+        let (has_rivals, has_layer) = (opening.dial.has_rivals(), !opening.layers.is_empty());
+        let progress = opening.dial.check();
+        // The attempts share a token, so a hang-up may be that of one which has failed.
+        if has_rivals || !matches!(progress, Progress::Connected(_)) {
+            lp.clear_ready(self.id, Ready::HANG_UP);
+        }
         let Progress::Connected((transport, peer)) = progress else {
             lp.clear_ready(self.id, Ready::READ | Ready::WRITE | Ready::IRREGULAR);
             if matches!(progress, Progress::TryNext) {
@@ -84,9 +89,11 @@ impl Stream {
                     return self.announce_open(lp);
                 };
                 // Only now, because a read callback that added it had not yet given back the rest.
-                let early = it.machine.take_unread().into();
+                let early = it.machine.take_unread().as_ref().to_vec();
                 let wrap = |below| Box::new(Layered::new(layer, below, early)) as _;
                 it.transport = it.transport.take().map(wrap);
+                self.restart_reader(lp);
+                continue;
             }
             match it.transport.as_mut().map(|transport| transport.finish_connect()) {
                 Some(Ok(())) => it.opening().into_iter().for_each(|it| it.is_shaking_hands = false),
@@ -96,6 +103,15 @@ impl Stream {
                 }
                 _ => return lp.clear_ready(self.id, Ready::READ | Ready::WRITE),
             }
+        }
+    }
+
+    fn restart_reader(self, lp: &mut Loop) {
+        if let Some(callee) = lp.callee(self.id) {
+            lp.shield(callee, 1, |lp| {
+                let reader = self.get_mut(lp).and_then(|it| it.reader.as_mut());
+                reader.into_iter().for_each(|reader| reader.call.restart());
+            });
         }
     }
 

@@ -1,10 +1,11 @@
 //! Reading, and handing the input over one message at a time.
 
-use std::borrow::Cow;
+use std::mem;
 
+use crate::error::Error;
 use crate::runtime::{Callee, Loop, Part};
 use crate::stream::connection::{Connection, Context, Stream};
-use crate::stream::machine::{Consumer, End, Next, StreamTimeout};
+use crate::stream::machine::{Consumer, End, HangUp, Input, Next, StreamTimeout};
 use crate::sys::Ready;
 
 /// A stream's share of one turn, so that a fast sender cannot starve the others.
@@ -37,95 +38,137 @@ impl Stream {
     /// Readiness is cleared only when the transport is drained and nothing read can be delivered.
     #[inline]
     pub(super) fn receive(self, lp: &mut Loop, buffer: &mut [u8]) {
-        let mut callbacks = CALLBACKS_PER_TURN;
-        for reads in 0..READS_PER_TURN {
-            let Some((it, port, _)) = self.parts(lp) else { return };
-            // What was left over may hold whole messages, and they come first.
-            let (mut fresh, mut is_drained) = (0, false);
-            if (reads > 0 || !it.machine.has_unread()) && it.machine.is_hungry() {
+        let (mut reads, mut callbacks, mut is_drained) =
+            (READS_PER_TURN, CALLBACKS_PER_TURN, false);
+        while let Some((it, port, _)) = self.parts(lp) {
+            let mut fresh = 0;
+            if !is_drained && it.machine.should_read() {
                 (fresh, is_drained) = it.fill(buffer, port.readiness());
+                reads -= 1;
             }
             let may_have_more = if it.machine.has_unread() {
                 let mut unread = it.machine.take_unread();
-                unread.extend_from_slice(&buffer[..fresh]);
+                unread.append(&buffer[..fresh]);
                 self.deliver(lp, unread, is_drained, &mut callbacks)
             } else {
                 self.deliver(lp, &buffer[..fresh], is_drained, &mut callbacks)
             };
-            if !may_have_more || callbacks == 0 || lp.is_leaving() {
+            if !may_have_more || reads == 0 || callbacks == 0 || lp.is_leaving() {
                 return;
             }
         }
     }
 
-    /// Calls the reader with each whole message, keeps the rest, and tells whether to read again.
+    /// Calls the reader with each whole message, keeps the rest, and tells whether to go on.
     /// The stream is looked up once on each side of a callback, which may change anything.
-    fn deliver<'a>(
+    fn deliver(
         self,
         lp: &mut Loop,
-        input: impl AsRef<[u8]> + Into<Cow<'a, [u8]>>,
+        input: impl Input,
         is_drained: bool,
         callbacks: &mut usize,
     ) -> bool {
-        let (mut rest, mut lent) = (input.as_ref(), None);
+        let (mut rest, mut was_short, mut lent) = (input.as_ref(), input.was_short(), None);
         loop {
             let may_deliver = *callbacks > 0 && !lp.is_leaving();
             let Some((it, mut port, Context { owner, .. })) = self.parts(lp) else { return false };
             if let Some(reader) = lent.take() {
-                if it.reader.is_some() {
+                if it.reader.is_some() || it.machine.consumer() == Consumer::Pull {
                     lp.dispose_for(self.id, reader);
+                    was_short = None;
                     continue;
                 }
                 it.reader = Some(reader);
             }
-            let piece = match it.machine.next(rest, may_deliver) {
-                Next::Deliver(piece) => piece,
-                Next::Reject(error) => {
-                    let error = error.about("read", &it.peer);
-                    self.cut(lp, error);
-                    return false;
-                }
+            match it.machine.next(rest, was_short, may_deliver) {
+                Next::Deliver => {}
                 Next::End => {
                     self.reach_end(lp);
                     return false;
                 }
                 next => {
                     if !rest.is_empty() && !matches!(next, Next::Discard) {
-                        it.machine.keep_unread(rest.len(), input.into());
+                        let count = rest.len();
+                        it.machine.keep_unread(input, count, was_short);
                     }
-                    let is_held = matches!(next, Next::Hold);
-                    if is_drained && !is_held {
-                        port.clear_ready(Ready::READ);
-                        return false;
-                    } else if is_held && it.machine.error().is_some() {
-                        self.warn_neighbours(lp);
-                        return false;
-                    }
-                    return !is_held && it.machine.is_hungry();
+                    return match next {
+                        Next::Offer => self.offer(lp, callbacks),
+                        Next::Hold => {
+                            self.warn_neighbours(lp);
+                            false
+                        }
+                        _ if is_drained => {
+                            port.clear_ready(Ready::READ);
+                            false
+                        }
+                        _ => it.machine.is_hungry(),
+                    };
                 }
-            };
-            let is_last = is_drained && piece.length == rest.len();
-            let (consumer, is_paced) = (it.machine.consumer(), it.machine.auto_pause && !is_last);
-            let Some(mut reader) = it.reader.take() else { return false };
-            let message = &rest[piece.body];
-            (rest, *callbacks) = (&rest[piece.length..], *callbacks - 1);
-            lp.reactor.gather(!rest.is_empty());
-            if consumer == Consumer::Protocol {
-                let _cannot_fail = (reader.call)(lp, message);
-            } else {
-                let (site, role) = (reader.site, Part::Handle(self.id));
-                lp.guard(Callee { scope: owner, site, role }, |lp| (reader.call)(lp, message));
             }
+            let (is_last, is_paced) = (it.machine.has_whole_input(), it.machine.auto_pause);
+            let Some(mut reader) = it.reader.take() else { return false };
+            let callee = Callee { scope: owner, site: reader.site, role: Part::Handle(self.id) };
+            match reader.call.feed(lp, callee, rest, is_last) {
+                Ok(Some(length)) => {
+                    (rest, was_short, *callbacks) = (&rest[length..], None, *callbacks - 1);
+                }
+                Ok(None) => was_short = Some(is_last),
+                Err(error) => self.reject(lp, error),
+            }
+            lp.reactor.gather(!rest.is_empty());
             lp.follow_up();
             lent = Some(reader);
-            if is_paced && lp.registry.scopes[owner].requests() >= DEFERRED_REPLIES {
+            let has_more = !(is_drained && rest.is_empty()) && was_short.is_none();
+            if has_more && is_paced && lp.registry.scopes[owner].requests() >= DEFERRED_REPLIES {
                 *callbacks = 0;
             }
         }
     }
 
+    /// The future runs now, takes a message, and may well pull again.
+    #[inline(never)]
+    fn offer(self, lp: &mut Loop, callbacks: &mut usize) -> bool {
+        self.answer_pull(lp, Ok(Some(())));
+        lp.reactor.gather(true);
+        lp.follow_up();
+        let Some((it, _, Context { owner, .. })) = self.parts(lp) else { return false };
+        let is_paced = it.machine.auto_pause;
+        *callbacks -= 1;
+        !(is_paced && lp.registry.scopes[owner].requests() >= DEFERRED_REPLIES)
+    }
+
+    /// A decoder has refused the input.
+    #[cold]
+    pub(in crate::stream) fn reject(self, lp: &mut Loop, error: Error) {
+        if let Some(connection) = self.get(lp) {
+            self.cut(lp, error.about("read", &connection.peer));
+        }
+    }
+
     #[inline(never)]
     fn reach_end(self, lp: &mut Loop) {
+        let was_usable = self.get(lp).is_some_and(|it| it.machine.is_usable());
+        self.announce_end(lp);
+        if was_usable {
+            self.hear_hang_up(lp);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn hear_hang_up(self, lp: &mut Loop) {
+        let Some(it) = self.get_mut(lp) else { return };
+        let hang_up = mem::replace(&mut it.machine.hang_up, HangUp::Ignored);
+        if let (Some(hook), Some(callee)) =
+            (it.hooks.take(|it| &mut it.on_hang_up), lp.callee(self.id))
+        {
+            lp.invoke(Callee { site: hook.site, ..callee }, hook.call.into_inner());
+        }
+        if hang_up == HangUp::Final {
+            self.close(lp);
+        }
+    }
+
+    fn announce_end(self, lp: &mut Loop) {
         let Some(it) = self.get_mut(lp) else { return };
         if it.machine.is_dead() {
             return self.finish(lp);
@@ -141,6 +184,8 @@ impl Stream {
             self.answer_pull(lp, Ok(None));
         } else if it.hooks.on_end.is_some() {
             self.notify(lp, |hooks| &mut hooks.on_end);
+        } else if it.machine.hang_up == HangUp::Final {
+            self.close(lp);
         } else if it.origin.is_some() {
             it.machine.end = End::AwaitingReply;
             self.close_if_replied(lp);

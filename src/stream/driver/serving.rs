@@ -95,13 +95,23 @@ impl Stream {
             self.receive(lp, &mut *buffer);
             lp.reactor.buffers.return_read_buffer(buffer);
         }
-        if ready.intersects(Ready::ERROR) {
-            self.notice_reset(lp);
+        if ready.intersects(Ready::ERROR | Ready::HANG_UP) {
+            self.notice_leaving(lp, ready);
         }
         self.sync(lp);
     }
 
     #[cold]
+    fn notice_leaving(self, lp: &mut Loop, ready: Ready) {
+        if ready.intersects(Ready::ERROR) {
+            self.notice_reset(lp);
+        }
+        let is_awaited = self.get(lp).is_some_and(|it| it.machine.awaits_hang_up());
+        if is_awaited && ready.intersects(Ready::HANG_UP) && !lp.is_leaving() {
+            self.hear_hang_up(lp);
+        }
+    }
+
     fn notice_reset(self, lp: &mut Loop) {
         let is_asked = |it: &&mut Connection| it.machine.interest().intersects(Ready::ERROR);
         let Some(connection) = self.get_mut(lp).filter(is_asked) else { return };

@@ -1,18 +1,18 @@
 //! What a stream makes of its input.
 
-use std::borrow::Cow;
 use std::io;
 
-use super::framing::{Framing, Piece};
 use super::limits::MET_BY_READING;
 use super::state::{Consumer, End, Machine, Receiving, Sending, Stage};
+use super::unread::{Input, Unread};
 use crate::error::Error;
 use crate::sys::Endpoint;
 
 /// What to do with the input that is at hand.
 pub(crate) enum Next {
-    Deliver(Piece),
-    Reject(Error),
+    Deliver,
+    /// Keep it, and tell the future that pulls.
+    Offer,
     /// Keep it: the consumer takes nothing now.
     Hold,
     /// Keep it, and read more.
@@ -29,8 +29,11 @@ impl Machine {
     }
 
     /// Returns whether there is input, or its end, to deliver without a new event.
-    pub(crate) fn start_reading(&mut self, consumer: Consumer, framing: Framing) -> bool {
-        (self.consumer, self.framing, self.end) = (consumer, framing, End::Unreported);
+    pub(crate) fn start_reading(&mut self, consumer: Consumer) -> bool {
+        (self.consumer, self.end) = (consumer, End::Unreported);
+        if consumer != Consumer::Pull {
+            self.forget_shortfall();
+        }
         self.receiving != Receiving::Open || self.has_unread()
     }
 
@@ -63,20 +66,38 @@ impl Machine {
     }
 
     /// Lends what was left over, to be [kept](Self::keep_unread) again.
-    pub(crate) fn take_unread(&mut self) -> Vec<u8> {
+    pub(crate) fn take_unread(&mut self) -> Unread {
         self.rare.take(|it| &mut it.unread)
     }
 
     /// Keeps the last `count` bytes of `input`.
-    pub(crate) fn keep_unread(&mut self, count: usize, input: Cow<'_, [u8]>) {
-        let used = input.len() - count;
-        self.rare.edit().unread = match input {
-            Cow::Borrowed(input) => input[used..].to_vec(),
-            Cow::Owned(mut input) => {
-                input.drain(..used);
-                input
-            }
-        };
+    pub(crate) fn keep_unread(&mut self, input: impl Input, count: usize, was_short: Option<bool>) {
+        self.rare.edit().unread = input.into_last(count);
+        self.rare.edit().unread.was_short = was_short;
+    }
+
+    /// Tells whether the last reader had found no whole message in what is kept.
+    pub(crate) fn forget_shortfall(&mut self) -> bool {
+        self.rare.take(|it| &mut it.unread.was_short).is_some()
+    }
+
+    /// What a future that has pulled may take from.
+    pub(crate) fn offered(&self) -> Option<&[u8]> {
+        let is_free = self.consumer == Consumer::None && self.stage == Stage::Open && !self.paused;
+        (is_free && self.has_unread()).then(|| self.rare.unread.as_ref())
+    }
+
+    /// The future has taken a message of this length, or found none.
+    pub(crate) fn on_taken(&mut self, length: Option<usize>) {
+        let (unread, is_last) = (self.take_unread(), self.has_whole_input());
+        let left = unread.as_ref().len() - length.unwrap_or(0);
+        self.keep_unread(unread, left, length.is_none().then_some(is_last));
+    }
+
+    /// What is kept may hold whole messages, and they come before another read.
+    #[inline]
+    pub(crate) fn should_read(&self) -> bool {
+        (!self.has_unread() || self.rare.unread.was_short.is_some()) && self.is_hungry()
     }
 
     pub(crate) fn has_unread(&self) -> bool {
@@ -88,28 +109,28 @@ impl Machine {
         self.receiving == Receiving::Open && (self.wants_input() || self.stage == Stage::Closing)
     }
 
-    /// `input` begins with whatever was kept. If `may_deliver` is false, a piece would be held.
+    /// For `input`, which begins with whatever was kept, and in which the reader may have found
+    /// no whole message already. If `may_deliver` is false, a message would be held.
     #[inline(always)]
-    pub(crate) fn next(&mut self, input: &[u8], may_deliver: bool) -> Next {
+    pub(crate) fn next(
+        &mut self,
+        input: &[u8],
+        was_short: Option<bool>,
+        may_deliver: bool,
+    ) -> Next {
         let is_open = self.receiving == Receiving::Open;
         if input.is_empty() && is_open {
-            return Next::Read;
+            Next::Read
         } else if self.stage == Stage::Closing {
-            return if is_open { Next::Discard } else { Next::End };
+            if is_open { Next::Discard } else { Next::End }
         } else if !self.wants_input() || !(may_deliver || input.is_empty()) {
-            return Next::Hold;
-        } else if input.is_empty() {
-            return Next::End;
-        }
-        match self.framing.split(input, self.receiving == Receiving::Ended) {
-            Ok(Some(piece)) => {
-                // One read can take many turns to deliver, and that is not silence.
-                self.meet(MET_BY_READING);
-                Next::Deliver(piece)
-            }
-            Ok(None) if is_open => Next::Read,
-            Ok(None) => Next::End,
-            Err(error) => Next::Reject(error),
+            Next::Hold
+        } else if input.is_empty() || was_short == Some(self.has_whole_input()) {
+            if is_open { Next::Read } else { Next::End }
+        } else {
+            // One read can take many turns to deliver, and that is not silence.
+            self.meet(MET_BY_READING);
+            if self.consumer == Consumer::Pull { Next::Offer } else { Next::Deliver }
         }
     }
 

@@ -1,6 +1,5 @@
 //! A stream's logic, without I/O. It is told what happened, and says what to wait for and to do.
 
-mod framing;
 mod input;
 mod limits;
 mod output;
@@ -8,10 +7,11 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod unread;
 mod uptake;
 
-pub(crate) use framing::Framing;
 pub(super) use input::Next;
 pub use limits::StreamTimeout;
 pub(super) use output::Refusal;
-pub(crate) use state::{Consumer, End, Machine, Sending, Stage};
+pub(crate) use state::{Consumer, End, HangUp, Machine, Sending, Stage};
+pub(super) use unread::Input;

@@ -1,7 +1,7 @@
 //! A stream's stages, what it waits for in each, and how it ended.
 
-use super::framing::Framing;
 use super::limits::{Limits, Set};
+use super::unread::Unread;
 use crate::data::buffers::Queue;
 use crate::data::sparse::{Blank, Sparse};
 use crate::error::{Error, ErrorKind};
@@ -29,8 +29,6 @@ pub(crate) enum Consumer {
     Callback,
     /// It has filled a file or a pipe half way to its limit.
     FullCallback,
-    /// The crate's own code, which runs outside any guard and calls users' handlers itself.
-    Protocol,
     Pipe,
     FullPipe,
     Pull,
@@ -55,6 +53,16 @@ pub(crate) enum End {
     AwaitingReply,
 }
 
+/// What the peer's FIN or reset does, even while its input is held back.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum HangUp {
+    Ignored,
+    /// A callback is told.
+    Watched,
+    /// The stream also closes.
+    Final,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sending {
     Open,
@@ -71,7 +79,7 @@ pub(crate) struct Machine {
     /// A stream can be closed, with writes to deliver, before it is connected.
     after_connecting: Stage,
     pub(super) consumer: Consumer,
-    pub(super) framing: Framing,
+    pub(crate) hang_up: HangUp,
     pub(super) receiving: Receiving,
     pub(crate) end: End,
     pub(crate) paused: bool,
@@ -90,8 +98,7 @@ pub(crate) struct Machine {
 }
 
 pub(super) struct Rare {
-    /// Read from the transport and not yet delivered: at most one piece and one read.
-    pub(super) unread: Vec<u8>,
+    pub(super) unread: Unread,
     /// Counted from when these were first edited, which is before any write takes its mark.
     pub(super) sent: u64,
     /// Bytes that `write` was given and that will never be sent.
@@ -107,7 +114,7 @@ pub(super) struct Rare {
 
 impl Blank for Rare {
     const BLANK: Self = Self {
-        unread: Vec::new(),
+        unread: Unread::EMPTY,
         sent: 0,
         lost: 0,
         high_water: 64 * 1024,
@@ -126,7 +133,7 @@ impl Machine {
             stage,
             after_connecting: Stage::Open,
             consumer: Consumer::None,
-            framing: Framing::Bytes,
+            hang_up: HangUp::Ignored,
             receiving: if reads { Receiving::Open } else { Receiving::Ended },
             end: if reads { End::Unreported } else { End::Reported },
             paused: false,
@@ -180,10 +187,6 @@ impl Machine {
     pub(crate) fn begin_handshake(&mut self) {
         (self.stage, self.receiving) = (Stage::Handshaking, Receiving::Open);
         self.end = End::Unreported;
-        // What is unread goes to the layer.
-        if let Framing::Lines { searched, .. } = &mut self.framing {
-            *searched = 0;
-        }
     }
 
     pub(crate) fn on_connected(&mut self) {
@@ -232,8 +235,18 @@ impl Machine {
             Stage::Closed | Stage::Finalizing => return Ready::NONE,
         };
         // One that is held back, or past the end of its input, makes no call that would fail.
-        let is_held = !reads && self.consumer != Consumer::None;
-        Ready::READ.when(reads) | Ready::WRITE.when(writes) | Ready::ERROR.when(is_held)
+        let held = || {
+            Ready::ERROR.when(self.consumer != Consumer::None)
+                | Ready::HANG_UP.when(self.awaits_hang_up())
+        };
+        Ready::WRITE.when(writes) | if reads { Ready::READ } else { held() }
+    }
+
+    /// Whether only an event can tell of it. Back-pressure passes, and reading then comes to it.
+    pub(crate) fn awaits_hang_up(&self) -> bool {
+        self.hang_up != HangUp::Ignored
+            && self.stage == Stage::Open
+            && (self.paused || self.consumer == Consumer::None || self.end != End::Unreported)
     }
 
     pub(crate) fn activity(&self) -> Activity {
@@ -241,7 +254,10 @@ impl Machine {
             self.consumer != Consumer::None && !self.paused && self.end != End::Reported;
         if self.stage != Stage::Open || self.has_unsent() {
             Activity::Busy
-        } else if is_reading || self.limits.as_ref().is_some_and(|it| it.any_running()) {
+        } else if is_reading
+            || self.awaits_hang_up()
+            || self.limits.as_ref().is_some_and(|it| it.any_running())
+        {
             Activity::Active
         } else {
             Activity::Idle

@@ -1,31 +1,42 @@
 use std::io;
 use std::time::Duration;
 
-use super::{Consumer, Framing, Machine, Next, Refusal, Stage, StreamTimeout};
+use super::{Consumer, HangUp, Machine, Next, Refusal, Stage, StreamTimeout};
 use crate::data::buffers::Buffers;
 use crate::sys::{Endpoint, Ready, Shape, Untaken};
 use crate::time::Instant;
 
-fn reading_lines() -> (Machine, Buffers) {
+fn reading() -> (Machine, Buffers) {
     let mut machine = Machine::new(Stage::Open, Shape::Socket);
-    machine.start_reading(Consumer::Callback, Framing::lines(8));
+    machine.start_reading(Consumer::Callback);
     (machine, Buffers::default())
 }
 
 #[test]
-fn half_a_line_is_delivered_at_an_end_but_not_at_a_reset() {
-    for (read, is_last_line) in [(Ok(0), true), (Err(io::ErrorKind::ConnectionReset.into()), false)]
-    {
-        let (mut machine, _) = reading_lines();
-        assert!(matches!(machine.next(b"ab", true), Next::Read));
+fn half_a_message_is_decoded_again_at_an_end_but_not_at_a_reset() {
+    for (read, is_last) in [(Ok(0), true), (Err(io::ErrorKind::ConnectionReset.into()), false)] {
+        let (mut machine, _) = reading();
+        assert!(matches!(machine.next(b"ab", Some(false), true), Next::Read));
         machine.on_read(read, &Endpoint::Unnamed);
-        assert_eq!(matches!(machine.next(b"ab", true), Next::Deliver(_)), is_last_line);
+        assert_eq!(matches!(machine.next(b"ab", Some(false), true), Next::Deliver), is_last);
+        assert!(matches!(machine.next(b"ab", Some(is_last), true), Next::End));
     }
 }
 
 #[test]
+fn a_hang_up_is_awaited_in_a_pause_but_not_under_back_pressure() {
+    let (mut machine, mut buffers) = reading();
+    (machine.hang_up, machine.auto_pause) = (HangUp::Final, true);
+    machine.set_high_water(1);
+    assert!(machine.write(b"full", &mut buffers).is_ok());
+    assert!(!machine.interest().intersects(Ready::HANG_UP | Ready::READ));
+    machine.paused = true;
+    assert!(machine.interest().intersects(Ready::HANG_UP));
+}
+
+#[test]
 fn a_full_queue_holds_input_back_and_gathering_never_fills_it() {
-    let (mut machine, mut buffers) = reading_lines();
+    let (mut machine, mut buffers) = reading();
     machine.auto_pause = true;
     machine.set_high_water(4);
     assert!(machine.write(b"abc", &mut buffers).is_ok() && machine.gather() == Some(true));
@@ -42,7 +53,7 @@ fn at(millis: u64) -> Instant {
 
 #[test]
 fn progress_moves_a_limit_without_moving_the_alarm() {
-    let (mut machine, _) = reading_lines();
+    let (mut machine, _) = reading();
     machine.limits().set(StreamTimeout::Idle, Duration::from_secs(8));
     assert_eq!(machine.next_deadline(|| at(0)), Some(at(1000)), "the first look");
     machine.on_read(Ok(1), &Endpoint::Unnamed);
@@ -60,7 +71,7 @@ fn only_a_peer_that_takes_a_backlog_is_given_more_time_to_send() {
         (90_000, 9, 90_009, false),
         (9, 0, 0, false),
     ] {
-        let (mut machine, _) = reading_lines();
+        let (mut machine, _) = reading();
         machine.limits().set(StreamTimeout::Read, Duration::from_secs(8));
         machine.next_deadline(|| at(0));
         machine.limits().on_look(Untaken::new(first, true), at(1000));

@@ -1,0 +1,36 @@
+//! Adapters that let async Rust's libraries run on the loop, each behind a feature.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `tokio-io` | tokio's `AsyncRead` and `AsyncWrite` for `Io`, which wraps a [`Stream`](crate::Stream) |
+//! | `futures-io` | futures-io's traits of those names for `Io` |
+//! | `hyper` | hyper's I/O traits for `Io`, its `Executor` for [`Spawner`](crate::task::Spawner), and `HyperTimer` |
+//! | `tokio-util` | `Codec`, which makes a tokio-util decoder a [`Decoder`](crate::Decoder) |
+//! | `tower` | tower's `Layer` for a [`Policy`](crate::resilience::Policy), and `AtMostOnce` |
+//! | `tracing` | `Scope::instrument`, and reports as events |
+//!
+//! The adapters are `Send`, since libraries ask for that, but a future on their own loop must be
+//! the one that polls them.
+
+#[cfg(feature = "tokio-util")]
+mod codec;
+#[cfg(feature = "hyper")]
+mod hyper;
+#[cfg(any(feature = "futures-io", feature = "hyper", feature = "tokio-io"))]
+mod io;
+#[cfg(any(feature = "futures-io", feature = "tokio-io"))]
+mod io_traits;
+#[cfg(feature = "tracing")]
+mod spans;
+#[cfg(feature = "tower")]
+mod tower;
+
+#[cfg(feature = "tokio-util")]
+pub use codec::Codec;
+#[cfg(any(feature = "futures-io", feature = "hyper", feature = "tokio-io"))]
+pub use io::Io;
+
+#[cfg(feature = "hyper")]
+pub use self::hyper::HyperTimer;
+#[cfg(feature = "tower")]
+pub use self::tower::{AtMostOnce, GuardError, Guarded};

@@ -1,0 +1,72 @@
+use std::collections::VecDeque;
+use std::io;
+
+use phaseloop::compat::Codec;
+use phaseloop::{ErrorKind, Failure, Stream};
+use tokio_util::bytes::BytesMut;
+use tokio_util::codec::{Decoder, LengthDelimitedCodec, LinesCodec};
+
+use crate::complete;
+use crate::support::{Slot, Trace, settle, virtual_loop};
+
+#[track_caller]
+fn check<D>(make: fn() -> D, input: &[u8], messages: &[&str], end: Result<(), ErrorKind>)
+where
+    D: Decoder<Item: AsRef<[u8]>, Error: Into<Failure>> + 'static,
+{
+    for size in 1..=input.len() {
+        let (lp, trace, verdict) = (&mut virtual_loop(), Trace::default(), Slot::new());
+        let ((near, far), heard) = (Stream::pair(lp).unwrap(), trace.clone());
+        near.on_message(lp, Codec::with_limit(make(), 12), move |_, message| {
+            heard.push(String::from_utf8_lossy(message.as_ref()));
+        });
+        near.on_close(lp, verdict.callback());
+        far.on_close(lp, |_, _| {});
+        for chunk in input.chunks(size) {
+            far.write(lp, chunk);
+            settle(lp);
+        }
+        far.close(lp);
+        lp.run().unwrap();
+        assert_eq!(trace.take(), messages, "in reads of {size}");
+        assert_eq!(verdict.take().map_err(|error| error.kind()), end, "in reads of {size}");
+    }
+}
+
+/// Consumes all that it is given, and then hands its bytes out one at a time.
+#[derive(Default)]
+struct Hoarder(VecDeque<u8>);
+
+impl Decoder for Hoarder {
+    type Item = [u8; 1];
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<[u8; 1]>> {
+        self.0.extend(buffer.split());
+        Ok(self.0.pop_front().map(|byte| [byte]))
+    }
+}
+
+#[test]
+fn tokio_decoders_give_the_same_however_the_input_is_cut() {
+    check(LinesCodec::new, b"one\r\n\ntwo", &["one", "", "two"], Ok(()));
+    check(LinesCodec::new, b"one\nfar too long a line\n", &["one"], Err(ErrorKind::FrameTooLong));
+    check(LinesCodec::new, b"one\n\xff\n", &["one"], Err(ErrorKind::InvalidData));
+    check(LengthDelimitedCodec::new, b"\0\0\0\x02hi\0\0\0\0", &["hi", ""], Ok(()));
+    check(LengthDelimitedCodec::new, b"\0\0\0\x02h", &[], Err(ErrorKind::InvalidData));
+    check(Hoarder::default, b"abc", &["a", "b", "c"], Ok(()));
+}
+
+#[test]
+fn what_a_codec_has_not_used_stays_for_the_next_reader() {
+    let lp = &mut virtual_loop();
+    let (near, far) = Stream::pair(lp).unwrap();
+    far.write(lp, "one\ntwo\nthe rest");
+    complete(lp, async move |task| {
+        let lines = &mut Codec::new(LinesCodec::new());
+        assert_eq!(task.read_message(near, lines).await?.unwrap(), "one");
+        assert_eq!(task.read_message(near, lines).await?.unwrap(), "two");
+        assert_eq!(task.read(near).await?.unwrap(), b"the rest");
+        Ok(())
+    });
+}
