@@ -52,6 +52,7 @@
 //! | `log` | Reports go to the `log` facade, if the program has a logger |
 //! | `prometheus` | `inspect::prometheus`: a metrics page |
 //! | `trace-json` | `inspect::Timeline::write_json`: a trace for Perfetto |
+//! | `futures-io`, `hyper`, `tokio-io`, `tokio-util`, `tower`, `tracing` | The adapters in [`compat`] |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

@@ -39,3 +39,10 @@ mod futures {}
 #[cfg(feature = "web")]
 #[doc = include_str!("../docs/web.md")]
 mod web {}
+
+#[doc = include_str!("../docs/libraries.md")]
+mod libraries {}
+
+#[cfg(all(feature = "hyper", feature = "tracing"))]
+#[doc = include_str!("../docs/ecosystem.md")]
+mod ecosystem {}

@@ -2,12 +2,12 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `tokio-io` | tokio's `AsyncRead` and `AsyncWrite` for `Io`, which wraps a [`Stream`](crate::Stream) |
-//! | `futures-io` | futures-io's traits of those names for `Io` |
-//! | `hyper` | hyper's I/O traits for `Io`, its `Executor` for [`Spawner`](crate::task::Spawner), and `HyperTimer` |
-//! | `tokio-util` | `Codec`, which makes a tokio-util decoder a [`Decoder`](crate::Decoder) |
-//! | `tower` | tower's `Layer` for a [`Policy`](crate::resilience::Policy), and `AtMostOnce` |
-//! | `tracing` | `Scope::instrument`, and reports as events |
+//! | `tokio-io` | tokio 1's `AsyncRead` and `AsyncWrite` for `Io`, which wraps a [`Stream`](crate::Stream) |
+//! | `futures-io` | futures-io 0.3's traits of those names for `Io` |
+//! | `hyper` | hyper 1's I/O traits for `Io`, its `Executor` for [`Spawner`](crate::task::Spawner), and `HyperTimer` |
+//! | `tokio-util` | `Codec`, which makes a tokio-util 0.7 decoder a [`Decoder`](crate::Decoder) |
+//! | `tower` | tower-layer 0.3's `Layer` for a [`Policy`](crate::resilience::Policy), and `AtMostOnce` |
+//! | `tracing` | `Scope::instrument` for the spans of tracing 0.1, and reports as events |
 //!
 //! The adapters are `Send`, since libraries ask for that, but a future on their own loop must be
 //! the one that polls them.
@@ -33,4 +33,4 @@ pub use io::Io;
 #[cfg(feature = "hyper")]
 pub use self::hyper::HyperTimer;
 #[cfg(feature = "tower")]
-pub use self::tower::{AtMostOnce, GuardError, Guarded};
+pub use self::tower::{AtMostOnce, GuardError, Guarded, ResponseFuture};

@@ -127,7 +127,7 @@ macro_rules! service {
         {
             type Response = S::Response;
             type Error = BoxError;
-            type Future = Answer<S, Request>;
+            type Future = ResponseFuture<S, Request>;
 
             fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
                 Poll::Ready(Ok(()))
@@ -136,7 +136,7 @@ macro_rules! service {
             fn call(&mut self, request: Request) -> Self::Future {
                 let (policy, inner, request) = (self.policy, self.inner.clone(), Some(request));
                 let order = Order { policy, inner, request, take: $take, repeats: $repeats };
-                Answer { order: Some(order), call: None }
+                ResponseFuture { order: Some(order), call: None }
             }
         }
     };
@@ -181,16 +181,29 @@ where
     }
 }
 
-/// The future of a [`Guarded`] service. Dropping it cancels the call.
-pub struct Answer<S: Service<Request>, Request> {
+/// The future of a [`Guarded`] service. The call starts when it is first polled, and dropping it
+/// cancels the call.
+///
+/// ```
+/// use phaseloop::{Loop, compat::ResponseFuture, resilience::Policy};
+/// use tower::{BoxError, Layer, Service, service_fn};
+///
+/// let lp = &mut Loop::builder().propagate_panics(true).build()?;
+/// let double = service_fn(async |number: u32| Ok::<_, BoxError>(2 * number));
+/// let response: ResponseFuture<_, _> = Policy::builder("double").build(lp)?.layer(double).call(21);
+/// lp.spawn(async |_| assert_eq!(response.await.unwrap(), 42));
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+pub struct ResponseFuture<S: Service<Request>, Request> {
     order: Option<Order<S, Request>>,
     call: Option<Started<S::Response>>,
 }
 
 /// Nothing in it is ever pinned.
-impl<S: Service<Request>, Request> Unpin for Answer<S, Request> {}
+impl<S: Service<Request>, Request> Unpin for ResponseFuture<S, Request> {}
 
-impl<S, Request: 'static> Future for Answer<S, Request>
+impl<S, Request: 'static> Future for ResponseFuture<S, Request>
 where
     S: Service<Request, Error: Into<BoxError>> + Clone + 'static,
 {
@@ -208,8 +221,8 @@ where
     }
 }
 
-impl<S: Service<Request>, Request> fmt::Debug for Answer<S, Request> {
+impl<S: Service<Request>, Request> fmt::Debug for ResponseFuture<S, Request> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Answer").finish_non_exhaustive()
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
 }

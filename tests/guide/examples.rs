@@ -33,3 +33,16 @@ fn progress_draws_its_last_state() {
     let (code, output) = run(&mut example("progress"), "");
     assert!(code == 0 && output.ends_with("#] 78498 primes below 1000000\n"), "{output}");
 }
+
+#[test]
+fn the_page_on_libraries_quotes_the_pooled_client_which_counts_on_kv() {
+    let unindented = |text: &str| Vec::from_iter(text.lines().map(str::trim)).join("\n");
+    let source = unindented(include_str!("../../examples/pooled_client.rs"));
+    let blocks = include_str!("../../docs/libraries.md").split("```rust,ignore\n").skip(1);
+    let quoted = Vec::from_iter(blocks.map(|rest| unindented(rest.split("```").next().unwrap())));
+    assert!(!quoted.is_empty());
+    quoted.iter().for_each(|block| assert!(source.contains(block), "it has changed:\n{block}"));
+
+    let kv = Server::start("kv", &[]);
+    assert_eq!(run(example("pooled_client").arg(kv.address.to_string()), ""), (0, "100\n".into()));
+}

@@ -198,7 +198,7 @@ fn an_accept_loop_ends_at_a_drain_and_its_clients_are_still_served() {
     });
     spin_until(lp, |lp| lp[accepted] == 1);
     let address = address.take();
-    let [polite, rude] = [(); 2].map(|()| Stream::connect(lp, address, |_, it| drop(it.unwrap())));
+    let [polite, rude] = [(); 2].map(|()| Stream::connect(lp, address, |_, it| it.unwrap()));
     spin_until(lp, |lp| lp[accepted] == 3);
     lp.root_scope().drain(lp, secs(60));
     spin_until(lp, |lp| lp.handles().all(|it| it.kind != "listener" && it.kind != "pending"));

@@ -105,7 +105,7 @@ fn a_panic_or_a_failed_wait_costs_the_attempt_and_not_the_future() {
             task.sleep(ms(1)).await;
             panic!("a bug")
         });
-        let lost = task.call::<()>(policy, async || Ok(task.wait(|_, resume| drop(resume)).await));
+        let lost = task.call::<()>(policy, async || task.wait(|_, resume| drop(resume)).await);
         match task.join(panicking, lost).await {
             (Err(CallError::Panicked(_)), Err(CallError::Failed(_))) => Ok(()),
             other => Err(format!("{other:?}").into()),
@@ -118,7 +118,7 @@ fn a_call_that_is_dropped_frees_its_slot() {
     let lp = &mut virtual_loop();
     let bulkhead = Bulkhead::new(lp, "one", 1).unwrap();
     complete(lp, async move |task| {
-        let hang = async || Ok(task.sleep(secs(3600)).await);
+        let hang = async || std::future::pending::<Result<(), _>>().await;
         let (hung, refused) = task
             .join(task.timeout(secs(1), task.call(bulkhead, hang)), task.call(bulkhead, hang))
             .await;

@@ -21,7 +21,7 @@ fn whoever_awaits_a_future_gets_its_value_error_panic_or_stop_and_nobody_else_do
         let error = task.spawn(async |_| Ok("x".parse::<u8>()?));
         let panic = task.spawn::<()>(async |_| panic!("a bug"));
         let [cancelled, late] =
-            [(); 2].map(|()| task.spawn(async |task| Ok(task.sleep(secs(9)).await)));
+            [(); 2].map(|()| task.spawn::<()>(async |_| std::future::pending().await));
         task.with(|lp| cancelled.scope().cancel(lp)).await;
         task.with(|lp| late.scope().set_deadline(lp, lp.now() + secs(1))).await;
         let stream = value.await?;
