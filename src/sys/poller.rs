@@ -125,11 +125,13 @@ fn mio_interest(interest: Ready) -> mio::Interest {
 #[inline]
 pub(super) fn translate(event: &mio::event::Event) -> Event {
     let broken = event.is_error() || event.is_write_closed();
-    let irregular = broken || event.is_read_closed() || event.is_priority();
-    let ready = Ready::READ.when(event.is_readable() || irregular)
-        | Ready::WRITE.when(event.is_writable() || broken)
-        | Ready::IRREGULAR.when(irregular)
-        | Ready::ERROR.when(event.is_error())
-        | Ready::HANG_UP.when(event.is_error() || event.is_read_closed());
+    let mut ready = Ready::READ.when(event.is_readable()) | Ready::WRITE.when(event.is_writable());
+    if broken || event.is_read_closed() || event.is_priority() {
+        std::hint::cold_path();
+        ready = (ready | Ready::READ | Ready::IRREGULAR)
+            | Ready::WRITE.when(broken)
+            | Ready::ERROR.when(event.is_error())
+            | Ready::HANG_UP.when(event.is_error() || event.is_read_closed());
+    }
     Event { token: Token(event.token().0 as u32), ready }
 }

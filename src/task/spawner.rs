@@ -147,6 +147,6 @@ impl Spawner {
 
 impl fmt::Debug for Spawner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Spawner").field("scope", &self.scope).finish_non_exhaustive()
+        f.debug_struct("Spawner").field("scope", &self.scope).field("made_at", &self.site).finish()
     }
 }

@@ -49,7 +49,7 @@ impl Stream {
             let may_have_more = if it.machine.has_unread() {
                 let mut unread = it.machine.take_unread();
                 unread.append(&buffer[..fresh]);
-                self.deliver(lp, unread, is_drained, &mut callbacks)
+                self.deliver_kept(lp, unread, is_drained, &mut callbacks)
             } else {
                 self.deliver(lp, &buffer[..fresh], is_drained, &mut callbacks)
             };
@@ -57,6 +57,18 @@ impl Stream {
                 return;
             }
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn deliver_kept(
+        self,
+        lp: &mut Loop,
+        kept: impl Input,
+        is_drained: bool,
+        callbacks: &mut usize,
+    ) -> bool {
+        self.deliver(lp, kept, is_drained, callbacks)
     }
 
     /// Calls the reader with each whole message, keeps the rest, and tells whether to go on.
@@ -68,18 +80,10 @@ impl Stream {
         is_drained: bool,
         callbacks: &mut usize,
     ) -> bool {
-        let (mut rest, mut was_short, mut lent) = (input.as_ref(), input.was_short(), None);
-        loop {
-            let may_deliver = *callbacks > 0 && !lp.is_leaving();
-            let Some((it, mut port, Context { owner, .. })) = self.parts(lp) else { return false };
-            if let Some(reader) = lent.take() {
-                if it.reader.is_some() || it.machine.consumer() == Consumer::Pull {
-                    lp.dispose_for(self.id, reader);
-                    was_short = None;
-                    continue;
-                }
-                it.reader = Some(reader);
-            }
+        let (mut rest, mut was_short) = (input.as_ref(), input.was_short());
+        let mut may_deliver = *callbacks > 0 && !lp.is_leaving();
+        let mut parts = self.parts(lp);
+        while let Some((it, mut port, Context { owner, .. })) = parts {
             match it.machine.next(rest, was_short, may_deliver) {
                 Next::Deliver => {}
                 Next::End => {
@@ -117,12 +121,25 @@ impl Stream {
             }
             lp.reactor.gather(!rest.is_empty());
             lp.follow_up();
-            lent = Some(reader);
-            let has_more = !(is_drained && rest.is_empty()) && was_short.is_none();
+            let has_more = !(rest.is_empty() && is_drained) && was_short.is_none();
             if has_more && is_paced && lp.registry.scopes[owner].requests() >= DEFERRED_REPLIES {
                 *callbacks = 0;
             }
+            may_deliver = *callbacks > 0 && !lp.is_leaving();
+            parts = self.parts(lp);
+            match &mut parts {
+                Some((it, ..))
+                    if it.reader.is_none() && it.machine.consumer() != Consumer::Pull =>
+                {
+                    it.reader = Some(reader);
+                }
+                _ => {
+                    lp.dispose(owner, reader.site, reader);
+                    (parts, was_short) = (self.parts(lp), None);
+                }
+            }
         }
+        false
     }
 
     /// The future runs now, takes a message, and may well pull again.

@@ -120,7 +120,9 @@ impl Machine {
     /// The queue is empty. Tells whether a producer that [waits](Self::was_full) must be called.
     #[inline(always)]
     pub(crate) fn on_emptied(&mut self, buffers: &mut Buffers, has_producer: bool) -> bool {
-        self.queue.take().into_iter().for_each(|queue| buffers.return_queue(queue));
+        if let Some(queue) = self.queue.take() {
+            buffers.return_queue(queue);
+        }
         self.rare.edited().is_some_and(|rare| {
             rare.was_full &= has_producer;
             rare.was_full

@@ -225,7 +225,7 @@ impl Machine {
         self.stage = Stage::Finalizing;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn interest(&self) -> Ready {
         let (reads, writes) = match self.stage {
             Stage::Open => (self.wants_input(), self.has_unsent() | self.is_layer_blocked),
