@@ -8,6 +8,7 @@ use std::time::{self, Duration};
 use hyper::rt;
 
 use super::Io;
+use crate::failure::Site;
 use crate::report::{self, Severity};
 use crate::runtime::Loop;
 use crate::sys;
@@ -90,8 +91,13 @@ pub struct HyperTimer {
 
 impl HyperTimer {
     /// Makes a timer for this loop.
+    #[track_caller]
     pub fn new(lp: &mut Loop) -> Self {
         Self { spawner: lp.spawner(), epoch: (lp.read_clock(), time::Instant::now()) }
+    }
+
+    fn sleep_to(&self, until: Instant) -> Pin<Box<dyn rt::Sleep>> {
+        Box::pin(Sleep { until, site: self.spawner.site, alarm: None })
     }
 
     fn read_clock(&self) -> Instant {
@@ -101,11 +107,11 @@ impl HyperTimer {
 
 impl rt::Timer for HyperTimer {
     fn sleep(&self, duration: Duration) -> Pin<Box<dyn rt::Sleep>> {
-        Box::pin(Sleep { until: self.read_clock() + duration, alarm: None })
+        self.sleep_to(self.read_clock() + duration)
     }
 
     fn sleep_until(&self, deadline: time::Instant) -> Pin<Box<dyn rt::Sleep>> {
-        Box::pin(Sleep { until: self.epoch.0 + (deadline - self.epoch.1), alarm: None })
+        self.sleep_to(self.epoch.0 + (deadline - self.epoch.1))
     }
 
     fn now(&self) -> time::Instant {
@@ -115,6 +121,7 @@ impl rt::Timer for HyperTimer {
 
 struct Sleep {
     until: Instant,
+    site: Site,
     alarm: Option<Alarm>,
 }
 
@@ -124,9 +131,9 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let until = self.until;
+        let Self { until, site, .. } = *self;
         // In the shared scope, since a sleep may pass from one future to another.
-        let set = || sys::borrow_lent(|lp: &mut Loop| lp.shared(|lp| Alarm::at(lp, until)));
+        let set = || sys::borrow_lent(|lp: &mut Loop| lp.shared(|lp| Alarm::at(lp, site, until)));
         let set = || set().expect("a `HyperTimer`'s sleep must be awaited on its loop");
         Pin::new(self.alarm.get_or_insert_with(set)).poll(context)
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Deref;
+use std::panic::Location;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -82,7 +83,8 @@ impl Io {
         let side =
             Side { stream, user, input, taken: 0, end: None, output, reader: None, writer: None };
         let lp = &mut **lp.enter(ScopeKey::SHARED);
-        let side = IO.open(lp, side);
+        let site = lp.site_of(stream.id).unwrap_or(Location::caller());
+        let side = IO.open_at(lp, site, side);
         if !stream.is_accepted(lp) {
             stream.move_to(lp, lp.scope());
         }

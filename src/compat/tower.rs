@@ -162,20 +162,22 @@ where
 {
     fn start(self, lp: &mut Loop) -> Started<S::Response> {
         let Self { policy, inner, mut request, take, repeats } = self;
+        // No line of the user's is nearer than the one that spawned the future.
+        let site = lp.registry.scopes[lp.current()].site;
         let call = policy.attempt(move |lp, done: Done<S::Response, BoxError>| {
             let (mut inner, Some(request)) = (inner.clone(), take(&mut request)) else { return };
             let ask = async move {
                 poll_fn(|context| inner.poll_ready(context)).await?;
                 inner.call(request).await
             };
-            lp.spawn_then(
+            lp.spawn_then_at(
+                site,
                 async |_| Ok(ask.await.map_err(Into::into)),
                 move |lp, result| result.map(|result| done.finish(lp, result)),
             );
         });
         let call = if repeats { call } else { call.at_most_once() };
         let (slot, filler) = Slot::new();
-        let site = lp.registry.scopes[lp.current()].site;
         let flight = call.start_at(lp, site, |_, answer| filler.fill(answer.map_err(boxed)));
         (slot, DropToken::new(lp, flight))
     }

@@ -6,6 +6,7 @@ use std::panic::Location;
 
 use derive_where::derive_where;
 
+use crate::failure::Site;
 use crate::runtime::{
     self, Activity, Callee, Details, DropToken, Id, Kind, Loop, Manner, Object, Outcome, Part,
     handle_verbs,
@@ -178,8 +179,11 @@ impl<T: 'static> HandleKind<T> {
     /// Mark the function that calls this `#[track_caller]`, and listings show your user's line.
     #[track_caller]
     pub fn open(&'static self, lp: &mut Loop, value: T) -> Custom<T> {
-        let stored = Stored { kind: self, value, lingers: false };
-        let id = lp.insert(&self.kind, Location::caller(), stored);
+        self.open_at(lp, Location::caller(), value)
+    }
+
+    pub(crate) fn open_at(&'static self, lp: &mut Loop, site: Site, value: T) -> Custom<T> {
+        let id = lp.insert(&self.kind, site, Stored { kind: self, value, lingers: false });
         lp.set_interest(id, Ready::READ);
         lp.admit(id);
         Custom::at(id)

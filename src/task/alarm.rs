@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::slot::{Filler, Slot};
+use crate::failure::Site;
 use crate::handles::{Custom, HandleKind};
 use crate::runtime::{DropToken, Loop};
 use crate::time::Instant;
@@ -24,17 +25,22 @@ pub(crate) struct Alarm {
 
 impl Alarm {
     /// Unlike a sleep, it rings only after a poll for input.
-    pub(crate) fn at(lp: &mut Loop, time: Instant) -> Self {
-        Self::new(lp, &TIME_LIMIT, Some(time))
+    pub(crate) fn at(lp: &mut Loop, site: Site, time: Instant) -> Self {
+        Self::new(lp, site, &TIME_LIMIT, Some(time))
     }
 
-    pub(super) fn at_drain(lp: &mut Loop) -> Self {
-        Self::new(lp, &DRAIN, None)
+    pub(super) fn at_drain(lp: &mut Loop, site: Site) -> Self {
+        Self::new(lp, site, &DRAIN, None)
     }
 
-    fn new(lp: &mut Loop, kind: &'static HandleKind<Bell>, time: Option<Instant>) -> Self {
+    fn new(
+        lp: &mut Loop,
+        site: Site,
+        kind: &'static HandleKind<Bell>,
+        time: Option<Instant>,
+    ) -> Self {
         let (rung, filler) = Slot::new();
-        let bell = kind.open(lp, filler);
+        let bell = kind.open_at(lp, site, filler);
         bell.set_alarm(lp, time);
         Self { rung, _token: bell.drop_token(lp) }
     }

@@ -56,8 +56,7 @@ impl Task {
     ) -> impl Future<Output = Result<F::Output, Error>> {
         let site = Location::caller();
         async move {
-            let mut alarm =
-                self.reach_from(site, |lp| Alarm::at(lp, lp.read_clock() + limit)).await;
+            let mut alarm = self.reach(|lp| Alarm::at(lp, site, lp.read_clock() + limit)).await;
             let mut future = pin!(future.into_future());
             let late = || Error::new(ErrorKind::TimedOut, "await", "").detail(format!("{limit:?}"));
             poll_fn(|context| match future.as_mut().poll(context) {
@@ -72,8 +71,8 @@ impl Task {
     /// has. Race it against a read, to leave an idle connection.
     #[track_caller]
     pub fn draining(&self) -> impl Future<Output = ()> {
-        let alarm = self.reach_from(Location::caller(), Alarm::at_drain);
-        async { alarm.await.await }
+        let site = Location::caller();
+        async move { self.reach(|lp| Alarm::at_drain(lp, site)).await.await }
     }
 
     /// Awaits two futures at the same time, and gives both values. For more, nest it or

@@ -63,8 +63,18 @@ impl Loop {
         body: impl AsyncFnOnce(&Task) -> Result<T, Failure> + 'static,
         callback: impl FnOnce(&mut Loop, Result<T, Failure>) -> R + 'static,
     ) -> Scope {
+        self.spawn_then_at(Location::caller(), body, callback)
+    }
+
+    #[track_caller]
+    pub(crate) fn spawn_then_at<T: 'static, R: Outcome>(
+        &mut self,
+        site: Site,
+        body: impl AsyncFnOnce(&Task) -> Result<T, Failure> + 'static,
+        callback: impl FnOnce(&mut Loop, Result<T, Failure>) -> R + 'static,
+    ) -> Scope {
         let callback = Callback::new(self, callback);
-        self.spawn_for(Location::caller(), body, |lp, result| {
+        self.spawn_for(site, body, |lp, result| {
             if !callback.is_wanted(lp) {
                 return result.err();
             }

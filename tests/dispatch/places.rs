@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
+use phaseloop::extend::HandleKind;
 use phaseloop::http::{Body, Client, Request, Responder, Response, Server, StatusCode};
 use phaseloop::resilience::{Breaker, BreakerConfig, CallError, Done, Policy};
 use phaseloop::web::{Event, MutationObserver, Priority, Reach, RenderStep, Window};
@@ -50,6 +51,28 @@ places! { lp, p;
     "shared scope" => lp.shared(|lp| lp.set_interval(ms(1), move |lp, _| p.run(lp))),
     "stored callback" => Callback::new(lp, move |lp, ()| p.run(lp)).call(lp, ()),
     "join" => Callback::join(lp, 1, move |lp, _| p.run(lp)).remove(0).call(lp, ()),
+    "join of any types" => lp.join().and(|lp, done| done(lp, ())).then(move |lp, _| p.run(lp)),
+    "future's value" => lp.spawn_then(async |_| Ok(()), move |lp, _| p.run(lp)),
+    "library's alarm" => {
+        static LIBRARY: HandleKind<Probe> = HandleKind::<Probe>::new("library's").on_alarm(|lp, it| {
+            let probe = it.get(lp).unwrap().clone();
+            it.call(lp, |lp| probe.run(lp));
+            it.close(lp);
+        });
+        let handle = LIBRARY.open(lp, p);
+        handle.set_alarm(lp, lp.now());
+        handle.set_active(lp, true);
+    },
+    "on_hang_up" => {
+        let (near, far) = Stream::pair(lp)?;
+        near.on_hang_up(lp, move |lp| p.run(lp));
+        far.abort(lp);
+    },
+    "close hook" => {
+        let (near, _far) = Stream::pair(lp)?;
+        near.add_close_hook(lp, move |lp, _| p.run(lp));
+        near.abort(lp);
+    },
     "call_or_else" => {
         let mut rivals = Callback::race(lp, 2, |_, ()| {});
         rivals.remove(0).call(lp, ());

@@ -229,3 +229,17 @@ fn a_report_names_its_line_and_fails_nothing() {
     assert_eq!(reports.take(), [format!("renew lease: busy (7), at {}:{line}:12", file!())]);
     assert_eq!(trace.take(), ["on"]);
 }
+
+#[test]
+fn a_root_that_was_finished_is_as_new_in_the_next_run() {
+    fn tick(lp: &mut Loop, left: u32) {
+        (left > 0).then(|| lp.set_timeout(secs(1), move |lp| tick(lp, left - 1)));
+    }
+    let lp = &mut virtual_loop();
+    lp.root_scope().finish(lp);
+    lp.run().unwrap();
+    let began = lp.now();
+    tick(lp, 200);
+    lp.run().unwrap();
+    assert_eq!(lp.now() - began, secs(200));
+}

@@ -158,7 +158,7 @@ impl<L: Host> Registry<L> {
         for key in [ScopeKey::ROOT, ScopeKey::SHARED] {
             let node = &mut self.scopes.tree[key];
             (node.status, node.is_draining) = (Status::Open, false);
-            node.attention = Attention::None;
+            (node.attention, node.is_left_over, node.link) = (Attention::None, false, 0);
             node.extras.iter_mut().for_each(|extras| extras.is_overdue = false);
         }
     }
