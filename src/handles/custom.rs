@@ -183,7 +183,8 @@ impl<T: 'static> HandleKind<T> {
     }
 
     pub(crate) fn open_at(&'static self, lp: &mut Loop, site: Site, value: T) -> Custom<T> {
-        let id = lp.insert(&self.kind, site, Stored { kind: self, value, lingers: false });
+        let stored = Stored { kind: self, value, lingers: false, closing: None };
+        let id = lp.insert(&self.kind, site, stored);
         lp.set_interest(id, Ready::READ);
         lp.admit(id);
         Custom::at(id)
@@ -200,6 +201,8 @@ struct Stored<T: 'static> {
     kind: &'static HandleKind<T>,
     value: T,
     lingers: bool,
+    /// While its close hook runs, the hardest close that has been asked for.
+    closing: Option<Closing>,
 }
 
 /// A handle of a [`HandleKind`]. Wrap it in a type of your own, and give that the usual verbs with
@@ -317,14 +320,21 @@ impl<T: 'static> Custom<T> {
     fn begin_close(self, lp: &mut Loop, manner: Manner) {
         let (Some(callee), Some(stored)) = (lp.callee(self.id), self.stored(lp)) else { return };
         let closing = if manner == Manner::Abort { Closing::Aborted } else { Closing::Graceful };
+        if stored.closing.replace(closing).is_some() {
+            return;
+        }
         let (hook, callee) = (stored.kind.on_close, Callee { role: Part::Cleanup, ..callee });
         // The loop may be in the middle of a stop, where it must not follow up on a callback.
         let has_returned = lp.shield(callee, 1, |lp| hook(lp, self, closing));
-        let may_linger = has_returned && closing == Closing::Graceful;
-        if !(may_linger && self.stored(lp).is_some_and(|stored| stored.lingers))
-            && let Some(value) = self.take(lp)
-        {
+        let Some(stored) = self.stored(lp) else { return };
+        let is_aborted = stored.closing.take() == Some(Closing::Aborted);
+        if !(has_returned && closing == Closing::Graceful && stored.lingers) {
+            let value = self.take(lp);
             lp.dispose(callee.scope, callee.site, value);
+        } else if is_aborted {
+            self.begin_close(lp, Manner::Abort);
+        } else {
+            lp.registry.hold_scope(self.id);
         }
     }
 }

@@ -149,10 +149,14 @@ impl Loop {
             }
         }
         // A hook may have started a request, or added another hook.
-        let is_done = hooks(self) == 0 && self.registry.can_exit(key);
+        let mut is_done = hooks(self) == 0 && self.registry.can_exit(key);
         if is_done {
             self.registry.begin_exit(key, &mut self.doomed);
             self.close_doomed();
+            // So may the close hook of a service.
+            is_done = key == ScopeKey::ROOT || (hooks(self) == 0 && self.registry.can_exit(key));
+        }
+        if is_done {
             self.registry.scopes.clear_extras(key).into_iter().for_each(|hook| self.drop_job(hook));
             self.progress.stop_requested |= key == ScopeKey::ROOT;
         }

@@ -243,3 +243,46 @@ fn a_root_that_was_finished_is_as_new_in_the_next_run() {
     lp.run().unwrap();
     assert_eq!(lp.now() - began, secs(200));
 }
+
+#[test]
+fn a_service_may_start_work_or_linger_as_its_scope_exits() {
+    static GOODBYE: HandleKind<Trace> = lease(Role::Service).on_close(|lp, it, _| {
+        lp.set_immediate(it.get(lp).unwrap().note("goodbye"));
+        Scope::new(lp);
+    });
+    static SLOW: HandleKind<Trace> = lease(Role::Service)
+        .on_close(|lp, it, _| {
+            it.linger(lp);
+            it.set_active(lp, true);
+            it.set_alarm(lp, lp.now() + secs(5));
+        })
+        .on_alarm(|lp, it| it.take(lp).unwrap().push("goodbye"));
+    for kind in [&GOODBYE, &SLOW] {
+        let (lp, trace) = (&mut virtual_loop(), Trace::default());
+        let scope = Scope::new(lp);
+        scope.enter(lp, |lp| kind.open(lp, trace.clone()));
+        scope.finish(lp);
+        lp.run().unwrap();
+        assert_eq!(trace.take(), ["goodbye"]);
+        assert!(lp.turn() < 10);
+        assert_nothing_left(lp);
+    }
+}
+
+#[test]
+fn a_close_hook_that_cancels_its_scope_is_not_called_inside_itself() {
+    static RASH: HandleKind<Trace> = lease(Role::Request).on_close(|lp, it, closing| {
+        it.linger(lp);
+        lp.scope().cancel(lp);
+        note(lp, it, format!("{closing:?}"));
+    });
+    let (lp, trace) = (&mut virtual_loop(), Trace::default());
+    let open = |lp: &mut Loop| Scope::new(lp).enter(lp, |lp| RASH.open(lp, trace.clone())).unwrap();
+    drop(open(lp).drop_token(lp));
+    lp.run().unwrap();
+    assert_eq!(trace.take(), ["Aborted"]);
+    open(lp).close(lp);
+    lp.run().unwrap();
+    assert_eq!(trace.take(), ["Graceful", "Aborted"]);
+    assert_nothing_left(lp);
+}

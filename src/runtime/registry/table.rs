@@ -163,13 +163,26 @@ impl<L: Host> Registry<L> {
         let (owner, held) = (entry.owner, entry.holds_loop());
         let node = &mut self.scopes.tree[owner];
         node.count(entry.counts_as, -1);
-        (entry.referenced, entry.counts_as) = (referenced, entry.kind.role.counts_as(referenced));
+        entry.referenced = referenced;
+        if entry.kind.role != Role::Service {
+            entry.counts_as = entry.kind.role.counts_as(referenced);
+        }
         node.count(entry.counts_as, 1);
         if entry.kind.role == Role::Future {
             node.bond = if referenced { Bond::Future } else { Bond::Child };
         }
         self.holding = self.holding + usize::from(entry.holds_loop()) - usize::from(held);
         self.scopes.touch(owner);
+    }
+
+    /// Makes the exit of its scope wait for it, even if it is a service.
+    pub(crate) fn hold_scope(&mut self, id: Id) {
+        let Some(entry) = self.get_mut(id).filter(|it| it.counts_as == Role::Service) else {
+            return;
+        };
+        entry.counts_as = Role::Plain;
+        let owner = entry.owner;
+        self.scopes.tree[owner].count(Role::Plain, 1);
     }
 
     /// Lists the root scope and every entry so far at `site`.
