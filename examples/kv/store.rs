@@ -39,6 +39,14 @@ impl Store {
         self.values.remove(key).is_some()
     }
 
+    /// Its timeout cannot fire in the middle of a long pipeline.
+    pub(crate) fn remove_if_expired(&mut self, lp: &mut Loop, key: &[u8]) {
+        let expiry = self.expiries.get(key).and_then(|expiry| expiry.deadline(lp));
+        if expiry.is_some_and(|expiry| expiry <= lp.read_clock()) {
+            self.remove(lp, key);
+        }
+    }
+
     pub(crate) fn pop(&mut self, lp: &mut Loop, key: &[u8]) -> Option<Bytes> {
         let Value::List(list) = self.values.get_mut(key)? else { return None };
         let item = list.pop_front();
