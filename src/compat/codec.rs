@@ -1,12 +1,17 @@
 //! tokio-util's decoders.
 
+use std::mem;
+
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec;
 
 use crate::failure::Failure;
 use crate::stream::{DEFAULT_MESSAGE_LIMIT, Decoded, Decoder};
 
-/// Makes a tokio-util decoder a [`Decoder`]. Those own their input, so it is copied once.
+/// Input is copied in portions that double from this, so a restart wastes little of it.
+const FIRST_PORTION: usize = 256;
+
+/// Makes a tokio-util decoder a [`Decoder`]. Those own their input, so it is copied.
 ///
 /// ```
 /// use phaseloop::{Loop, Stream, compat::Codec};
@@ -26,10 +31,12 @@ use crate::stream::{DEFAULT_MESSAGE_LIMIT, Decoded, Decoder};
 pub struct Codec<D: codec::Decoder> {
     decoder: D,
     limit: usize,
-    /// The end of the input, which the decoder has not consumed.
+    /// How much of the input the decoder has consumed without giving a message.
+    swallowed: usize,
+    /// A copy of what follows that.
     buffer: BytesMut,
-    /// How much of the input has been copied there.
-    copied: usize,
+    /// How far into the input the decoder is shown. Within a message that never shrinks.
+    reach: usize,
     /// A message that the decoder gave with nothing left in its buffer.
     extra: Option<Result<D::Item, D::Error>>,
 }
@@ -40,34 +47,42 @@ impl<D: codec::Decoder> Codec<D> {
         Self::with_limit(decoder, DEFAULT_MESSAGE_LIMIT)
     }
 
-    /// Wraps `decoder`, for messages of up to `limit` bytes.
+    /// Wraps `decoder`, for messages of up to `limit` bytes. What it skips before a message counts
+    /// too, since it may be keeping that.
     pub fn with_limit(decoder: D, limit: usize) -> Self {
-        Self { decoder, limit, buffer: BytesMut::new(), copied: 0, extra: None }
+        let (buffer, reach) = (BytesMut::new(), FIRST_PORTION);
+        Self { decoder, limit, swallowed: 0, buffer, reach, extra: None }
     }
 
-    fn next(
-        &mut self,
-        input: &[u8],
-        decode: impl Fn(&mut D, &mut BytesMut) -> Result<Option<D::Item>, D::Error>,
-    ) -> Result<Option<(D::Item, usize)>, D::Error> {
-        self.buffer.extend_from_slice(input.get(self.copied..).unwrap_or_default());
-        self.copied = input.len();
-        let message = match self.extra.take() {
-            Some(extra) => Some(extra?),
-            None => decode(&mut self.decoder, &mut self.buffer)?,
-        };
-        let Some(message) = message else { return Ok(None) };
-        // The stream asks again only while it has input, so the last message takes all of that.
-        if self.buffer.is_empty() {
-            self.extra = decode(&mut self.decoder, &mut self.buffer).transpose();
+    fn next(&mut self, input: &[u8], is_last: bool) -> Result<Option<(D::Item, usize)>, D::Error> {
+        loop {
+            let copied = (self.swallowed + self.buffer.len()).min(input.len());
+            let end = self.reach.clamp(copied, input.len());
+            self.buffer.extend_from_slice(&input[copied..end]);
+            let is_whole = end == input.len();
+            let decode = if is_whole && is_last { D::decode_eof } else { D::decode };
+            let message = match self.extra.take() {
+                Some(extra) => Some(extra?),
+                None => decode(&mut self.decoder, &mut self.buffer)?,
+            };
+            // The stream asks again only while it has input, so the last message takes all of that.
+            if message.is_some() && is_whole && self.buffer.is_empty() {
+                self.extra = decode(&mut self.decoder, &mut self.buffer).transpose();
+            }
+            self.swallowed = end.saturating_sub(self.buffer.len());
+            if let Some(message) = message {
+                let length = if self.extra.is_some() { 0 } else { mem::take(&mut self.swallowed) };
+                self.reach = FIRST_PORTION.max(2 * length);
+                if length == input.len() {
+                    self.buffer = BytesMut::new();
+                }
+                return Ok(Some((message, length)));
+            }
+            self.reach = self.reach.max(2 * end);
+            if is_whole {
+                return Ok(None);
+            }
         }
-        let length =
-            if self.extra.is_some() { 0 } else { input.len().saturating_sub(self.buffer.len()) };
-        self.copied -= length;
-        if self.copied == 0 {
-            self.buffer = BytesMut::new();
-        }
-        Ok(Some((message, length)))
     }
 }
 
@@ -75,11 +90,16 @@ impl<D: codec::Decoder<Error: Into<Failure>>> Decoder for Codec<D> {
     type Message<'a> = D::Item;
 
     fn decode(&mut self, input: &[u8]) -> Decoded<D::Item> {
-        self.next(input, D::decode).map_err(Into::into)
+        self.next(input, false).map_err(Into::into)
     }
 
     fn decode_last(&mut self, input: &[u8]) -> Decoded<D::Item> {
-        self.next(input, D::decode_eof).map_err(Into::into)
+        self.next(input, true).map_err(Into::into)
+    }
+
+    fn decode_end<'a>(&mut self) -> Result<Option<Self::Message<'a>>, Failure> {
+        self.restart();
+        Ok(self.decode_last(&[])?.map(|(message, _)| message))
     }
 
     fn limit(&self) -> usize {
@@ -87,6 +107,6 @@ impl<D: codec::Decoder<Error: Into<Failure>>> Decoder for Codec<D> {
     }
 
     fn restart(&mut self) {
-        (self.buffer, self.copied) = (BytesMut::new(), 0);
+        self.buffer.clear();
     }
 }

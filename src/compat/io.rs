@@ -101,7 +101,9 @@ impl Io {
                 if let Err(error) = &result {
                     side.output = Output::Failed(error.clone());
                 }
-                side.end.get_or_insert(result);
+                // Only the peer's own end says that no input was left unread.
+                let closed = || Error::new(ErrorKind::Closed, "read", "stream");
+                side.end.get_or_insert_with(|| Err(result.err().unwrap_or_else(closed)));
             });
         });
         Self { side, stream, _token: side.drop_token(lp) }

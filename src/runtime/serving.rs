@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::registry::Wait;
-use super::{Call, Callee, Exit, Id, Loop, Scope, Status};
+use super::{Call, Callee, Exit, Id, Loop, Role, Scope, Status};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::time::Instant;
@@ -18,6 +18,23 @@ impl Loop {
         let scopes = &self.registry.scopes;
         let own = scopes[scopes.find(scope)?].client;
         Some((scopes[own].connection?, scopes.handle(own)))
+    }
+
+    /// Whether nothing else in `scope` or its children can act any more.
+    pub(crate) fn is_only_work_in(&self, scope: Scope, id: Id) -> bool {
+        let scopes = &self.registry.scopes;
+        let Some(key) = scopes.find(scope) else { return false };
+        let mut others = self.registry.members(key).filter(|it| it.0 != id && it.1.is_open());
+        !others.any(|(_, it)| it.is_work() || it.kind.role <= Role::Connection)
+            && scopes[key].jobs == 0
+            && scopes.children(key).all(|child| scopes[child].status != Status::Open)
+    }
+
+    /// Whether anybody waits to hear of its stop or its exit.
+    pub(crate) fn has_hooks(&self, scope: Scope) -> bool {
+        let scopes = &self.registry.scopes;
+        let extras = scopes.find(scope).and_then(|key| scopes[key].extras());
+        extras.is_some_and(|it| !it.on_stop.is_empty() || !it.on_exit.is_empty())
     }
 
     /// Whether a request under `scope`, or a timeout that is due by `horizon`, may still write a

@@ -101,6 +101,8 @@ pub(super) struct Hooks {
     /// It is a standard stream or a file, where programs write their last words.
     pub(super) is_record: bool,
     pub(super) puller: Option<Scope>,
+    /// The puller has dropped its read.
+    pub(super) is_pull_abandoned: bool,
     /// It runs none of the user's code, so it can be called at any time.
     pub(super) answer_pull: Option<Box<dyn FnOnce(Pulled)>>,
 }
@@ -119,6 +121,7 @@ impl Blank for Hooks {
         held_writers: Vec::new(),
         is_record: false,
         puller: None,
+        is_pull_abandoned: false,
         answer_pull: None,
     };
     const SHARED: &Self = &Self::BLANK;

@@ -48,7 +48,8 @@ pub trait Decoder {
     /// Finds the message at the start of `input`, which is never empty.
     ///
     /// After `Ok(None)`, the next call gets the same bytes with more behind them. A decoder for
-    /// large messages should remember how far it has come, and not start again each time.
+    /// large messages should remember how far it has come, and not start again each time; see
+    /// [`restart`](Self::restart).
     ///
     /// # Errors
     /// If the input is bad.
@@ -65,14 +66,23 @@ pub trait Decoder {
         self.decode(input)?.ok_or_else(cut).map(Some)
     }
 
+    /// Is asked for more messages when the input has ended with no bytes left over, until it gives
+    /// `Ok(None)`, as it does by default.
+    ///
+    /// # Errors
+    /// If the input may not end there, such as between two parts of a body.
+    fn decode_end<'a>(&mut self) -> Result<Option<Self::Message<'a>>, Failure> {
+        Ok(None)
+    }
+
     /// The most bytes that one message may take; 16 MiB by default. A longer one fails the stream
     /// with [`ErrorKind::FrameTooLong`], as soon as that many bytes have come.
     fn limit(&self) -> usize {
         DEFAULT_MESSAGE_LIMIT
     }
 
-    /// Forgets how far it has come: a [layer](crate::Stream::add_layer) has taken over the bytes of
-    /// its unfinished message.
+    /// Forgets how far it has searched, because the next input may be other bytes. It is called when
+    /// a future's read begins, and when a [layer](crate::Stream::add_layer) is added.
     fn restart(&mut self) {}
 }
 
@@ -87,7 +97,11 @@ pub(super) fn next_message<'a, D: Decoder>(
     input: &'a [u8],
     is_last: bool,
 ) -> Result<Option<(D::Message<'a>, usize)>, Error> {
-    let decoded = if is_last { decoder.decode_last(input) } else { decoder.decode(input) };
+    let decoded = match (is_last, input) {
+        (false, _) => decoder.decode(input),
+        (true, []) => decoder.decode_end().map(|message| message.zip(Some(0))),
+        (true, _) => decoder.decode_last(input),
+    };
     let decoded = decoded.map_err(as_error)?;
     let at_least = match decoded {
         Some((_, length)) => {

@@ -84,6 +84,8 @@ impl Stream {
 
     /// Like [`on_close`](Self::on_close), but it replaces nothing and nothing replaces it, so a
     /// library can watch a stream that its users hold too. These hooks run first, in the order added.
+    /// The hook is told the stream's error in place of the error hook, so pass that on or
+    /// [`report`](Loop::report) it.
     #[track_caller]
     pub fn add_close_hook<R: Outcome>(
         self,

@@ -6,9 +6,16 @@
 use super::connection::{Connection, Pulled, Stream};
 use super::decoder::{Decoder, next_message};
 use super::machine::{Consumer, End, Stage};
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind};
 use crate::runtime::{Exit, Loop, Scope};
 use crate::sys::Ready;
+
+impl Connection {
+    fn is_unattended(&self) -> bool {
+        let is_read = self.machine.consumer() != Consumer::None || self.hooks.puller.is_some();
+        self.machine.is_usable() && !is_read && self.hooks.on_end.is_none()
+    }
+}
 
 impl Stream {
     /// Reads until there is input that the future of `scope` has not seen. That future must call
@@ -17,16 +24,26 @@ impl Stream {
         let Some(it) = self.get(lp).filter(|it| it.machine.stage() != Stage::Finalizing) else {
             return answer(Err(Self::closed("read")));
         };
-        if it.hooks.answer_pull.is_some() {
+        if it.hooks.answer_pull.is_some() && !it.hooks.is_pull_abandoned {
             let error = it.error(ErrorKind::Busy, "read");
             return answer(Err(error.detail("another read is waiting")));
         } else if it.machine.has_reported_end() && it.machine.error().is_none() {
             return answer(Ok(None));
         }
-        self.start_reading(lp, Consumer::Pull, None);
+        // Taking over a read that is under way keeps its time limit running.
+        if it.hooks.answer_pull.is_none() {
+            self.start_reading(lp, Consumer::Pull, None);
+        }
         if let Some(hooks) = self.get_mut(lp).map(|it| it.hooks.edit()) {
-            hooks.puller = Some(scope);
+            (hooks.puller, hooks.is_pull_abandoned) = (Some(scope), false);
             hooks.answer_pull = Some(Box::new(answer));
+        }
+    }
+
+    /// Lets the next pull, by anyone, take over that of `scope`.
+    pub(crate) fn abandon_pull(self, lp: &mut Loop, scope: Scope) {
+        if let Some(it) = self.pulled_last_by(lp, scope) {
+            it.hooks.edit().is_pull_abandoned = true;
         }
     }
 
@@ -60,6 +77,22 @@ impl Stream {
         }
     }
 
+    /// After a pull that found the end of input, on which the decoder has a say.
+    pub(crate) fn take_last_message<D: Decoder, T>(
+        self,
+        lp: &mut Loop,
+        decoder: &mut D,
+        convert: impl FnOnce(D::Message<'_>) -> T,
+    ) -> Result<Option<T>, Error> {
+        let last = next_message(decoder, &[], true).map_err(|error| {
+            self.reject(lp, error.clone());
+            let Some(it) = self.get_mut(lp) else { return error };
+            it.machine.note_told(true);
+            error.about("read", &it.peer)
+        });
+        Ok(last?.map(|(message, _)| convert(message)))
+    }
+
     /// Stops reading for `scope`, so that the next piece stays for the next reader.
     pub(crate) fn withdraw_pull(self, lp: &mut Loop, scope: Scope) {
         if self.pulled_last_by(lp, scope).is_some() {
@@ -68,7 +101,12 @@ impl Stream {
     }
 
     pub(crate) fn is_accepted(self, lp: &Loop) -> bool {
-        self.get(lp).is_some_and(|connection| connection.origin.is_some())
+        self.client_scope(lp).is_some()
+    }
+
+    /// The scope that was made for it when it was accepted.
+    pub(crate) fn client_scope(self, lp: &Loop) -> Option<Scope> {
+        Some(self.get(lp)?.origin?.scope)
     }
 
     /// Closes a stream that would otherwise stay open for ever, since its last reader has gone:
@@ -76,8 +114,7 @@ impl Stream {
     pub(crate) fn release_pulled(self, lp: &mut Loop, scope: Scope, exit: Exit) {
         let Some(it) = self.pulled_last_by(lp, scope) else { return };
         it.hooks.edit().puller = None;
-        let is_attended = it.machine.consumer() != Consumer::None || it.hooks.on_end.is_some();
-        if is_attended || !it.machine.is_usable() {
+        if !it.is_unattended() {
             return;
         } else if let Some(error) = it.machine.error().cloned() {
             return self.cut(lp, error);
@@ -85,14 +122,38 @@ impl Stream {
         match (it.origin, exit) {
             (Some(_), Exit::Failed) => self.break_off(lp, ErrorKind::Aborted),
             (Some(_), Exit::TimedOut) => self.abort(lp),
-            (Some(_), Exit::Ended) => {
-                it.machine.end = End::AwaitingReply;
-                self.close_if_replied(lp);
-            }
+            (Some(_), Exit::Ended) => self.close_once_replied(lp),
             (_, Exit::Ended) if it.machine.has_reported_end() => self.close(lp),
             _ if it.machine.has_reported_end() => self.abort(lp),
             _ => {}
         }
+    }
+
+    /// Ends an accepted connection that its future never read, unless something else attends to it.
+    pub(crate) fn release_unread(self, lp: &mut Loop, exit: Exit) {
+        let is_watched = self.close_hook(lp).is_some_and(|hook| hook.is_some());
+        let Some(it) = self.get(lp).filter(|it| it.is_unattended()) else { return };
+        let Some(origin) = it.origin.filter(|it| lp.is_only_work_in(it.scope, self.id)) else {
+            return;
+        };
+        // Whoever would hear of its close may well be keeping it in a list, to write to.
+        let is_kept = is_watched || !it.hooks.close_hooks.is_empty() || lp.has_hooks(origin.scope);
+        match exit {
+            Exit::Failed => self.break_off(lp, ErrorKind::Aborted),
+            Exit::TimedOut => self.abort(lp),
+            Exit::Ended if !is_kept => self.close_once_replied(lp),
+            _ => {}
+        }
+    }
+
+    /// Whether it is open, and nobody reads it or waits for its end.
+    pub(crate) fn is_unattended(self, lp: &Loop) -> bool {
+        self.get(lp).is_some_and(Connection::is_unattended)
+    }
+
+    fn close_once_replied(self, lp: &mut Loop) {
+        self.get_mut(lp).into_iter().for_each(|it| it.machine.end = End::AwaitingReply);
+        self.close_if_replied(lp);
     }
 
     fn pulled_last_by(self, lp: &mut Loop, scope: Scope) -> Option<&mut Connection> {

@@ -1,6 +1,7 @@
 //! Waiting for time, for a drain, and for two things at once.
 
 use std::future::poll_fn;
+use std::mem;
 use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
@@ -12,6 +13,7 @@ use crate::error::{Error, ErrorKind};
 use crate::failure::Failure;
 use crate::handles::Timeout;
 use crate::runtime::Loop;
+use crate::stream::Stream;
 
 impl Task {
     /// Waits for `duration` on the loop's clock.
@@ -29,8 +31,8 @@ impl Task {
         )
     }
 
-    /// Awaits `future` for at most `limit`, and then drops it. Input that has arrived in time counts,
-    /// even if the loop was too busy to see it.
+    /// Awaits `future` for at most `limit`, and then drops it and resets the streams that it has
+    /// connected. Input that has arrived in time counts, even if the loop was too busy to see it.
     ///
     /// ```
     /// use phaseloop::{ErrorKind, Loop, Stream};
@@ -58,11 +60,15 @@ impl Task {
         async move {
             let mut alarm = self.reach(|lp| Alarm::at(lp, site, lp.read_clock() + limit)).await;
             let mut future = pin!(future.into_future());
-            let late = || Error::new(ErrorKind::TimedOut, "await", "").detail(format!("{limit:?}"));
-            poll_fn(|context| match future.as_mut().poll(context) {
+            let late = || {
+                let error =
+                    Error::new(ErrorKind::TimedOut, "await", format!("the future at {site}"));
+                error.detail(format!("{limit:?}"))
+            };
+            self.all_or_nothing(poll_fn(|context| match future.as_mut().poll(context) {
                 Poll::Ready(value) => Poll::Ready(Ok(value)),
                 Poll::Pending => Pin::new(&mut alarm).poll(context).map(|()| Err(late())),
-            })
+            }))
             .await
         }
     }
@@ -87,8 +93,8 @@ impl Task {
         both
     }
 
-    /// Like [`join`](Self::join), for two results. The first error ends it, and drops the other
-    /// future.
+    /// Like [`join`](Self::join), for two results. The first error ends it, drops the other
+    /// future, and resets the streams that either has connected.
     ///
     /// # Errors
     /// That error, whichever type it has; see [`Failure::downcast_ref`].
@@ -103,10 +109,35 @@ impl Task {
         F: Into<Failure>,
     {
         let site = Location::caller();
-        both(
+        self.all_or_nothing(both(
             async move { first.await.map_err(|error| Failure::convert_at(site, error)) },
             async move { second.await.map_err(|error| Failure::convert_at(site, error)) },
-        )
+        ))
+    }
+
+    /// Unless `work` succeeds, the streams that it has connected are out of its caller's reach.
+    async fn all_or_nothing<T, E>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+        let (reads, owner) = (&self.0.reads, self.lp(|lp| lp.scope()));
+        let mut connected = scopeguard::guard(Some(Vec::new()), |connected| {
+            for stream in connected.into_iter().flatten() {
+                self.try_lp(|lp| {
+                    (Stream::scope(stream, lp) == Some(owner)).then(|| stream.abort(lp))
+                });
+            }
+        });
+        let mut work = pin!(work);
+        let value = poll_fn(|context| {
+            let outer = mem::replace(&mut reads.borrow_mut().connected, connected.take());
+            let _even_after_a_panic = scopeguard::guard(outer, |outer| {
+                *connected = mem::replace(&mut reads.borrow_mut().connected, outer);
+            });
+            work.as_mut().poll(context)
+        })
+        .await?;
+        for stream in connected.take().into_iter().flatten() {
+            self.lp(|lp| reads.borrow_mut().note_connected(lp, stream));
+        }
+        Ok(value)
     }
 }
 

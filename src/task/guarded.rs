@@ -15,7 +15,7 @@ use derive_where::derive_where;
 use super::Task;
 use crate::failure::{Failure, Site};
 use crate::resilience::{Call, CallError, Done, Guard};
-use crate::runtime::{Callee, Loop, Manner, Part, Scope};
+use crate::runtime::{Callee, DropToken, Loop, Manner, Part, Scope};
 use crate::sys;
 
 /// The attempts that have begun since the caller was last polled.
@@ -35,8 +35,8 @@ impl Task {
     /// Calls `operation` under a [`Policy`](crate::resilience::Policy) or a single guard, once for
     /// each attempt. It may borrow this task and the caller's variables.
     ///
-    /// Each attempt has a scope of its own. Its timeout drops its future and closes its streams,
-    /// and so does its end: to return a stream, [`keep`](Self::keep) it.
+    /// Each attempt has a scope of its own. Its timeout drops its future. That, or its error,
+    /// resets its streams, and its success closes them: to return one, [`keep`](Self::keep) it.
     ///
     /// ```
     /// use phaseloop::Loop;
@@ -98,18 +98,27 @@ impl Task {
             lp.scope().on_stop(lp, move |_, _| news.wake());
         });
         let answer = self.wait_or_undo(
-            move |lp, resume| rules(call).start_at(lp, site, resume),
-            |lp, flight| lp.close_handle(flight, Manner::Abort),
+            move |lp, resume| {
+                let flight = rules(call).start_at(lp, site, resume);
+                // Nobody else can poll its attempts, so it must stop even if the loop is not at hand.
+                (flight, DropToken::new(lp, flight))
+            },
+            |lp, (flight, _)| lp.close_handle(flight, Manner::Abort),
         );
         async move {
-            let (mut answer, mut running) = (pin!(answer), Vec::new());
+            // The call is dropped before its attempts, or they would count as failures.
+            let mut running = Vec::new();
+            let mut answer = pin!(answer);
             poll_fn(|context| {
                 begun.waker.set(Some(context.waker().clone()));
                 // Lazily, so that a panic in the closure itself is the attempt's too.
-                let begin = |(scope, done)| (scope, done, Box::pin(async { operation().await }));
+                let begin = |(scope, done)| {
+                    let scope = scopeguard::guard(scope, |scope| drop(self.0.take_kept(scope)));
+                    (scope, done, Box::pin(async { operation().await }))
+                };
                 running.extend(begun.attempts.take().into_iter().map(begin));
                 running.retain_mut(|(scope, done, future)| {
-                    self.advance_attempt(site, *scope, done, future.as_mut(), context)
+                    self.advance_attempt(site, **scope, done, future.as_mut(), context)
                 });
                 answer.as_mut().poll(context)
             })
@@ -133,18 +142,20 @@ impl Task {
             };
             lp.guard(Callee { scope: key, site, role: Part::Request }, |lp| {
                 match sys::lend(lp, || future.poll(context)) {
-                    Poll::Ready(result) => {
+                    Poll::Ready(Ok(value)) => {
                         self.0.take_kept(scope).into_iter().for_each(|it| done.keep_with(lp, it));
-                        done.finish(lp, result);
+                        done.finish(lp, Ok(value));
+                    }
+                    Poll::Ready(Err(error)) => {
+                        done.finish(lp, Err(error));
+                        // As when a future fails, half a request must not look like a whole one.
+                        scope.cancel(lp);
                     }
                     Poll::Pending => is_running = true,
                 }
                 Ok(())
             });
         });
-        if !is_running {
-            self.0.take_kept(scope);
-        }
         is_running
     }
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::rc::{Rc, Weak};
 
 use super::Task;
+use super::runner::note_accepted;
 use super::slot::{Filler, Slot};
 use crate::error::Error;
 use crate::net::{self, ListenOptions, TcpListener, ToAddress, UnixListener};
@@ -35,7 +36,6 @@ type OnConnection = Box<dyn FnMut(&mut Loop, Stream)>;
 ///     let conn = incoming.accept().await.ok_or("it has closed")?;
 ///     task.spawn(async move |task| Ok(task.write(conn, "welcome\n").await?));
 ///     assert_eq!(task.read_line(client, 80).await?.unwrap(), "welcome");
-///     task.with(|lp| conn.close(lp)).await;
 ///     Ok(())
 /// });
 /// lp.run()?;
@@ -109,6 +109,9 @@ impl Incoming {
     /// The next connection, or `None` once a drain has closed the listener. If this is dropped
     /// unfinished, no client is lost.
     ///
+    /// Until the next `accept`, and while nobody reads the connection, [`Task::spawn`] starts its
+    /// futures in the connection's scope, as if a listener's callback had spawned them.
+    ///
     /// # Panics
     /// If it is not awaited by a future on the loop.
     pub async fn accept(&mut self) -> Option<Stream> {
@@ -120,6 +123,7 @@ impl Incoming {
         self.next = None;
         let (conn, mut token) = client?;
         token.disarm();
+        sys::borrow_lent(|lp| note_accepted(lp, conn));
         Some(conn)
     }
 

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::Path;
 
-use super::Task;
+use super::{Resume, Task};
 use crate::error::Error;
 use crate::net::ToAddress;
 use crate::runtime::Loop;
@@ -11,15 +11,11 @@ use crate::stream::Stream;
 #[cfg(feature = "tls")]
 use crate::tls::{Acceptor, Connector};
 
-fn abort(lp: &mut Loop, stream: Stream) {
-    stream.abort(lp);
-}
-
 impl Task {
     /// Awaits [`Stream::connect`].
     #[track_caller]
     pub fn connect(&self, address: impl ToAddress) -> impl Future<Output = Result<Stream, Error>> {
-        self.wait_or_undo(|lp, resume| Stream::connect(lp, address, resume), abort)
+        self.dial(|lp, resume| Stream::connect(lp, address, resume))
     }
 
     /// Awaits [`Stream::connect_unix`].
@@ -28,7 +24,20 @@ impl Task {
         &self,
         path: impl AsRef<Path>,
     ) -> impl Future<Output = Result<Stream, Error>> {
-        self.wait_or_undo(|lp, resume| Stream::connect_unix(lp, path, resume), abort)
+        self.dial(|lp, resume| Stream::connect_unix(lp, path, resume))
+    }
+
+    #[track_caller]
+    fn dial(
+        &self,
+        start: impl FnOnce(&mut Loop, Resume<Result<Stream, Error>>) -> Stream,
+    ) -> impl Future<Output = Result<Stream, Error>> {
+        let start = |lp: &mut Loop, resume| {
+            let stream = start(lp, resume);
+            self.0.reads.borrow_mut().note_connected(lp, stream);
+            stream
+        };
+        self.wait_or_undo(start, |lp, stream| stream.abort(lp))
     }
 
     /// Awaits [`Loop::lookup`].
@@ -47,7 +56,7 @@ impl Task {
         connector: &Connector,
         address: impl ToAddress,
     ) -> impl Future<Output = Result<Stream, Error>> {
-        self.wait_or_undo(|lp, resume| connector.connect(lp, address, resume), abort)
+        self.dial(|lp, resume| connector.connect(lp, address, resume))
     }
 
     /// Awaits [`Connector::upgrade`]. It needs the `tls` feature.

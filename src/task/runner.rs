@@ -7,11 +7,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use super::handle::{Shared, Task};
+use super::reads::Reads;
 use super::signal::Signal;
 use crate::failure::{Failure, Site};
 use crate::runtime::{
-    Activity, Bond, CallResult, Id, Kind, Lane, Loop, Manner, Object, Outcome, Role, Scope, Status,
+    Activity, Bond, CallResult, Id, Kind, Lane, Loop, Manner, Object, Outcome, Role, Scope,
+    ScopeKey, Status,
 };
+use crate::stream::Stream;
 use crate::sys::{self, Ready};
 
 /// A future's share of one turn, so that two which keep waking each other starve nothing.
@@ -73,6 +76,8 @@ impl Loop {
         body: impl AsyncFnOnce(&Task) -> R + 'static,
         catch: Option<Catch>,
     ) -> Scope {
+        let client = self.registry.scopes[self.current()].connection;
+        let client = client.map(|id| (Stream { id }, false));
         let scope = self.add_scope(self.current(), site, Bond::Future);
         let lp = &mut self.enter(scope.key);
         let id = lp.insert(&FUTURE, site, ());
@@ -83,7 +88,7 @@ impl Loop {
             scope,
             signal: Arc::new(Signal::new(lp, id)),
             is_due_again: false.into(),
-            reads: Default::default(),
+            reads: Reads { client, ..Reads::default() }.into(),
             kept: Default::default(),
         });
         let task = Task(Rc::clone(&shared));
@@ -114,8 +119,7 @@ impl Scope {
 
     fn set_referenced(self, lp: &mut Loop, referenced: bool) {
         let Some(key) = lp.registry.scopes.find(self) else { return };
-        let future = lp.registry.members(key).find(|(_, entry)| entry.kind.role == Role::Future);
-        let Some((future, _)) = future else { return };
+        let Some(future) = future_in(lp, key) else { return };
         lp.set_referenced(future, referenced);
         let parent = lp.registry.scopes.parent(key);
         if !referenced && lp.registry.scopes[parent].status == Status::Finished {
@@ -126,6 +130,16 @@ impl Scope {
 
 fn runner(lp: &mut Loop, id: Id) -> Option<&mut Runner> {
     lp.object_mut(id)
+}
+
+/// Tells the future that is being polled that it has accepted `conn`.
+pub(super) fn note_accepted(lp: &mut Loop, conn: Stream) {
+    let runner = future_in(lp, lp.current()).and_then(|id| runner(lp, id));
+    runner.into_iter().for_each(|runner| runner.shared.reads.borrow_mut().accepted = Some(conn));
+}
+
+fn future_in(lp: &Loop, scope: ScopeKey) -> Option<Id> {
+    lp.registry.members(scope).find(|(_, entry)| entry.kind.role == Role::Future).map(|it| it.0)
 }
 
 fn queue_if_woken(lp: &mut Loop, id: Id) {
@@ -226,14 +240,7 @@ fn set_stage(lp: &mut Loop, id: Id, stage: Stage) {
 }
 
 fn close(lp: &mut Loop, id: Id, _: Manner) {
-    let streams = runner(lp, id).map(|runner| runner.shared.reads.take().streams);
-    if let (Some(scope), Some(streams)) = (lp.owner_of(id), streams.filter(|s| !s.is_empty())) {
-        streams.iter().for_each(|(stream, _)| stream.withdraw_pull(lp, scope));
-        for (stream, is_accepted) in streams {
-            let release = move |lp: &mut Loop, exit| stream.release_pulled(lp, scope, exit);
-            // An accepted connection itself waits for what may still reply, and for nothing later.
-            if is_accepted { scope.on_stop(lp, release) } else { scope.on_exit(lp, release) }
-        }
-    }
+    let reads = runner(lp, id).map(|runner| runner.shared.reads.take());
+    lp.owner_of(id).zip(reads).into_iter().for_each(|(scope, reads)| reads.release(lp, scope));
     lp.retire(id);
 }

@@ -74,36 +74,37 @@ impl Loop {
         callback: impl FnOnce(&mut Loop, Result<T, Failure>) -> R + 'static,
     ) -> Scope {
         let callback = Callback::new(self, callback);
-        self.spawn_for(site, body, |lp, result| {
+        self.spawn_for(site, body, move |lp, result| {
             if !callback.is_wanted(lp) {
-                return result.err();
+                return result?.err();
             }
-            callback.call(lp, result);
+            callback.call(lp, result.unwrap_or_else(|| Err(stopped(site))));
             None
         })
     }
 
-    /// `tell` is called once. It runs no callback, and gives back a failure that nobody wants.
+    /// `tell` is called once, with `None` for a stop. It runs no callback, and gives back a failure
+    /// that nobody wants.
     fn spawn_for<T: 'static>(
         &mut self,
         site: Site,
         body: impl AsyncFnOnce(&Task) -> Result<T, Failure> + 'static,
-        tell: impl FnOnce(&mut Loop, Result<T, Failure>) -> Option<Failure> + 'static,
+        tell: impl FnOnce(&mut Loop, Option<Result<T, Failure>>) -> Option<Failure> + 'static,
     ) -> Scope {
         let once = Rc::new(Cell::new(Some(tell)));
-        let tell = move |lp: &mut Loop, result: Result<T, Failure>| match once.take() {
+        let tell = move |lp: &mut Loop, result: Option<Result<T, Failure>>| match once.take() {
             Some(tell) => tell(lp, result),
-            None => result.err(),
+            None => result?.err(),
         };
         let (on_value, on_failure) = (tell.clone(), tell.clone());
         let body = async move |task: &Task| {
             let value = body(task).await?;
-            task.lp(|lp| on_value(lp, Ok(value)));
+            task.lp(|lp| on_value(lp, Some(Ok(value))));
             Ok(())
         };
-        let catch = Box::new(move |lp: &mut Loop, failure| on_failure(lp, Err(failure)));
+        let catch = Box::new(move |lp: &mut Loop, failure| on_failure(lp, Some(Err(failure))));
         let scope = self.spawn_at(site, body, Some(catch));
-        scope.on_stop(self, move |lp, _| _ = tell(lp, Err(stopped(site))));
+        scope.on_stop(self, move |lp, _| _ = tell(lp, None));
         scope
     }
 }
@@ -117,14 +118,22 @@ impl Task {
         body: impl AsyncFnOnce(&Task) -> Result<T, Failure> + 'static,
     ) -> JoinHandle<T> {
         let ((result, filler), site) = (Slot::new(), Location::caller());
-        let tell = |_: &mut Loop, result: Result<T, Failure>| {
+        let tell = |_: &mut Loop, result: Option<Result<T, Failure>>| {
             if !filler.is_awaited() {
-                return result.err();
+                return result?.err();
             }
-            filler.fill(result);
+            filler.fill(result?);
             None
         };
-        JoinHandle { scope: self.lp(|lp| lp.spawn_for(site, body, tell)), site, result }
+        let accepted = self.0.reads.borrow().accepted;
+        let scope = self.lp(|lp| {
+            let client =
+                accepted.filter(|conn| conn.is_unattended(lp) && lp.scope() == self.0.scope);
+            let client = client.and_then(|conn| lp.registry.scopes.find(conn.client_scope(lp)?));
+            let parent = client.unwrap_or(lp.current());
+            lp.enter(parent).spawn_for(site, body, tell)
+        });
+        JoinHandle { scope, site, result }
     }
 
     /// Lets `handle` outlive this future, or this attempt of a [guarded call](Self::call), by
@@ -157,10 +166,7 @@ impl<T> Drop for JoinHandle<T> {
         else {
             return;
         };
-        // Whoever stopped it knows of that.
-        let is_stop =
-            failure.downcast_ref().is_some_and(|it: &Error| it.kind() == ErrorKind::Cancelled);
-        let mut unheard = Some(failure).filter(|_| !is_stop);
+        let mut unheard = Some(failure);
         sys::borrow_lent(|lp: &mut Loop| unheard.take().into_iter().for_each(|it| lp.report(it)));
         unheard.into_iter().for_each(|failure| report::emit(Severity::Error, failure));
     }

@@ -102,28 +102,28 @@ impl Task {
         decoder: &mut D,
         mut convert: impl FnMut(D::Message<'_>) -> T,
     ) -> Result<Option<T>, Error> {
-        let reads = &self.0.reads;
-        self.reach(|lp| {
-            reads.borrow_mut().note(lp, stream);
+        let (reads, scope) = (&self.0.reads, self.0.scope);
+        let missed = self.reach(|lp| {
             stream.offer_again(lp);
-        })
-        .await;
-        let mut dropped = reads.borrow_mut().take_dropped(stream);
+            reads.borrow_mut().begin(lp, stream, scope)
+        });
+        self.note(stream, missed.await)?;
+        decoder.restart();
         loop {
-            let is_fresh = dropped.is_none();
-            let slot = dropped.take().unwrap_or_else(|| {
-                let (slot, filler) = Slot::new();
-                self.lp(|lp| stream.pull(lp, self.0.scope, |pulled| filler.fill(pulled)));
-                slot
+            let (slot, filler) = Slot::new();
+            self.lp(|lp| stream.pull(lp, scope, |pulled| filler.fill(pulled)));
+            let slot = scopeguard::guard(slot, |slot| {
+                if !slot.is_settled() {
+                    self.try_lp(|lp| stream.abandon_pull(lp, scope));
+                }
+                reads.borrow_mut().dropped.push((stream, slot));
             });
-            // If the stream fails meanwhile, the next read must learn why.
-            let slot = scopeguard::guard(slot, |it| reads.borrow_mut().dropped.push((stream, it)));
-            let pulled = match is_fresh {
-                true => self.receive_afresh(site, &slot).await,
-                false => self.receive(site, &slot).await,
-            };
+            let pulled = self.receive_afresh(site, &slot).await;
             scopeguard::ScopeGuard::into_inner(slot);
-            let Some(()) = self.note(stream, pulled)? else { return Ok(None) };
+            if self.note(stream, pulled)?.is_none() {
+                let last = self.reach(|lp| stream.take_last_message(lp, decoder, convert)).await;
+                return self.note(stream, last);
+            }
             let message = self.reach(|lp| stream.take_message(lp, decoder, &mut convert)).await;
             if message.is_some() {
                 return Ok(message);
@@ -141,8 +141,10 @@ impl Task {
         stream: Stream,
         bytes: B,
     ) -> impl Future<Output = Result<(), Error>> + use<'_, B> {
-        let written =
-            self.wait_for(move |lp, resume| stream.write_for(lp, self.0.scope, bytes, resume));
+        let written = self.wait_for(move |lp, resume| {
+            self.0.reads.borrow_mut().note_write(stream);
+            stream.write_for(lp, self.0.scope, bytes, resume);
+        });
         async move { self.note(stream, written.await) }
     }
 

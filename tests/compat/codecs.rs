@@ -7,7 +7,7 @@ use tokio_util::bytes::BytesMut;
 use tokio_util::codec::{Decoder, LengthDelimitedCodec, LinesCodec};
 
 use crate::complete;
-use crate::support::{Slot, Trace, settle, virtual_loop};
+use crate::support::{Slot, Trace, secs, settle, virtual_loop};
 
 #[track_caller]
 fn check<D>(make: fn() -> D, input: &[u8], messages: &[&str], end: Result<(), ErrorKind>)
@@ -67,6 +67,69 @@ fn what_a_codec_has_not_used_stays_for_the_next_reader() {
         assert_eq!(task.read_message(near, lines).await?.unwrap(), "one");
         assert_eq!(task.read_message(near, lines).await?.unwrap(), "two");
         assert_eq!(task.read(near).await?.unwrap(), b"the rest");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_codec_takes_turns_with_other_reads_and_streams() {
+    let lp = &mut virtual_loop();
+    let [(alice, from_alice), (bob, from_bob)] = [(); 2].map(|()| Stream::pair(lp).unwrap());
+    let long = "long".repeat(1000);
+    alice.write(lp, format!("head\n\0\0\0\x04body{long}\nsecret\n"));
+    bob.write(lp, &long);
+    complete(lp, async move |task| {
+        let lines = &mut Codec::new(LinesCodec::new());
+        assert_eq!(task.read_message(from_alice, lines).await?.unwrap(), "head");
+        assert_eq!(task.read_frame(from_alice, 80).await?.unwrap(), b"body");
+        assert_eq!(task.read_message(from_alice, lines).await?.unwrap(), long);
+        assert!(task.timeout(secs(1), task.read_message(from_bob, lines)).await.is_err());
+        task.write(bob, "\n").await?;
+        assert_eq!(task.read_message(from_bob, lines).await?.unwrap(), long);
+
+        let frames = &mut Codec::new(LengthDelimitedCodec::new());
+        task.write(bob, "\0\0\0\x02h").await?;
+        assert!(task.timeout(secs(1), task.read_message(from_bob, frames)).await.is_err());
+        task.write(bob, "i").await?;
+        assert_eq!(task.read_message(from_bob, frames).await?.unwrap(), "hi");
+        Ok(())
+    });
+}
+
+/// Passes on a body of this many more bytes, one at a time, and marks its end.
+struct Body(Option<usize>);
+
+impl Decoder for Body {
+    type Item = Vec<u8>;
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Vec<u8>>> {
+        let left = self.0.as_mut().filter(|_| !buffer.is_empty());
+        Ok(left.map(|left| *left -= 1).map(|()| buffer.split_to(1).to_vec()))
+    }
+
+    fn decode_eof(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Vec<u8>>> {
+        match self.0.take_if(|_| buffer.is_empty()) {
+            Some(0) => Ok(Some("end".into())),
+            Some(_) => Err(io::Error::other("truncated")),
+            None => self.decode(buffer),
+        }
+    }
+}
+
+#[test]
+fn a_codec_has_a_say_on_an_end_between_messages() {
+    check(|| Body(Some(2)), b"ab", &["a", "b", "end"], Ok(()));
+    check(|| Body(Some(3)), b"ab", &["a", "b"], Err(ErrorKind::InvalidData));
+    let lp = &mut virtual_loop();
+    let (near, far) = Stream::pair(lp).unwrap();
+    complete(lp, async move |task| {
+        let body = &mut Codec::new(Body(Some(2)));
+        task.write(far, "a").await?;
+        assert_eq!(task.read_message(near, body).await?.unwrap(), b"a");
+        task.with(|lp| far.shutdown(lp)).await;
+        let error = task.read_message(near, body).await.unwrap_err();
+        assert!(error.to_string().contains("truncated"), "{error}");
         Ok(())
     });
 }

@@ -123,3 +123,17 @@ fn it_refuses_to_be_polled_outside_its_loop() {
         Ok(())
     });
 }
+
+#[test]
+fn a_close_with_input_unread_is_no_end_of_input() {
+    let lp = &mut virtual_loop();
+    let (near, far) = Stream::pair(lp).unwrap();
+    far.write(lp, "unread");
+    far.shutdown(lp);
+    complete(lp, async move |task| {
+        let mut io = task.io(near);
+        task.with(|lp| near.close(lp)).await;
+        assert!(io.read_to_end(&mut Vec::new()).await.is_err());
+        Ok(())
+    });
+}

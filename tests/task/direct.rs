@@ -1,14 +1,19 @@
 //! The direct forms, and what dropping them does.
 
+use std::future::pending;
 use std::net::Ipv4Addr;
 use std::process::Command;
 use std::sync::mpsc;
 
 use futures_util::FutureExt;
-use phaseloop::{Decoded, Decoder, ErrorKind, Loop, State, Stream, TcpListener, inspect};
+use phaseloop::{
+    Decoded, Decoder, ErrorKind, Failure, Lines, Loop, State, Stream, TcpListener, inspect,
+};
 
 use crate::complete;
-use crate::support::{Slot, assert_nothing_left, ms, real_loop, secs, spin_until, virtual_loop};
+use crate::support::{
+    PATIENCE, Slot, assert_nothing_left, ms, real_loop, secs, spin_until, virtual_loop,
+};
 
 #[test]
 fn files_jobs_children_and_names_take_borrowed_arguments() {
@@ -223,6 +228,65 @@ fn a_wait_for_a_drain_ends_at_one_and_leaves_nothing_when_it_loses() {
             assert!(task.with(|lp| inspect::handles(lp).len()).await < 8);
         }
         task.draining().await;
+        Ok(())
+    });
+}
+
+#[test]
+fn a_read_that_timed_out_stands_in_no_other_readers_way() {
+    let lp = &mut virtual_loop();
+    let (near, far) = Stream::pair(lp).unwrap();
+    complete(lp, async move |task| {
+        assert!(task.timeout(secs(1), task.read_line(near, 80)).await.is_err());
+        let other = task.spawn(async move |task| Ok(task.read_line(near, 80).await?));
+        task.sleep(secs(1)).await;
+        task.write(far, "one\n").await?;
+        assert_eq!(other.await?.unwrap(), "one");
+
+        let lines = &mut Lines::new(80);
+        task.write(far, "unfinished").await?;
+        assert!(
+            task.timeout(secs(1), task.read_message_with(near, lines, str::len)).await.is_err()
+        );
+        task.with(|lp| near.on_data(lp, |_, _| {})).await;
+        task.sleep(secs(1)).await;
+        let read = task.read_message_with(near, lines, str::to_owned);
+        assert_eq!(
+            task.try_join(read, task.write(far, "a\nb\nc\nd\ne\nf\n")).await?.0.unwrap(),
+            "a"
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_timeout_or_a_failed_join_resets_what_was_connected_inside_it() {
+    let lp = &mut real_loop();
+    complete(lp, async |task| {
+        let mut incoming = task.listen("127.0.0.1:0").await?;
+        let address = incoming.local_addr().unwrap();
+        let kept = task.timeout(PATIENCE, task.connect(address)).await??;
+        let its_peer = incoming.accept().await.unwrap();
+        for is_join in [false, true] {
+            let mut peer = None;
+            let ask = async {
+                let conn = task.timeout(PATIENCE, task.connect(address)).await??;
+                peer = incoming.accept().await;
+                if is_join {
+                    return Err(Failure::from("it has failed"));
+                }
+                Ok(task.read(conn).await?)
+            };
+            if is_join {
+                task.try_join(ask, pending::<Result<(), Failure>>()).await.unwrap_err();
+            } else {
+                task.timeout(ms(200), ask).await.unwrap_err();
+            }
+            let read = task.timeout(PATIENCE, task.read(peer.unwrap())).await?;
+            assert_eq!(read.unwrap_err().kind(), ErrorKind::ConnectionReset);
+        }
+        task.write(kept, "still here").await?;
+        assert_eq!(task.read(its_peer).await?.unwrap(), b"still here");
         Ok(())
     });
 }

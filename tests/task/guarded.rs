@@ -1,11 +1,12 @@
 //! Guarded calls of an async closure.
 
 use std::cell::{Cell, RefCell};
+use std::future::pending;
 use std::net::SocketAddr;
 
 use phaseloop::resilience::{Bulkhead, CallError, Policy, RetryConfig};
 use phaseloop::task::Task;
-use phaseloop::{Failure, Loop, Stream, TcpListener};
+use phaseloop::{ErrorKind, Failure, Loop, Stream, TcpListener};
 
 use crate::complete;
 use crate::support::{Slot, ms, real_loop, refusing_reports, secs, virtual_loop};
@@ -125,5 +126,39 @@ fn a_call_that_is_dropped_frees_its_slot() {
         assert!(hung.is_err() && matches!(refused, Err(CallError::BulkheadFull)));
         assert_eq!(task.call(bulkhead, async || Ok(7)).await?, 7);
         Ok(())
+    });
+}
+
+#[test]
+fn an_attempt_that_returns_an_error_resets_its_streams() {
+    let lp = &mut real_loop();
+    let policy = Policy::builder("upload").build(lp).unwrap();
+    complete(lp, async move |task| {
+        let mut incoming = task.listen("127.0.0.1:0").await?;
+        let address = incoming.local_addr().unwrap();
+        let upload = task.call(policy, async || {
+            task.write(task.connect(address).await?, "half").await?;
+            Err::<(), _>("the rest is missing".into())
+        });
+        assert!(matches!(upload.await, Err(CallError::Operation(_))));
+        let conn = incoming.accept().await.unwrap();
+        assert_eq!(task.read_line(conn, 80).await.unwrap_err().kind(), ErrorKind::ConnectionReset);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_call_whose_future_is_dropped_from_outside_costs_its_policy_nothing() {
+    let lp = &mut virtual_loop();
+    let policy = Policy::builder("backend").bulkhead(1).retry(RetryConfig::new(3));
+    let policy = policy.build(lp).unwrap();
+    let caller = lp.spawn(async move |task| {
+        let forever = task.call(policy, async || pending::<Result<(), Failure>>().await);
+        Ok(forever.await?)
+    });
+    lp.set_timeout(secs(1), move |lp| caller.end(lp));
+    complete(lp, async move |task| {
+        task.sleep(secs(60)).await;
+        Ok(task.call(policy, async || Ok(())).await?)
     });
 }

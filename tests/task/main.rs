@@ -7,6 +7,7 @@ mod direct;
 mod guarded;
 mod lifetime;
 mod order;
+mod serving;
 mod spawning;
 mod streams;
 mod threads;

@@ -85,3 +85,16 @@ fn a_spawner_says_when_its_scope_its_thread_or_its_loop_is_missing() {
     drop(lp);
     assert_eq!(spawn(), ErrorKind::Closed);
 }
+
+#[test]
+fn a_failure_that_looks_like_a_stop_is_reported_when_its_handle_is_dropped() {
+    let lp = &mut virtual_loop();
+    let reports = record_reports(lp);
+    complete(lp, async |task| {
+        let unheard = task.spawn(async |task| Ok(task.wait::<u8, _>(|_, _| {}).await));
+        task.sleep(secs(1)).await;
+        drop(unheard);
+        Ok(())
+    });
+    assert!(reports.take().concat().contains("dropped uncalled"));
+}

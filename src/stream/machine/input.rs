@@ -123,15 +123,21 @@ impl Machine {
             Next::Read
         } else if self.stage == Stage::Closing {
             if is_open { Next::Discard } else { Next::End }
-        } else if !self.wants_input() || !(may_deliver || input.is_empty()) {
+        } else if !self.wants_input() || !(may_deliver || self.is_used_up(input)) {
             Next::Hold
-        } else if input.is_empty() || was_short == Some(self.has_whole_input()) {
+        } else if self.is_used_up(input) || was_short == Some(self.has_whole_input()) {
             if is_open { Next::Read } else { Next::End }
         } else {
             // One read can take many turns to deliver, and that is not silence.
             self.meet(MET_BY_READING);
             if self.consumer == Consumer::Pull { Next::Offer } else { Next::Deliver }
         }
+    }
+
+    /// A decoder has a say on the end of input, even with no bytes left.
+    #[inline(always)]
+    fn is_used_up(&self, input: &[u8]) -> bool {
+        input.is_empty() && !(self.has_whole_input() && self.consumer == Consumer::Callback)
     }
 
     /// Takes the outcome of one read, and gives the number of bytes, if there are any.
