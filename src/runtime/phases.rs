@@ -152,9 +152,10 @@ impl Loop {
         let mut is_done = hooks(self) == 0 && self.registry.can_exit(key);
         if is_done {
             self.registry.begin_exit(key, &mut self.doomed);
+            let has_closed_any = key != ScopeKey::ROOT && !self.doomed.is_empty();
             self.close_doomed();
             // So may the close hook of a service.
-            is_done = key == ScopeKey::ROOT || (hooks(self) == 0 && self.registry.can_exit(key));
+            is_done = !has_closed_any || (hooks(self) == 0 && self.registry.can_exit(key));
         }
         if is_done {
             self.registry.scopes.clear_extras(key).into_iter().for_each(|hook| self.drop_job(hook));

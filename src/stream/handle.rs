@@ -95,7 +95,10 @@ impl Stream {
         if let Some(hook) = self.in_time_for_close(lp, hook)
             && let Some(connection) = self.get_mut(lp)
         {
-            connection.hooks.edit().close_hooks.push(hook);
+            let hooks = &mut connection.hooks.edit().close_hooks;
+            // There is seldom a second, and every connection of a server pays for the room.
+            hooks.reserve_exact(usize::from(hooks.is_empty()));
+            hooks.push(hook);
         }
     }
 

@@ -119,13 +119,13 @@ impl Machine {
         may_deliver: bool,
     ) -> Next {
         let is_open = self.receiving == Receiving::Open;
-        if input.is_empty() && is_open {
-            Next::Read
+        if input.is_empty() {
+            if is_open { Next::Read } else { self.next_at_end(was_short, may_deliver) }
         } else if self.stage == Stage::Closing {
             if is_open { Next::Discard } else { Next::End }
-        } else if !self.wants_input() || !(may_deliver || self.is_used_up(input)) {
+        } else if !self.wants_input() || !may_deliver {
             Next::Hold
-        } else if self.is_used_up(input) || was_short == Some(self.has_whole_input()) {
+        } else if was_short == Some(self.has_whole_input()) {
             if is_open { Next::Read } else { Next::End }
         } else {
             // One read can take many turns to deliver, and that is not silence.
@@ -134,10 +134,21 @@ impl Machine {
         }
     }
 
-    /// A decoder has a say on the end of input, even with no bytes left.
-    #[inline(always)]
-    fn is_used_up(&self, input: &[u8]) -> bool {
-        input.is_empty() && !(self.has_whole_input() && self.consumer == Consumer::Callback)
+    /// With no bytes left and none to come. A decoder has a say on that too.
+    #[cold]
+    fn next_at_end(&self, was_short: Option<bool>, may_deliver: bool) -> Next {
+        let asks_decoder = self.has_whole_input()
+            && self.consumer == Consumer::Callback
+            && was_short != Some(true);
+        if self.stage == Stage::Closing {
+            Next::End
+        } else if !self.wants_input() || (asks_decoder && !may_deliver) {
+            Next::Hold
+        } else if asks_decoder {
+            Next::Deliver
+        } else {
+            Next::End
+        }
     }
 
     /// Takes the outcome of one read, and gives the number of bytes, if there are any.
