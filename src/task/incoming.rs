@@ -109,8 +109,8 @@ impl Incoming {
     /// The next connection, or `None` once a drain has closed the listener. If this is dropped
     /// unfinished, no client is lost.
     ///
-    /// Until the next `accept`, and while nobody reads the connection, [`Task::spawn`] starts its
-    /// futures in the connection's scope, as if a listener's callback had spawned them.
+    /// Until the next `accept`, or until this future reads the connection itself, [`Task::spawn`]
+    /// starts futures in the connection's scope, as if a listener's callback had spawned them.
     ///
     /// # Panics
     /// If it is not awaited by a future on the loop.

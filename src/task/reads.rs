@@ -23,7 +23,7 @@ pub(super) struct Reads {
     pub(super) last_error: Option<(Stream, Error)>,
     /// The connection in whose scope it was spawned, and whether it has written to that.
     pub(super) client: Option<(Stream, bool)>,
-    /// The connection that it has accepted last.
+    /// The connection that it has accepted last, unless it reads that itself.
     pub(super) accepted: Option<Stream>,
     /// While a part of it runs that may be given up, the streams which that part has connected.
     pub(super) connected: Option<Vec<Stream>>,
@@ -33,6 +33,7 @@ impl Reads {
     /// Begins a read. It gives the stream's error, if only a dropped read has heard of that.
     pub(super) fn begin(&mut self, lp: &mut Loop, stream: Stream, own: Scope) -> Result<(), Error> {
         self.note(lp, stream);
+        self.accepted.take_if(|it| *it == stream);
         let Some(place) = self.dropped.iter().position(|it| it.0 == stream) else { return Ok(()) };
         match self.dropped.remove(place).1.poll(&Context::from_waker(Waker::noop())) {
             Poll::Ready(Some(Err(error))) if stream.is_closed(lp) => return Err(error),

@@ -127,8 +127,7 @@ impl Task {
         };
         let accepted = self.0.reads.borrow().accepted;
         let scope = self.lp(|lp| {
-            let client =
-                accepted.filter(|conn| conn.is_unattended(lp) && lp.scope() == self.0.scope);
+            let client = accepted.filter(|conn| !conn.is_closed(lp) && lp.scope() == self.0.scope);
             let client = client.and_then(|conn| lp.registry.scopes.find(conn.client_scope(lp)?));
             let parent = client.unwrap_or(lp.current());
             lp.enter(parent).spawn_for(site, body, tell)

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use phaseloop::task::Task;
 use phaseloop::{ErrorKind, Failure, Loop, Stream, TcpListener};
 
+use crate::complete;
 use crate::support::{PATIENCE, Slot, assert_nothing_left, ms, real_loop, record_reports, secs};
 
 type Heard = (String, Result<(), ErrorKind>);
@@ -111,4 +112,19 @@ fn a_connection_that_something_else_attends_to_outlasts_a_future() {
         lp.run().unwrap();
         assert_eq!(heard.take().unwrap(), ("hello again".into(), Ok(())));
     }
+}
+
+#[test]
+fn an_accept_loop_spawns_in_its_clients_scope_until_it_reads_the_client_itself() {
+    complete(&mut real_loop(), async |task| {
+        let mut incoming = task.listen("127.0.0.1:0").await?;
+        let client = task.connect(incoming.local_addr().unwrap()).await?;
+        let conn = incoming.accept().await.unwrap();
+        let parent = async |task: &Task| Ok(task.with(|lp| lp.scope().parent(lp)).await);
+        task.with(|lp| conn.on_data(lp, |_, _| {})).await;
+        assert_eq!(task.spawn(parent).await?, task.with(|lp| conn.scope(lp)).await);
+        task.try_join(task.read(conn), task.write(client, "hello")).await?;
+        assert_eq!(task.spawn(parent).await?, Some(task.with(|lp| lp.scope()).await));
+        Ok(())
+    });
 }
