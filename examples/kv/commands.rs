@@ -47,7 +47,8 @@ impl Client {
     }
 
     fn run(self, lp: &mut Loop, store: &mut Store, name: &str, arguments: &[Word]) -> Done {
-        arguments.iter().for_each(|key| store.remove_if_expired(lp, key));
+        let keys = if matches!(name, "del" | "blpop") { arguments.len() } else { 1 };
+        arguments.iter().take(keys).for_each(|key| store.remove_if_expired(lp, key));
         match (name, arguments) {
             ("subscribe", [_, ..]) => arguments.iter().try_for_each(|channel| {
                 let count = store.subscribe(self.conn, channel) as i64;
