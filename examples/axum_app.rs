@@ -28,7 +28,7 @@ fn main() -> Result<(), Failure> {
     Ok(lp.run()?)
 }
 
-fn serve(lp: &mut Loop, conn: Stream, app: Router) {
+pub(crate) fn serve(lp: &mut Loop, conn: Stream, app: Router) {
     // The spawner is this connection's, so the futures of its HTTP/2 requests are in its scope.
     let mut http = Builder::new(lp.spawner());
     http.http1().timer(HyperTimer::new(lp)).http2().timer(HyperTimer::new(lp));

@@ -1,59 +1,17 @@
-//! What hyper asks of a runtime: I/O, an executor and a timer.
+//! What hyper asks of a runtime, besides I/O: an executor and a timer.
 
-use std::io::{IoSlice, Result};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{self, Duration};
 
 use hyper::rt;
 
-use super::Io;
 use crate::failure::Site;
 use crate::report::{self, Severity};
 use crate::runtime::Loop;
 use crate::sys;
 use crate::task::{Alarm, Spawner, Task};
 use crate::time::Instant;
-
-impl rt::Read for Io {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        mut buffer: rt::ReadBufCursor<'_>,
-    ) -> Poll<Result<()>> {
-        self.poll_input(context, buffer.remaining(), |bytes| buffer.put_slice(bytes)).map_ok(drop)
-    }
-}
-
-impl rt::Write for Io {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<Result<usize>> {
-        self.poll_output(context, &[bytes])
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<Result<usize>> {
-        self.poll_output(context, parts)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.poll_sent(context)
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.poll_end(context)
-    }
-}
 
 /// The futures are listed at the line that made the spawner.
 impl<F: Future + 'static> rt::Executor<F> for Spawner {

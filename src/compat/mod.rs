@@ -18,7 +18,7 @@ mod codec;
 mod hyper;
 #[cfg(any(feature = "futures-io", feature = "hyper", feature = "tokio-io"))]
 mod io;
-#[cfg(any(feature = "futures-io", feature = "tokio-io"))]
+#[cfg(any(feature = "futures-io", feature = "hyper", feature = "tokio-io"))]
 mod io_traits;
 #[cfg(feature = "tracing")]
 mod spans;

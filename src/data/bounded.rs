@@ -5,6 +5,8 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::{fmt, mem};
 
+use super::lock;
+
 /// A message that was not sent, and why.
 ///
 /// ```
@@ -54,7 +56,7 @@ impl<T> Bounded<T> {
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner<T>> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.inner)
     }
 
     /// Tells whether the reader must be woken. The reader's own thread never waits for room.

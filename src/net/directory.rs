@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use crate::data::lock;
 use crate::runtime::Loop;
 use crate::work::Cancellation;
 
@@ -36,6 +37,6 @@ impl Directory {
     }
 
     fn names(&self) -> MutexGuard<'_, BTreeMap<String, Vec<IpAddr>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

@@ -205,25 +205,29 @@ impl<L> Dispatch<L> {
     }
 
     pub(crate) fn swap_observer(&mut self, new: Slot<dyn Observer<L>>) -> Slot<dyn Observer<L>> {
-        self.is_observed = new.is_some() || self.admission.is_some() || self.ambient.is_some();
-        mem::replace(&mut self.observer, new)
+        self.swap(|it| &mut it.observer, new)
     }
 
     pub(crate) fn swap_admission(&mut self, new: Slot<dyn Admission<L>>) -> Slot<dyn Admission<L>> {
-        self.is_observed = new.is_some() || self.observer.is_some() || self.ambient.is_some();
-        mem::replace(&mut self.admission, new)
+        self.swap(|it| &mut it.admission, new)
     }
 
     #[cfg(feature = "tracing")]
     pub(crate) fn swap_ambient(&mut self, new: Slot<dyn Ambient>) -> Slot<dyn Ambient> {
-        self.is_observed = new.is_some() || self.observer.is_some() || self.admission.is_some();
-        mem::replace(&mut self.ambient, new)
+        self.swap(|it| &mut it.ambient, new)
     }
 
     /// Gives it with the depth of the code that is running.
     #[inline]
     pub(super) fn ambient(&mut self) -> Option<(&mut (dyn Ambient + 'static), u32)> {
         Some((self.ambient.as_deref_mut()?, self.frame.depth))
+    }
+
+    fn swap<T>(&mut self, slot: impl FnOnce(&mut Self) -> &mut T, new: T) -> T {
+        let old = mem::replace(slot(self), new);
+        self.is_observed =
+            self.observer.is_some() || self.admission.is_some() || self.ambient.is_some();
+        old
     }
 
     pub(crate) fn served(&self) -> Option<Served> {

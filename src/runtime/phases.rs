@@ -149,20 +149,22 @@ impl Loop {
             }
         }
         // A hook may have started a request, or added another hook.
-        let mut is_done = hooks(self) == 0 && self.registry.can_exit(key);
+        let can_exit = |lp: &Self| hooks(lp) == 0 && lp.registry.can_exit(key);
+        let mut is_done = can_exit(self);
         if is_done {
             self.registry.begin_exit(key, &mut self.doomed);
             let has_closed_any = key != ScopeKey::ROOT && !self.doomed.is_empty();
             self.close_doomed();
             // So may the close hook of a service.
-            is_done = !has_closed_any || (hooks(self) == 0 && self.registry.can_exit(key));
+            is_done = !has_closed_any || can_exit(self);
         }
         if is_done {
             self.registry.scopes.clear_extras(key).into_iter().for_each(|hook| self.drop_job(hook));
-            self.progress.stop_requested |= key == ScopeKey::ROOT;
-        }
-        if is_done && key != ScopeKey::ROOT {
-            self.tell_ambient(key, |ambient, scope, _| ambient.scope_gone(scope));
+            if key == ScopeKey::ROOT {
+                self.progress.stop_requested = true;
+            } else {
+                self.tell_ambient(key, |ambient, scope, _| ambient.scope_gone(scope));
+            }
         }
         self.registry.conclude_exit(key, is_done);
         self.follow_up();

@@ -137,11 +137,6 @@ impl Decoder for Chunks {
     }
 
     #[inline]
-    fn decode_last<'a>(&mut self, input: &'a [u8]) -> Decoded<&'a [u8]> {
-        self.decode(input)
-    }
-
-    #[inline]
     fn limit(&self) -> usize {
         usize::MAX
     }

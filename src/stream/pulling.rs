@@ -120,9 +120,7 @@ impl Stream {
             return self.cut(lp, error);
         }
         match (it.origin, exit) {
-            (Some(_), Exit::Failed) => self.break_off(lp, ErrorKind::Aborted),
-            (Some(_), Exit::TimedOut) => self.abort(lp),
-            (Some(_), Exit::Ended) => self.close_once_replied(lp),
+            (Some(_), Exit::Failed | Exit::TimedOut | Exit::Ended) => self.end_client(lp, exit),
             (_, Exit::Ended) if it.machine.has_reported_end() => self.close(lp),
             _ if it.machine.has_reported_end() => self.abort(lp),
             _ => {}
@@ -138,11 +136,8 @@ impl Stream {
         };
         // Whoever would hear of its close may well be keeping it in a list, to write to.
         let is_kept = is_watched || !it.hooks.close_hooks.is_empty() || lp.has_hooks(origin.scope);
-        match exit {
-            Exit::Failed => self.break_off(lp, ErrorKind::Aborted),
-            Exit::TimedOut => self.abort(lp),
-            Exit::Ended if !is_kept => self.close_once_replied(lp),
-            _ => {}
+        if exit != Exit::Ended || !is_kept {
+            self.end_client(lp, exit);
         }
     }
 
@@ -151,9 +146,17 @@ impl Stream {
         self.get(lp).is_some_and(Connection::is_unattended)
     }
 
-    fn close_once_replied(self, lp: &mut Loop) {
-        self.get_mut(lp).into_iter().for_each(|it| it.machine.end = End::AwaitingReply);
-        self.close_if_replied(lp);
+    /// Ends an accepted connection in the way that the future which served it has ended.
+    fn end_client(self, lp: &mut Loop, exit: Exit) {
+        match exit {
+            Exit::Failed => self.break_off(lp, ErrorKind::Aborted),
+            Exit::TimedOut => self.abort(lp),
+            Exit::Ended => {
+                self.get_mut(lp).into_iter().for_each(|it| it.machine.end = End::AwaitingReply);
+                self.close_if_replied(lp);
+            }
+            Exit::Cancelled => {}
+        }
     }
 
     fn pulled_last_by(self, lp: &mut Loop, scope: Scope) -> Option<&mut Connection> {

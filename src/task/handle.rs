@@ -124,7 +124,7 @@ impl Task {
                 filler.fill(value);
             });
             let started = self.reach_from(site, |lp| start(lp, resume)).await;
-            // If the loop is not lent, the scope has stopped, and its rules apply.
+            // If the loop is not lent, the operation is left to the rules of its scope.
             let started = scopeguard::guard(started, |it| _ = self.try_lp(|lp| undo(lp, it)));
             let value = self.receive_afresh(site, &slot).await;
             scopeguard::ScopeGuard::into_inner(started);

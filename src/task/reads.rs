@@ -1,6 +1,6 @@
 //! What a future remembers of its streams, and what becomes of them when it stops.
 
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 
 use super::slot::Slot;
 use crate::error::{Error, ErrorKind};
@@ -35,7 +35,7 @@ impl Reads {
         self.note(lp, stream);
         self.accepted.take_if(|it| *it == stream);
         let Some(place) = self.dropped.iter().position(|it| it.0 == stream) else { return Ok(()) };
-        match self.dropped.remove(place).1.poll(&Context::from_waker(Waker::noop())) {
+        match self.dropped.remove(place).1.poll_last() {
             Poll::Ready(Some(Err(error))) if stream.is_closed(lp) => return Err(error),
             Poll::Ready(_) => {}
             Poll::Pending => stream.abandon_pull(lp, own),

@@ -38,6 +38,11 @@ impl<T> Slot<T> {
         }
     }
 
+    /// For a slot that nobody will await again.
+    pub(super) fn poll_last(&self) -> Poll<Option<T>> {
+        self.poll(&Context::from_waker(Waker::noop()))
+    }
+
     pub(super) async fn take(&self) -> Option<T> {
         poll_fn(|context| self.poll(context)).await
     }

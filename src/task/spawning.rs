@@ -5,7 +5,7 @@ use std::fmt;
 use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use super::Task;
 use super::slot::Slot;
@@ -161,8 +161,7 @@ impl<T> Future for JoinHandle<T> {
 
 impl<T> Drop for JoinHandle<T> {
     fn drop(&mut self) {
-        let Poll::Ready(Some(Err(failure))) = self.result.poll(&Context::from_waker(Waker::noop()))
-        else {
+        let Poll::Ready(Some(Err(failure))) = self.result.poll_last() else {
             return;
         };
         let mut unheard = Some(failure);

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::hint::{Hint, Key};
 use super::outbox::Outbox;
 use super::view::Subject;
+use crate::data::lock;
 
 /// Past this many, hints count as lost.
 const HINT_LIMIT: usize = 65_536;
@@ -51,13 +52,13 @@ impl Inbox {
     /// Waits for mail, and gives none if the deadline comes first.
     pub(super) fn take(&self, deadline: Option<Instant>) -> Mail {
         let limit = deadline.map_or(Duration::MAX, |it| it.duration_since(Instant::now()));
-        let mail = self.mail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mail = lock(&self.mail);
         let waited = self.arrival.wait_timeout_while(mail, limit, |mail| mail.is_none());
         waited.unwrap_or_else(PoisonError::into_inner).0.take().unwrap_or_default()
     }
 
     fn post(&self, add: impl FnOnce(&mut Mail)) {
-        let mut mail = self.mail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut mail = lock(&self.mail);
         let was_empty = mail.is_none();
         add(mail.get_or_insert_default());
         drop(mail);

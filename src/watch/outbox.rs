@@ -1,9 +1,10 @@
 //! What waits for the loop to deliver it to one watcher.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once};
 
 use super::Change;
+use crate::data::lock;
 use crate::runtime::Bell;
 
 /// Past this many undelivered changes, they are replaced by one [`Change::Rescan`].
@@ -55,6 +56,6 @@ impl Outbox {
     }
 
     fn lock(&self) -> MutexGuard<'_, VecDeque<News>> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.queue)
     }
 }

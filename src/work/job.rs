@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::order::{Claim, Ticket};
 use super::workers::Workers;
 use crate::data::contained::Contained;
+use crate::data::lock;
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Site, panic_message};
 use crate::runtime::{Activity, CallResult, Exit, Id, Kind, Loop, Manner, Outcome, Role, Sealed};
@@ -116,7 +117,7 @@ struct Exchange {
 
 impl Exchange {
     fn answer(&self) -> MutexGuard<'_, Option<Answer>> {
-        self.answer.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.answer)
     }
 }
 

@@ -11,6 +11,7 @@ use std::{mem, thread};
 
 use super::PoolConfig;
 use super::order::{Claim, Order, Ticket};
+use crate::data::lock;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Bell;
 
@@ -263,6 +264,6 @@ impl Workers {
     }
 
     fn lock(&self) -> MutexGuard<'_, Board> {
-        self.0.board.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.board)
     }
 }

@@ -6,8 +6,7 @@ use phaseloop::{ErrorKind, Failure, Stream};
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec::{Decoder, LengthDelimitedCodec, LinesCodec};
 
-use crate::complete;
-use crate::support::{Slot, Trace, secs, settle, virtual_loop};
+use crate::support::{Slot, Trace, complete, secs, settle, virtual_loop};
 
 #[track_caller]
 fn check<D>(make: fn() -> D, input: &[u8], messages: &[&str], end: Result<(), ErrorKind>)

@@ -1,17 +1,14 @@
 use std::convert::Infallible;
-use std::pin::pin;
 
 use axum::routing::{get, post};
 use axum::{Router, body};
 use futures_util::StreamExt;
-use futures_util::future::{Either, join_all, select};
+use futures_util::future::join_all;
 use http_body_util::BodyExt;
 use hyper::client::conn::{http1, http2};
 use hyper::rt::Timer;
 use hyper::{Request, Response};
-use hyper_util::server::conn::auto::Builder;
-use hyper_util::service::TowerToHyperService;
-use phaseloop::compat::{HyperTimer, Io};
+use phaseloop::compat::HyperTimer;
 use phaseloop::sim::{Link, Sim};
 use phaseloop::task::Task;
 use phaseloop::{Failure, Loop, State, Stream, TcpListener};
@@ -19,21 +16,10 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 use tower::service_fn;
 
-use crate::complete;
-use crate::support::{assert_nothing_left, ms, real_loop, record_reports, secs, virtual_loop};
-
-fn serve(lp: &mut Loop, conn: Stream, app: Router) {
-    let mut http = Builder::new(lp.spawner());
-    http.http1().timer(HyperTimer::new(lp)).http2().timer(HyperTimer::new(lp));
-    let io = Io::new(lp, conn);
-    lp.spawn(async move |task| {
-        let mut serving = pin!(http.serve_connection(io, TowerToHyperService::new(app)));
-        if let Either::Right(_) = select(serving.as_mut(), pin!(task.draining())).await {
-            serving.as_mut().graceful_shutdown();
-            let _ = serving.await;
-        }
-    });
-}
+use crate::axum_app::serve;
+use crate::support::{
+    assert_nothing_left, complete, ms, real_loop, record_reports, secs, virtual_loop,
+};
 
 fn app(lp: &mut Loop) -> Router {
     let timer = HyperTimer::new(lp);

@@ -6,8 +6,9 @@ use phaseloop::tls::{Acceptor, Connector};
 use phaseloop::{ErrorKind, Stream, StreamTimeout};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::complete;
-use crate::support::{assert_nothing_left, real_loop, record_reports, secs, virtual_loop};
+use crate::support::{
+    assert_nothing_left, complete, real_loop, record_reports, secs, virtual_loop,
+};
 
 fn plenty() -> Vec<u8> {
     (0..=250).cycle().take(8 << 20).collect()

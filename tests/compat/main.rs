@@ -3,20 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[expect(dead_code, reason = "only its way of serving a connection is tested here")]
+#[path = "../../examples/axum_app.rs"]
+mod axum_app;
+
 mod codecs;
 mod hyper;
 mod io;
 mod tower;
 mod tracing;
-
-use phaseloop::task::Task;
-use phaseloop::{Failure, Loop};
-
-/// Runs a future to its end, which must come.
-#[track_caller]
-fn complete(lp: &mut Loop, body: impl AsyncFnOnce(&Task) -> Result<(), Failure> + 'static) {
-    let ended = support::Slot::new();
-    lp.spawn_then(body, ended.callback());
-    lp.run().unwrap();
-    ended.take().unwrap();
-}

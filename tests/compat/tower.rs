@@ -12,8 +12,7 @@ use phaseloop::compat::{AtMostOnce, GuardError, HyperTimer};
 use phaseloop::resilience::{BreakerConfig, Policy, RetryConfig};
 use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, service_fn};
 
-use crate::complete;
-use crate::support::{refusing_reports, secs, virtual_loop};
+use crate::support::{complete, refusing_reports, secs, virtual_loop};
 
 #[test]
 fn a_policy_times_out_retries_and_opens_its_breaker_and_at_most_once_does_not_retry() {

@@ -162,3 +162,15 @@ pub(crate) fn stderr_of(body: impl FnOnce()) -> Option<String> {
 pub(crate) fn in_own_process(body: impl FnOnce()) {
     stderr_of(body);
 }
+
+/// Runs a future to its end, which must come.
+#[track_caller]
+pub(crate) fn complete(
+    lp: &mut Loop,
+    body: impl AsyncFnOnce(&phaseloop::task::Task) -> Result<(), phaseloop::Failure> + 'static,
+) {
+    let ended = Slot::new();
+    lp.spawn_then(body, ended.callback());
+    lp.run().unwrap();
+    ended.take().unwrap();
+}

@@ -19,9 +19,6 @@ fn complete(
     lp: &mut phaseloop::Loop,
     body: impl AsyncFnOnce(&phaseloop::task::Task) -> Result<(), phaseloop::Failure> + 'static,
 ) {
-    let ended = support::Slot::new();
-    lp.spawn_then(body, ended.callback());
-    lp.run().unwrap();
-    ended.take().unwrap();
+    support::complete(lp, body);
     assert_eq!(lp.scope_count(), 0, "scopes left");
 }

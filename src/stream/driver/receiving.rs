@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::error::Error;
-use crate::runtime::{Callee, Loop, Part};
+use crate::runtime::{Callee, Loop, Part, ScopeKey};
 use crate::stream::connection::{Connection, Context, Stream};
 use crate::stream::machine::{Consumer, End, HangUp, Input, Next, StreamTimeout};
 use crate::sys::Ready;
@@ -14,6 +14,10 @@ const CALLBACKS_PER_TURN: usize = 1024;
 /// With this many replies deferred, the turn's share is over, so that they can fill the write
 /// queue and pause the stream before more is read.
 const DEFERRED_REPLIES: u32 = 16;
+
+fn owes_many_replies(lp: &Loop, scope: ScopeKey) -> bool {
+    lp.registry.scopes[scope].requests() >= DEFERRED_REPLIES
+}
 
 impl Connection {
     /// Reads until the buffer is full or nothing is left, and tells how much and which it was.
@@ -122,7 +126,7 @@ impl Stream {
             lp.reactor.gather(!rest.is_empty());
             lp.follow_up();
             let has_more = !(rest.is_empty() && is_drained) && was_short.is_none();
-            if has_more && is_paced && lp.registry.scopes[owner].requests() >= DEFERRED_REPLIES {
+            if has_more && is_paced && owes_many_replies(lp, owner) {
                 *callbacks = 0;
             }
             may_deliver = *callbacks > 0 && !lp.is_leaving();
@@ -151,7 +155,7 @@ impl Stream {
         let Some((it, _, Context { owner, .. })) = self.parts(lp) else { return false };
         let is_paced = it.machine.auto_pause;
         *callbacks -= 1;
-        !(is_paced && lp.registry.scopes[owner].requests() >= DEFERRED_REPLIES)
+        !(is_paced && owes_many_replies(lp, owner))
     }
 
     /// A decoder has refused the input.

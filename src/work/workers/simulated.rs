@@ -3,9 +3,10 @@
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{CallStandIn, Task, Ticket, Workers};
+use crate::data::lock;
 use crate::runtime::Loop;
 
 /// The pools that would have started a thread.
@@ -17,7 +18,7 @@ struct Callers {
 
 impl Callers {
     fn pools(&self) -> MutexGuard<'_, Vec<Workers>> {
-        self.pools.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.pools)
     }
 }
 
