@@ -34,6 +34,8 @@ struct Parts {
     location: Site,
     chain: Option<Chain>,
     dropped: DroppedWork,
+    /// What the error is about, if it cannot say so itself.
+    subject: Option<String>,
 }
 
 /// How much of each kind of work, made at each line, a failure kept from running.
@@ -64,6 +66,7 @@ impl Failure {
             location,
             chain: None,
             dropped: DroppedWork::default(),
+            subject: None,
         }))
     }
 
@@ -84,6 +87,11 @@ impl Failure {
 
     pub(crate) fn with_dropped(mut self, mut work: DroppedWork) -> Self {
         self.0.dropped.0.append(&mut work.0);
+        self
+    }
+
+    pub(crate) fn about(mut self, subject: String) -> Self {
+        self.0.subject.get_or_insert(subject);
         self
     }
 
@@ -113,6 +121,11 @@ impl Failure {
         self.0.error.downcast_ref()
     }
 
+    /// The error inside, from which its [sources](StdError::source) can be followed.
+    pub fn as_error(&self) -> &(dyn StdError + 'static) {
+        &*self.0.error
+    }
+
     /// The error inside.
     pub fn into_error(self) -> Box<dyn StdError> {
         self.0.error
@@ -128,6 +141,7 @@ impl<E: Into<Box<dyn StdError>>> From<E> for Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.subject.iter().try_for_each(|subject| write!(f, "{subject}: "))?;
         write!(f, "{}, at {}", self.0.error, self.0.location)?;
         self.chain().map_or(Ok(()), |chain| write!(f, "\n{chain}"))?;
         self.0.dropped.0.iter().try_for_each(|((site, kind), count)| {

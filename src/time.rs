@@ -34,6 +34,17 @@ impl Instant {
         self.0
     }
 
+    /// Like a subtraction, without the cost of a `Duration`.
+    #[inline]
+    pub(crate) fn since(self, earlier: Self) -> Span {
+        Span(self.0.saturating_sub(earlier.0))
+    }
+
+    #[inline]
+    pub(crate) fn after(self, span: Span) -> Self {
+        Self(self.0.saturating_add(span.0))
+    }
+
     /// The time from `earlier` to `self`, or zero if `earlier` is later.
     #[inline]
     pub fn duration_since(self, earlier: Self) -> Duration {
@@ -91,8 +102,16 @@ impl fmt::Debug for Instant {
 }
 
 /// A [`Duration`] in half the room. It saturates where [`Instant`] does.
-#[derive(Clone, Copy)]
-pub(crate) struct Span(u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span(pub(crate) u64);
+
+impl Span {
+    pub(crate) const FOREVER: Self = Self(u64::MAX);
+
+    pub(crate) const fn from_millis(millis: u64) -> Self {
+        Self(millis * 1_000_000)
+    }
+}
 
 impl From<Duration> for Span {
     #[inline]

@@ -28,33 +28,18 @@
 //! `attempt` method, and policies can share one. None of these handles keeps the loop alive.
 //! Closing one refuses new calls, and lets those that have started run to their end.
 
-mod attempt;
-mod backoff;
-mod breaker;
-mod bulkhead;
+// From the bottom up: the pure guards, their figures, the call that passes them, and the handles.
 mod call;
-mod done;
-mod error;
-mod flight;
-mod guard;
-mod histogram;
-mod limiter;
-mod monitor;
-mod observed;
-mod passage;
-mod policy;
-mod retry;
-mod scopes;
-mod shedder;
-mod snapshot;
+mod figures;
+mod guards;
+mod handles;
 
-pub use breaker::{Breaker, BreakerConfig, BreakerState, StateChange, WindowCounts};
-pub use bulkhead::{Bulkhead, BulkheadConfig};
-pub use call::{Call, Guard};
-pub use done::Done;
-pub use error::CallError;
-pub use limiter::{RateLimiter, RateLimiterConfig};
-pub use policy::{Policy, PolicyBuilder};
-pub use retry::{Jitter, RetryConfig};
-pub use shedder::Shedder;
-pub use snapshot::{Counts, GuardKind, Latency, Snapshot, snapshots};
+pub use call::{Call, CallError, Done, StateChange, is_at_most_once};
+pub use figures::{Counts, GuardKind, Latency, Snapshot};
+pub use guards::{
+    BreakerConfig, BreakerState, BulkheadConfig, Jitter, RateLimiterConfig, RetryConfig,
+    WindowCounts,
+};
+pub use handles::{
+    Breaker, Bulkhead, Guard, Policy, PolicyBuilder, RateLimiter, Shedder, snapshots,
+};

@@ -23,6 +23,8 @@ impl Kind {
             drain: nothing,
             finalize: None,
             release: nothing,
+            catch: |_, _, _, failure| Some(failure),
+            lose: |_, _, _, _| {},
             last_call: nothing,
             describe: |_, _, _| {},
             peer: |_, _| None,

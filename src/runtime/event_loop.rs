@@ -10,7 +10,7 @@ use std::{fmt, mem};
 use super::dispatch::Dispatch;
 use super::queues::Queues;
 use super::reactor::Reactor;
-use super::registry::{self, Doomed, Registry};
+use super::registry::{self, Doom, Registry};
 use super::time::Time;
 use super::{Entry, Id, LoopBuilder, Phase, ScopeKey};
 use crate::data::contained::take_later_panics;
@@ -48,7 +48,7 @@ pub struct Loop {
     pub(super) config: LoopBuilder,
     pub(super) progress: Progress,
     /// Empty between stops, and kept so that a stop allocates nothing.
-    pub(super) doomed: Doomed,
+    pub(super) doomed: Vec<Doom>,
     locals: BTreeMap<TypeId, Box<dyn Any>>,
     rng: fastrand::Rng,
 }

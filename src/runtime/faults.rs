@@ -4,11 +4,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::dispatch::{Cause, Cost, Fault, Leave};
 use super::guard::{Callee, Part};
-use super::{CallResult, Exit, Handler, Loop, Manner, Outcome, ScopeKey, Status, Trigger};
+use super::{
+    Bond, CallResult, Exit, Fall, Handler, Loop, Manner, Outcome, ScopeKey, Status, Trigger,
+};
 use crate::data::contained::Contained;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Failure;
 use crate::report::{self, Severity};
+
+/// Far more than handlers nest, and a bound on what a failure in a deep tree costs.
+const KEEPERS_SEARCHED: usize = 64;
 
 type ErrorHook = Box<dyn FnMut(&mut Loop, &Failure) -> CallResult>;
 
@@ -98,14 +103,29 @@ impl Loop {
     /// Gives the failure back, unless whoever asked for the scope's work has taken it.
     fn fail_scope(&mut self, scope: ScopeKey, failure: Failure, cause: &Cause) -> Option<Failure> {
         let failure = failure.with_dropped(self.pending_work(scope));
-        let failure = match self.registry.scopes[scope].extras().and_then(|it| it.catcher) {
-            Some((id, catch)) => catch(self, id, failure),
-            None => Some(failure),
-        };
+        let failure = self.show_keepers(scope, failure);
         let timed_out = matches!(cause, Cause::Raised(e) if e.kind() == ErrorKind::TimedOut);
         let exit = if timed_out { Exit::TimedOut } else { Exit::Failed };
         self.stop_scope(scope, Status::Cancelled(exit));
         failure
+    }
+
+    /// Goes up as far as the request or the client that the failed scope works for.
+    fn show_keepers(&mut self, failed: ScopeKey, mut failure: Failure) -> Option<Failure> {
+        let mut key = failed;
+        for _ in 0..KEEPERS_SEARCHED {
+            let scope = self.registry.scopes.handle(key);
+            if let Some((id, kind)) = self.keeper(key) {
+                let fall = if key == failed { Fall::In(scope) } else { Fall::Below(scope) };
+                failure = (kind.catch)(self, id, fall, failure)?;
+            }
+            match self.registry.scopes[key].bond {
+                Bond::Child | Bond::Future if key != ScopeKey::ROOT => {}
+                _ => break,
+            }
+            key = self.registry.scopes.parent(key);
+        }
+        Some(failure)
     }
 
     fn call_error_hook(&mut self, failure: &Failure) {

@@ -6,7 +6,9 @@ use std::any::Any;
 
 use super::dispatch::Frame;
 use super::queues::Lane;
-use super::{Call, CallResult, Callee, Handler, Id, Loop, Manner, Notice, Object, Part, Scope};
+use super::{
+    Call, CallResult, Callee, Handler, Id, Loop, Loss, Manner, Notice, Object, Part, Scope,
+};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 
@@ -145,10 +147,11 @@ impl Loop {
     #[inline(never)]
     fn read_notices(&mut self) {
         while self.reactor.notices().has_mail() {
-            for (id, notice) in self.reactor.notices().take() {
+            for notice in self.reactor.notices().take() {
                 match notice {
-                    Notice::Dropped => self.close_handle(id, Manner::Abort),
-                    Notice::Woken => self.queue_flush(id),
+                    Notice::Dropped(id) => self.close_handle(id, Manner::Abort),
+                    Notice::Abandoned(scope) => self.tell_keeper(scope, Loss::TokenDropped),
+                    Notice::Woken(id) => self.queue_flush(id),
                 }
             }
         }

@@ -47,7 +47,7 @@ pub(crate) use queues::{Lane, Watch};
 pub(crate) use reactor::{Bell, Notice, Notices, Port, Source};
 pub use registry::Details;
 pub(crate) use registry::{
-    Activity, Bond, Catch, Entry, Host, Life, Manner, Object, Rhythm, Role, Status,
+    Activity, Bond, Entry, Fall, Host, Life, Loss, Manner, Object, Rhythm, Role, Status,
 };
 pub(crate) use request::Request;
 pub use scheduling::Immediate;

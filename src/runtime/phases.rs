@@ -100,7 +100,12 @@ impl Loop {
         }
         for _ in 0..self.registry.exits_queued() {
             let next = if self.is_leaving() { None } else { self.registry.next_exit() };
-            next.into_iter().for_each(|key| self.exit_scope(key));
+            let Some(key) = next else { return };
+            if !self.dispatch.is_observed() && self.registry.exit_if_empty(key) {
+                self.follow_up();
+            } else {
+                self.exit_scope(key);
+            }
         }
     }
 

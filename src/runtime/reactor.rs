@@ -5,20 +5,23 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::{io, mem};
 
-use super::Id;
+use super::{Id, Scope};
 use crate::data::buffers::Buffers;
 use crate::data::mailbox::Mailbox;
 use crate::sys::{Driver, Event, Ready, Wait};
 
 /// Where a `Drop` or a waker, with no loop at hand, leaves word for a handle. The loop reads it
 /// when the current callback has ended. It does not interrupt a poll, as a [`Bell`] does.
-pub(crate) type Notices = Arc<Mailbox<(Id, Notice)>>;
+pub(crate) type Notices = Arc<Mailbox<Notice>>;
 
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Notice {
-    /// What would have completed it was dropped, so it is aborted.
-    Dropped,
-    /// It is flushed.
-    Woken,
+    /// What would have completed the handle was dropped, so it is aborted.
+    Dropped(Id),
+    /// The same for the work of a scope, whose keeper is told.
+    Abandoned(Scope),
+    /// The handle is flushed.
+    Woken(Id),
 }
 
 /// Lets another thread make one handle ready in both directions. Ring it once for each time that

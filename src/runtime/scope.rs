@@ -110,7 +110,8 @@ impl Loop {
         let insert = |(at, kind, site)| (at, self.insert_object(kind, site, key, Object::Empty));
         let own = to.map(insert);
         own.into_iter().for_each(|(at, alarm)| self.time.set_alarm(alarm.slot, at));
-        self.registry.scopes.set_deadline(key, own).into_iter().for_each(|alarm| self.free(alarm));
+        let earlier = self.registry.scopes.set_deadline(key, own.map(|(at, id)| (at, Some(id))));
+        earlier.into_iter().for_each(|alarm| self.free(alarm));
     }
 
     /// The scope that a deadline or a grace has run out for, unless it is over anyway.
@@ -184,8 +185,20 @@ impl Scope {
     /// ```
     #[track_caller]
     pub fn run<R: Outcome>(self, lp: &mut Loop, body: impl FnOnce(&mut Loop) -> R) -> bool {
+        self.run_at(lp, Location::caller(), body)
+    }
+
+    /// Like [`run`](Self::run), and reports name `location`: the line where your user gave you the
+    /// callback.
+    #[inline]
+    pub fn run_at<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        location: &'static Location<'static>,
+        body: impl FnOnce(&mut Loop) -> R,
+    ) -> bool {
         let Some(scope) = lp.registry.scopes.find(self) else { return false };
-        let callee = Callee { scope, site: Location::caller(), role: Part::Request };
+        let callee = Callee { scope, site: location, role: Part::Request };
         lp.run_guarded(callee, |lp| body(lp).into_result())
     }
 

@@ -17,7 +17,7 @@ impl Loop {
     pub(crate) fn client_of(&self, scope: Scope) -> Option<(Id, Scope)> {
         let scopes = &self.registry.scopes;
         let own = scopes[scopes.find(scope)?].client;
-        Some((scopes[own].connection?, scopes.handle(own)))
+        Some((scopes.connection(own)?, scopes.handle(own)))
     }
 
     /// Whether nothing else in `scope` or its children can act any more.

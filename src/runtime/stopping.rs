@@ -1,7 +1,9 @@
 //! Carrying out a scope's stop, and saying what a failure drops with it.
 
-use super::registry::{Due, Node};
-use super::{Bond, Exit, Id, Kind, Life, Loop, Manner, Object, Role, Scope, ScopeKey, Status};
+use super::registry::{Doom, Due, Node};
+use super::{
+    Bond, Exit, Id, Kind, Life, Loop, Loss, Manner, Object, Role, Scope, ScopeKey, Status,
+};
 use crate::error::{Error, ErrorKind};
 use crate::failure::{DroppedWork, Failure, Site};
 use crate::time::Instant;
@@ -20,7 +22,11 @@ impl Loop {
     pub(super) fn stop_scope_as(&mut self, top: ScopeKey, status: Status, manner: Manner) {
         let (hooks, has_jobs) = self.registry.stop(top, status, &mut self.doomed);
         self.queues.immediates.owe_a_pass_if(has_jobs);
-        self.doomed.iter_mut().for_each(|(_, its)| *its = manner.max(*its));
+        for doom in &mut self.doomed {
+            if let Doom::Close(_, its) = doom {
+                *its = manner.max(*its);
+            }
+        }
         self.close_doomed();
         hooks.into_iter().for_each(|hook| self.queue_stop_hook(hook));
     }
@@ -65,9 +71,32 @@ impl Loop {
 
     pub(super) fn close_doomed(&mut self) {
         let mut doomed = std::mem::take(&mut self.doomed);
-        doomed.iter().for_each(|&(id, manner)| self.close_handle(id, manner));
-        doomed.clear();
+        for doom in doomed.drain(..) {
+            match doom {
+                Doom::Close(id, manner) => self.close_handle(id, manner),
+                Doom::TellKeeper(scope) => self.tell_keeper(scope, Loss::Stopped),
+            }
+        }
         self.doomed = doomed;
+    }
+
+    pub(super) fn tell_keeper(&mut self, scope: Scope, loss: Loss) {
+        if let Some((id, kind)) = self.registry.scopes.find(scope).and_then(|it| self.keeper(it)) {
+            (kind.lose)(self, id, scope, loss);
+        }
+    }
+
+    pub(super) fn keeper(&self, key: ScopeKey) -> Option<(Id, &'static Kind)> {
+        let id = self.registry.scopes[key].keeper?;
+        Some((id, self.registry.get(id)?.kind))
+    }
+
+    /// Finishes a scope for its keeper, which hears no more of it.
+    #[inline]
+    pub(crate) fn release_scope(&mut self, key: ScopeKey) {
+        if !self.registry.release(key) {
+            self.stop_scope(key, Status::Finished);
+        }
     }
 
     pub(super) fn settle_scopes(&mut self) {
@@ -113,7 +142,6 @@ impl Loop {
     /// What cancelling the scope would keep from running, apart from the work that it was made for.
     pub(super) fn pending_work(&self, top: ScopeKey) -> DroppedWork {
         let (scopes, mut work) = (&self.registry.scopes, DroppedWork::default());
-        let catcher = scopes[top].extras().and_then(|extras| extras.catcher).map(|(id, _)| id);
         let mut with_jobs = Vec::new();
         // A guarded call stands for its running attempts.
         let is_listed = |node: &Node<Self>| match (node.status, node.bond) {
@@ -123,8 +151,7 @@ impl Loop {
         for key in scopes.subtree(top, is_listed).filter(|&key| is_listed(&scopes[key])) {
             with_jobs.extend((scopes[key].jobs > 0).then_some(key));
             for (id, entry) in self.registry.members(key) {
-                let is_own = Some(id) == catcher || (key == top && entry.kind.role == Role::Future);
-                if entry.is_work() && entry.is_open() && !is_own {
+                if entry.is_work() && entry.is_open() && Some(id) != scopes[top].keeper {
                     work.add(entry.kind.name, entry.site);
                 }
             }

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use super::{Id, Loop, Notice, Notices};
+use super::{Id, Loop, Notice, Notices, Scope};
 
 /// Aborts a [`Custom`](crate::extend::Custom) handle when it is dropped, unless it was
 /// [disarmed](Self::disarm). Put one in whatever your users must not forget to answer.
 ///
-/// The handle's close hook runs when the current callback has ended.
+/// The handle's close hook runs when the current callback has ended. The token of a
+/// [request](crate::extend::Custom::open_request) leaves the handle open, and calls another hook.
 ///
 /// ```
 /// use phaseloop::extend::{DropToken, HandleKind};
@@ -30,14 +31,20 @@ use super::{Id, Loop, Notice, Notices};
 /// ```
 #[must_use = "dropping it aborts its handle"]
 pub struct DropToken {
-    armed: Option<Id>,
+    armed: Option<Notice>,
     notices: Notices,
 }
 
 impl DropToken {
     #[inline]
     pub(crate) fn new(lp: &Loop, id: Id) -> Self {
-        Self { armed: Some(id), notices: lp.reactor.notices().clone() }
+        Self { armed: Some(Notice::Dropped(id)), notices: lp.reactor.notices().clone() }
+    }
+
+    /// Its drop is told to the keeper of `scope`.
+    #[inline]
+    pub(crate) fn of_scope(lp: &Loop, scope: Scope) -> Self {
+        Self { armed: Some(Notice::Abandoned(scope)), notices: lp.reactor.notices().clone() }
     }
 
     /// Makes its drop do nothing.
@@ -48,19 +55,21 @@ impl DropToken {
 
     /// Its handle, while it is armed.
     pub(crate) fn id(&self) -> Option<Id> {
-        self.armed
+        if let Some(Notice::Dropped(id)) = self.armed { Some(id) } else { None }
     }
 
     /// Aborts another handle of the same loop.
     pub(crate) fn abort(&self, other: Id) {
-        self.notices.post((other, Notice::Dropped));
+        self.notices.post(Notice::Dropped(other));
     }
 }
 
 impl Drop for DropToken {
     #[inline]
     fn drop(&mut self) {
-        self.armed.into_iter().for_each(|id| self.abort(id));
+        if let Some(notice) = self.armed {
+            self.notices.post(notice);
+        }
     }
 }
 

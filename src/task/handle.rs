@@ -20,7 +20,7 @@ use crate::sys;
 pub type Resume<T> = Box<dyn FnOnce(&mut Loop, T)>;
 
 /// Moves a handle to a scope.
-pub(super) type Handover = Box<dyn FnOnce(&mut Loop, Scope)>;
+pub(super) type Handover = Box<dyn Fn(&mut Loop, Scope)>;
 
 const OWN_SOURCES: &str = file!().split_at(file!().len() - "handle.rs".len()).0;
 

@@ -11,7 +11,7 @@ use super::reads::Reads;
 use super::signal::Signal;
 use crate::failure::{Failure, Site};
 use crate::runtime::{
-    Activity, Bond, CallResult, Id, Kind, Lane, Loop, Manner, Object, Outcome, Role, Scope,
+    Activity, Bond, CallResult, Fall, Id, Kind, Lane, Loop, Manner, Object, Outcome, Role, Scope,
     ScopeKey, Status,
 };
 use crate::stream::Stream;
@@ -20,8 +20,16 @@ use crate::sys::{self, Ready};
 /// A future's share of one turn, so that two which keep waking each other starve nothing.
 const POLLS_PER_TURN: u32 = 1024;
 
-static FUTURE: Kind =
-    Kind { flush: queue_if_woken, ready, close, ..Kind::new("future", Role::Future) };
+static FUTURE: Kind = Kind {
+    flush: queue_if_woken,
+    ready,
+    close,
+    catch: |lp, id, fall, failure| match fall {
+        Fall::In(_) => pass_on(lp, id, failure),
+        Fall::Below(_) => Some(failure),
+    },
+    ..Kind::new("future", Role::Future)
+};
 
 /// Hears of a future's failure in place of the error hook, unless it gives the failure back.
 pub(super) type Catch = Box<dyn FnOnce(&mut Loop, Failure) -> Option<Failure>>;
@@ -76,14 +84,12 @@ impl Loop {
         body: impl AsyncFnOnce(&Task) -> R + 'static,
         catch: Option<Catch>,
     ) -> Scope {
-        let client = self.registry.scopes[self.current()].connection;
+        let client = self.registry.scopes.connection(self.current());
         let client = client.map(|id| (Stream { id }, false));
         let scope = self.add_scope(self.current(), site, Bond::Future);
         let lp = &mut self.enter(scope.key);
         let id = lp.insert(&FUTURE, site, ());
-        if catch.is_some() {
-            lp.registry.scopes.edit(scope.key).catcher = Some((id, pass_on));
-        }
+        lp.registry.scopes.set_keeper(scope.key, Some(id));
         let shared = Rc::new(Shared {
             scope,
             signal: Arc::new(Signal::new(lp, id)),
@@ -139,7 +145,8 @@ pub(super) fn note_accepted(lp: &mut Loop, conn: Stream) {
 }
 
 fn future_in(lp: &Loop, scope: ScopeKey) -> Option<Id> {
-    lp.registry.members(scope).find(|(_, entry)| entry.kind.role == Role::Future).map(|it| it.0)
+    let is_future = |&id: &Id| lp.registry.get(id).is_some_and(|it| it.kind.role == Role::Future);
+    lp.registry.scopes[scope].keeper.filter(is_future)
 }
 
 fn queue_if_woken(lp: &mut Loop, id: Id) {

@@ -47,7 +47,7 @@ impl Wake for Signal {
             return;
         }
         if thread::current().id() == self.loop_thread {
-            self.notices.post((self.id, Notice::Woken));
+            self.notices.post(Notice::Woken(self.id));
         } else {
             self.bell.ring();
         }

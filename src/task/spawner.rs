@@ -128,7 +128,7 @@ impl Spawner {
         match with_lobbies(|lobbies| Some(lobbies.get(&self.usher)?.waiting.len())) {
             None => return refuse(ErrorKind::Closed, "its loop has gone, or is another thread's"),
             Some(MOST_WAITING..) => return refuse(ErrorKind::QueueFull, "too many wait to start"),
-            Some(0) => _ = self.notices.post((self.usher, Notice::Woken)),
+            Some(0) => _ = self.notices.post(Notice::Woken(self.usher)),
             Some(_) => {}
         }
         let start: Start = Contained::new(Box::new(move |lp| _ = lp.spawn_at(site, body, None)));

@@ -220,10 +220,10 @@ impl Job {
     /// Withdraws it if it has not started, and then its callback gets [`ErrorKind::Cancelled`].
     /// Running work sees its [`Cancellation`], and its callback gets whatever it returns.
     pub fn cancel(self, lp: &mut Loop) {
-        if let Some(running) = self.get(lp)
-            && let Some(_work) = running.interrupt()
-        {
-            self.refuse(lp, running.error(ErrorKind::Cancelled));
+        let Some(running) = self.get(lp) else { return };
+        match running.interrupt() {
+            Some(_work) => self.refuse(lp, running.error(ErrorKind::Cancelled)),
+            None => lp.note_closing(self.id),
         }
     }
 
@@ -295,7 +295,7 @@ impl Job {
         if let Some(marker) = self.get(lp).and_then(|running| running.marker) {
             lp.free(marker);
         }
-        lp.free(self.id);
+        lp.retire(self.id);
     }
 
     fn drop_unheard(self, lp: &mut Loop) {
@@ -324,8 +324,9 @@ impl Job {
         let unstarted = running.interrupt();
         if unstarted.is_some() || running.place.is_none() {
             lp.dispose_for(self.id, unstarted);
-            lp.free(self.id);
+            lp.retire(self.id);
         } else {
+            lp.note_closing(self.id);
             lp.set_alarm(self.id, lp.read_clock() + TIME_TO_NOTICE);
         }
     }

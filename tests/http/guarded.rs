@@ -85,7 +85,8 @@ fn a_streamed_body_passes_to_the_caller_with_its_connection() {
     });
     let peer = server.peer(lp, 0);
     peer.ask(lp, "HTTP/1.1 502 Bad\r\nretry-after: 0\r\ncontent-length: 3\r\n\r\nbad");
-    assert!(peer.ask(lp, "HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n").is_empty());
+    lp.run_for(ms(100)).unwrap();
+    assert!(peer.ask(lp, "HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n").starts_with("GET"));
     let pieces = trace.clone();
     lp[body].unwrap().on_data(lp, move |_, bytes| pieces.push(bytes.escape_ascii()));
     lp.run_for(secs(5)).unwrap();

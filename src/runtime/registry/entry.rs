@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crate::data::inline::{InlineMut, InlineOnce};
 use crate::data::list::{Linked, Links};
-use crate::failure::Site;
-use crate::runtime::{CallResult, Id, ScopeKey, Serial, Source};
+use crate::failure::{Failure, Site};
+use crate::runtime::{CallResult, Id, Scope, ScopeKey, Serial, Source};
 use crate::time::{Instant, Span};
 
 /// How scopes treat an entry. Order matters: they count up to `Waiter`, in an array.
@@ -73,12 +73,31 @@ pub(crate) struct Kind<L> {
     pub(crate) finalize: Option<Hook<L>>,
     /// A connection that it has accepted has closed. It runs no callback.
     pub(crate) release: Hook<L>,
+    /// Hears of a failure just before its scope stops. It runs no callback, and a failure that it
+    /// gives back goes on towards the error hook.
+    pub(crate) catch: fn(&mut L, Id, Fall, Failure) -> Option<Failure>,
+    /// Something has cut short the work of a scope that it keeps. It runs no callback.
+    pub(crate) lose: fn(&mut L, Id, Scope, Loss),
     /// The loop is about to be dropped. It runs no callback.
     pub(crate) last_call: Hook<L>,
     /// Fills in what a listing shows of it.
     pub(crate) describe: fn(&L, Id, &mut Details),
     /// Its other end. Apart from `describe`, since an observer asks at every callback.
     pub(crate) peer: fn(&L, Id) -> Option<SocketAddr>,
+}
+
+/// Where a failure is, for the keeper of a scope.
+#[derive(Clone, Copy)]
+pub(crate) enum Fall {
+    In(Scope),
+    /// In a child or a future of this scope, which does not fail with it.
+    Below(Scope),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Loss {
+    Stopped,
+    TokenDropped,
 }
 
 /// What a handle says of itself. Each kind fills in what applies to it.

@@ -7,7 +7,9 @@ mod scopes;
 mod table;
 
 pub use entry::Details;
-pub(crate) use entry::{Activity, Entry, Host, Kind, Life, Manner, Object, Rhythm, Role};
-pub(crate) use node::{Bond, Catch, Node, Status, Wait};
-pub(super) use rules::{Doomed, Due};
+pub(crate) use entry::{
+    Activity, Entry, Fall, Host, Kind, Life, Loss, Manner, Object, Rhythm, Role,
+};
+pub(crate) use node::{Bond, Node, Status, Wait};
+pub(super) use rules::{Doom, Due};
 pub(super) use table::Registry;

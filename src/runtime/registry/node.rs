@@ -6,7 +6,7 @@ use derive_where::derive_where;
 
 use super::entry::Role;
 use crate::data::list::List;
-use crate::failure::{Failure, Site};
+use crate::failure::Site;
 use crate::runtime::{Exit, Id, Job, ScopeKey, Serial};
 use crate::time::Instant;
 
@@ -88,10 +88,6 @@ pub(crate) enum Wait {
     Drain,
 }
 
-/// Hears of a scope's failure just before the scope stops. It runs no callback, and a failure
-/// that it gives back goes to the error hook.
-pub(crate) type Catch<L> = fn(&mut L, Id, Failure) -> Option<Failure>;
-
 /// What most scopes never have.
 #[derive_where(Default)]
 pub(crate) struct Extras<L: 'static> {
@@ -101,15 +97,26 @@ pub(crate) struct Extras<L: 'static> {
     pub(super) on_drained: Vec<Job<L>>,
     /// The grace of a drain has run out for it.
     pub(crate) is_overdue: bool,
-    pub(crate) catcher: Option<(Id, Catch<L>)>,
+    /// What is done in it must not be done twice.
+    pub(crate) is_at_most_once: bool,
     /// The entry whose alarm ends the grace, on the scope that `drain` was called on.
     pub(crate) grace: Option<Id>,
     /// A handle to wake when the scope has no requests, or else when this timeout has gone.
     pub(crate) reply_wait: Option<(Id, Option<Id>)>,
-    /// The scope's own deadline, and the entry whose alarm enforces it.
-    pub(super) deadline: Option<(Instant, Id)>,
+    /// The scope's own deadline, and the entry whose alarm enforces it unless its keeper does.
+    pub(crate) deadline: Option<(Instant, Option<Id>)>,
     /// For each [`Wait`], how many children hold it up.
     pub(super) busy_children: [u32; 2],
+}
+
+impl<L> Extras<L> {
+    #[inline]
+    pub(super) fn has_only_a_limit(&self) -> bool {
+        self.on_stop.len() + self.on_exit.len() + self.on_shutdown.len() + self.on_drained.len()
+            == 0
+            && matches!((self.deadline, self.grace, self.reply_wait), (Some((_, None)), None, None))
+            && !(self.is_overdue | self.is_at_most_once)
+    }
 }
 
 pub(crate) struct Node<L: 'static> {
@@ -123,8 +130,9 @@ pub(crate) struct Node<L: 'static> {
     pub(crate) deadline: Instant,
     /// The scope of the accepted connection that it works for, or else the root.
     pub(crate) client: ScopeKey,
-    /// The accepted connection that it was made for.
-    pub(crate) connection: Option<Id>,
+    /// The handle that it was made for, which hears of its failure and its stop: an accepted
+    /// connection, a future, a guarded call, or a protocol that serves a request in it.
+    pub(crate) keeper: Option<Id>,
     /// While it is left over, the place in its chain of the last timeout that may lead to another.
     pub(crate) link: u32,
     pub(crate) bond: Bond,
@@ -152,7 +160,7 @@ impl<L> Node<L> {
             jobs: 0,
             deadline: Instant::NEVER,
             client: ScopeKey::ROOT,
-            connection: None,
+            keeper: None,
             link: 0,
             bond,
             status: Status::Open,
@@ -194,6 +202,12 @@ impl<L> Node<L> {
     /// Whether it has no handle or request of its own that an exit would wait for.
     pub(super) fn is_idle(&self) -> bool {
         self.requests() == 0 && self.tally[..Role::Request as usize] == [0; 3]
+    }
+
+    /// Whether it holds nothing, and nobody watches it.
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.members.first().is_none() && self.jobs == 0 && self.extras.is_none()
     }
 
     pub(crate) fn extras(&self) -> Option<&Extras<L>> {

@@ -5,10 +5,16 @@ use std::mem;
 use super::entry::{Entry, Host, Life, Manner, Role};
 use super::node::{Attention, Bond, Node, Status, Wait};
 use super::table::Registry;
-use crate::runtime::{Id, Job, ScopeKey};
+use crate::runtime::{Id, Job, Scope, ScopeKey};
 
-/// The members that a stop leaves for the loop to close.
-pub(crate) type Doomed = Vec<(Id, Manner)>;
+/// What a stop leaves for the loop to do.
+#[derive(Clone, Copy)]
+pub(crate) enum Doom {
+    Close(Id, Manner),
+    TellKeeper(Scope),
+}
+
+type Doomed = Vec<Doom>;
 /// The `on_stop` hooks of the scopes that a stop reached, and whether any of them has jobs queued.
 type Stopped<L> = (Vec<Job<L>>, bool);
 
@@ -50,7 +56,9 @@ impl<L: Host> Registry<L> {
                 (node.status, node.attention) = (status, node.attention.max(Attention::Own));
                 has_jobs |= node.jobs > 0;
                 node.extras.iter_mut().for_each(|extras| hooks.append(&mut extras.on_stop));
+                let is_kept = node.keeper.is_some();
                 self.list_members(key, false, out);
+                out.extend(is_kept.then(|| Doom::TellKeeper(self.scopes.handle(key))));
                 self.scopes.touch(key);
             }
             if stops || is_left_over {
@@ -63,6 +71,33 @@ impl<L: Host> Registry<L> {
         (hooks, has_jobs)
     }
 
+    /// Takes the scope from its keeper. If it is empty, as that of most requests is, this also
+    /// finishes it, and says so.
+    #[inline]
+    pub(crate) fn release(&mut self, key: ScopeKey) -> bool {
+        let is_leaf = self.scopes.is_leaf(key);
+        let node = &mut self.scopes.tree[key];
+        node.keeper = None;
+        let is_empty = is_leaf && node.attention == Attention::None && node.is_empty();
+        if is_empty {
+            (node.status, node.attention) = (Status::Finished, Attention::Own);
+            (node.is_left_over, node.is_exit_queued) = (true, true);
+            self.exits.push_back(key);
+        }
+        is_empty
+    }
+
+    /// Takes a scope out whose exit has nothing to close or call, and tells whether it was one.
+    #[inline]
+    pub(crate) fn exit_if_empty(&mut self, key: ScopeKey) -> bool {
+        let is_empty =
+            key != ScopeKey::ROOT && self.scopes[key].is_empty() && self.scopes.is_leaf(key);
+        if is_empty {
+            self.scopes.remove(key);
+        }
+        is_empty
+    }
+
     /// Lists the members that the scope's status closes, or all of them if it `exits`.
     #[inline(always)]
     fn list_members(&mut self, key: ScopeKey, exits: bool, out: &mut Doomed) {
@@ -70,7 +105,7 @@ impl<L: Host> Registry<L> {
         for (slot, entry) in node.members.iter(&self.entries) {
             let fate = if exits { Some(Manner::Graceful) } else { node.fate(entry) };
             let Some(manner) = fate else { continue };
-            out.push((entry.id(slot), manner));
+            out.push(Doom::Close(entry.id(slot), manner));
             if entry.kind.role == Role::Service && node.status != Status::Ended {
                 self.outlived.entry(entry.site).or_default();
             }
@@ -154,7 +189,7 @@ impl<L: Host> Registry<L> {
         self.scopes.count_as(ScopeKey::SHARED, 0);
         let deadline = self.scopes.set_deadline(key, None);
         let alarms = deadline.into_iter().chain(self.scopes.edit(key).grace);
-        out.extend(alarms.map(|id| (id, Manner::Graceful)));
+        out.extend(alarms.map(|id| Doom::Close(id, Manner::Graceful)));
         for key in [ScopeKey::ROOT, ScopeKey::SHARED] {
             let node = &mut self.scopes.tree[key];
             (node.status, node.is_draining) = (Status::Open, false);

@@ -64,9 +64,8 @@ impl<L> Scopes<L> {
         if self.spare_extras.len() < SPARE_EXTRAS
             && extras.on_exit.capacity() + extras.on_stop.capacity() <= 8
         {
-            (extras.catcher, extras.grace, extras.reply_wait, extras.deadline) =
-                (None, None, None, None);
-            extras.is_overdue = false;
+            (extras.grace, extras.reply_wait, extras.deadline) = (None, None, None);
+            (extras.is_overdue, extras.is_at_most_once) = (false, false);
             self.spare_extras.push(extras);
         }
         hooks
@@ -93,14 +92,21 @@ impl<L> Scopes<L> {
         key
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, key: ScopeKey) {
-        self.count_as(key, 0);
+        if self[key].counted != 0 {
+            self.count_as(key, 0);
+        }
         let parent = self.tree.remove(key);
         self.touch(parent);
     }
 
     /// Replaces the scope's own deadline, and gives the entry that enforced the earlier one.
-    pub(crate) fn set_deadline(&mut self, top: ScopeKey, own: Option<(Instant, Id)>) -> Option<Id> {
+    pub(crate) fn set_deadline(
+        &mut self,
+        top: ScopeKey,
+        own: Option<(Instant, Option<Id>)>,
+    ) -> Option<Id> {
         let earlier = mem::replace(&mut self.edit(top).deadline, own);
         self.tree.descend(top, |tree, key| {
             let (inherited, node) = (tree[tree.parent(key)].deadline, &mut tree[key]);
@@ -109,7 +115,30 @@ impl<L> Scopes<L> {
             let deadline = if is_apart || key == ScopeKey::ROOT { own } else { own.min(inherited) };
             mem::replace(&mut node.deadline, deadline) != deadline
         });
-        earlier.map(|(_, alarm)| alarm)
+        earlier.and_then(|(_, alarm)| alarm)
+    }
+
+    /// Gives a new scope a deadline that its keeper enforces.
+    #[inline]
+    pub(crate) fn limit_leaf(&mut self, key: ScopeKey, at: Instant) {
+        let node = &mut self.tree[key];
+        node.deadline = node.deadline.min(at);
+        let new = || self.spare_extras.pop().unwrap_or_default();
+        node.extras.get_or_insert_with(new).deadline = Some((at, None));
+    }
+
+    /// Undoes [`Self::limit_leaf`], if there is nothing else in or on the scope.
+    #[inline]
+    pub(crate) fn lift_limit_if_empty(&mut self, key: ScopeKey) {
+        let is_leaf = self.is_leaf(key);
+        let node = &mut self.tree[key];
+        let is_empty = is_leaf && node.members.first().is_none() && node.jobs == 0;
+        if let Some(mut extras) = node.extras.take_if(|it| is_empty && it.has_only_a_limit()) {
+            extras.deadline = None;
+            if self.spare_extras.len() < SPARE_EXTRAS {
+                self.spare_extras.push(extras);
+            }
+        }
     }
 
     pub(crate) fn replace_link(&mut self, key: ScopeKey, link: u32) -> u32 {
@@ -118,7 +147,17 @@ impl<L> Scopes<L> {
 
     /// Says that the scope, and the children that it will have, work for `connection`.
     pub(crate) fn dedicate(&mut self, key: ScopeKey, connection: Id) {
-        (self.tree[key].client, self.tree[key].connection) = (key, Some(connection));
+        (self.tree[key].client, self.tree[key].keeper) = (key, Some(connection));
+    }
+
+    /// The accepted connection that the scope was made for.
+    pub(crate) fn connection(&self, key: ScopeKey) -> Option<Id> {
+        self[key].keeper.filter(|_| self[key].client == key)
+    }
+
+    #[inline]
+    pub(crate) fn set_keeper(&mut self, key: ScopeKey, keeper: Option<Id>) {
+        self.tree[key].keeper = keeper;
     }
 
     /// Gives the scopes that were not draining yet.
@@ -164,7 +203,7 @@ impl<L> Scopes<L> {
         };
         // A pool's connections are not clients, and never close by themselves.
         let is_pool = node.bond == Bond::Shared
-            || (node.connection.is_none()
+            || (self.connection(key).is_none()
                 && node.extras().is_some_and(|it| !it.on_drained.is_empty()));
         let has_clients = node.has(Role::Connection) && !is_pool;
         node.requests() > 0

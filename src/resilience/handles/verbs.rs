@@ -1,67 +1,38 @@
 //! What the named handles have in common.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
-use super::monitor::Monitor;
-use super::{GuardKind, Snapshot};
 use crate::error::{Error, ErrorKind};
-use crate::failure::Site;
-use crate::runtime::{Id, Kind, Loop, Object};
+use crate::resilience::guards::{Flaw, require};
+use crate::resilience::{Call, Done, GuardKind};
+use crate::runtime::{Loop, Outcome};
 
-/// What is behind a handle. Calls share it, so they can finish after the handle has closed.
+/// A [`Policy`](crate::resilience::Policy), or a guard that is used alone. It is sealed.
 ///
-/// No user code runs while `state` is borrowed.
-pub(super) struct Guard<S> {
-    pub(super) id: Id,
-    pub(super) name: String,
-    pub(super) monitor: Rc<Monitor>,
-    pub(super) state: RefCell<S>,
+/// ```
+/// use phaseloop::Loop;
+/// use phaseloop::resilience::{Bulkhead, Done, Guard};
+///
+/// fn ping(lp: &mut Loop, guard: impl Guard) {
+///     let call = guard.attempt(|lp, done: Done<&str, ()>| done.finish(lp, Ok("pong")));
+///     call.start(lp, |_, reply| assert_eq!(reply.unwrap(), "pong"));
+/// }
+///
+/// let lp = &mut Loop::new()?;
+/// let bulkhead = Bulkhead::new(lp, "pings", 4)?;
+/// ping(lp, bulkhead);
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[expect(private_bounds, reason = "it is sealed")]
+pub trait Guard: Copy + 'static + Sealed {
+    /// The same as the method of that name on each type.
+    #[track_caller]
+    fn attempt<T: 'static, E: 'static, R: Outcome>(
+        self,
+        operation: impl FnMut(&mut Loop, Done<T, E>) -> R + 'static,
+    ) -> Call<T, E>;
 }
 
-impl<S: 'static> Guard<S> {
-    pub(super) fn open(
-        lp: &mut Loop,
-        kind: &'static Kind,
-        site: Site,
-        name: String,
-        state: S,
-    ) -> Rc<Self> {
-        Self::open_with(lp, kind, site, name, Rc::new(Monitor::new(lp.read_clock())), state)
-    }
-
-    pub(super) fn open_with(
-        lp: &mut Loop,
-        kind: &'static Kind,
-        site: Site,
-        name: String,
-        monitor: Rc<Monitor>,
-        state: S,
-    ) -> Rc<Self> {
-        let state = RefCell::new(state);
-        let id = lp.insert(kind, site, ());
-        let guard = Rc::new(Self { id, name, monitor, state });
-        lp.swap_object(id, Object::Boxed(Box::new(Rc::clone(&guard))));
-        lp.admit(id);
-        guard
-    }
-
-    pub(super) fn find(lp: &Loop, id: Id) -> Option<Rc<Self>> {
-        lp.object::<Rc<Self>>(id).filter(|_| lp.is_open(id)).cloned()
-    }
-
-    /// The figures that every kind has.
-    pub(super) fn figures(&self, lp: &Loop, kind: GuardKind) -> Snapshot {
-        self.monitor.snapshot(self.name.clone(), kind, lp.read_clock())
-    }
-}
-
-/// The rule that a setting breaks, beginning with the setting's name.
-pub(super) type Flaw = &'static str;
-
-pub(super) fn require(holds: bool, rule: Flaw) -> Result<(), Flaw> {
-    if holds { Ok(()) } else { Err(rule) }
-}
+pub(super) trait Sealed {}
 
 /// Turns the outcome of checking a config into the error that `build` or `new` returns.
 pub(super) fn vet(kind: GuardKind, name: &str, checked: Result<(), Flaw>) -> Result<(), Error> {
@@ -76,7 +47,7 @@ macro_rules! guard_verbs {
     ($name:ident, $guard:ty, $plan:expr) => {
         $crate::runtime::handle_verbs!($name);
 
-        impl $crate::resilience::call::Sealed for $name {}
+        impl $crate::resilience::handles::verbs::Sealed for $name {}
 
         impl $crate::resilience::Guard for $name {
             fn attempt<T: 'static, E: 'static, R: $crate::Outcome>(

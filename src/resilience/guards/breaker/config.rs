@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use super::window::Extent;
-use crate::resilience::backoff::Backoff;
-use crate::resilience::guard::{Flaw, require};
+use crate::resilience::guards::backoff::Backoff;
+use crate::resilience::guards::{Flaw, require};
+use crate::time::Span;
 
 /// A window takes memory for each call or second in it.
 const MOST_CALLS: u32 = 1_000_000;
 const MOST_SECONDS: u64 = 86_400;
 
-/// When a [`Breaker`](super::Breaker) opens, and how it closes again.
+/// When a [`Breaker`](crate::resilience::Breaker) opens, and how it closes again.
 ///
 /// ```
 /// use phaseloop::resilience::{Breaker, BreakerConfig, BreakerState};
@@ -37,7 +38,7 @@ pub struct BreakerConfig {
     pub(super) window: Extent,
     pub(super) min_calls: u32,
     pub(super) failure_rate: f64,
-    pub(super) slow_after: Duration,
+    pub(super) slow_after: Span,
     pub(super) slow_rate: f64,
     pub(super) consecutive_failures: Option<u32>,
     pub(super) open: Backoff,
@@ -51,7 +52,7 @@ impl Default for BreakerConfig {
             window: Extent::Calls(100),
             min_calls: 10,
             failure_rate: 50.0,
-            slow_after: Duration::MAX,
+            slow_after: Span::FOREVER,
             slow_rate: 100.0,
             consecutive_failures: None,
             open: Backoff {
@@ -98,7 +99,7 @@ impl BreakerConfig {
 
     /// Also opens when at least `percent` of the window took more than `longer_than`.
     pub fn slow_calls(mut self, longer_than: Duration, percent: f64) -> Self {
-        (self.slow_after, self.slow_rate) = (longer_than, percent);
+        (self.slow_after, self.slow_rate) = (longer_than.into(), percent);
         self
     }
 
@@ -149,7 +150,7 @@ impl BreakerConfig {
         require(self.min_calls > 0, "min_calls must be at least 1")?;
         require(is_rate(self.failure_rate), "failure_rate must be above 0 and at most 100")?;
         require(is_rate(self.slow_rate), "slow_calls needs a rate above 0 and at most 100")?;
-        require(!self.slow_after.is_zero(), "slow_calls needs a time above zero")?;
+        require(self.slow_after > Span(0), "slow_calls needs a time above zero")?;
         require(self.consecutive_failures != Some(0), "consecutive_failures must be at least 1")?;
         require(!self.open.first.is_zero(), "open_for must be above zero")?;
         require(self.open.has_valid_multiplier(), "open_growth must be finite and at least 1")?;

@@ -5,19 +5,19 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::breaker::BreakerGuard;
-use super::bulkhead::BulkheadGuard;
-use super::guard::{Flaw, Guard, guard_verbs, require, vet};
-use super::limiter::LimiterGuard;
-use super::monitor::Monitor;
-use super::retry::Budget;
-use super::shedder::{self, ShedderGuard};
-use super::{
-    Breaker, BreakerConfig, Bulkhead, BulkheadConfig, GuardKind, RateLimiter, RateLimiterConfig,
-    RetryConfig, Shedder, Snapshot,
-};
+use super::verbs::{guard_verbs, vet};
+use super::{Breaker, Bulkhead, RateLimiter, Shedder, shedder};
 use crate::error::Error;
-use crate::runtime::{Id, Kind, Loop, Role};
+use crate::resilience::call::{
+    BreakerGuard, BulkheadGuard, Hedge, LimiterGuard, Named, Plan, ShedderGuard,
+};
+use crate::resilience::figures::Monitor;
+use crate::resilience::guards::{Flaw, require};
+use crate::resilience::{
+    BreakerConfig, BulkheadConfig, GuardKind, RateLimiterConfig, RetryConfig, Snapshot,
+};
+use crate::runtime::{Id, Kind, Loop};
+use crate::time::Span;
 
 static POLICY: Kind = Kind {
     close: |lp, id, manner| {
@@ -25,16 +25,15 @@ static POLICY: Kind = Kind {
         for own in guard.map(|guard| guard.state.borrow().own.clone()).unwrap_or_default() {
             lp.close_handle(own, manner);
         }
-        lp.retire(id);
+        PolicyGuard::close(lp, id);
     },
-    describe: PolicyGuard::tell_name,
-    ..Kind::new(GuardKind::Policy.name(), Role::Service)
+    ..PolicyGuard::kind(GuardKind::Policy)
 };
 
 /// The guards for the calls to one dependency.
 ///
 /// However it was built, a call passes them in this order, from the outside in:
-/// [fallback](super::Call::fallback), shedding, deadline, retry, hedge, breaker, rate limit,
+/// [fallback](crate::resilience::Call::fallback), shedding, deadline, retry, hedge, breaker, rate limit,
 /// bulkhead, timeout. So the deadline includes every wait, the breaker hears of each attempt, and
 /// neither a wait nor a rejection in the limiter or bulkhead is held against the dependency.
 ///
@@ -80,6 +79,11 @@ impl Policy {
             limiter: None,
             bulkhead: None,
         }
+    }
+
+    /// The name that it was built with, unless it is closed.
+    pub fn name(self, lp: &Loop) -> Option<&str> {
+        PolicyGuard::find(lp, self.id).map(|guard| &*guard.name)
     }
 
     /// Its breaker: to watch, steer or share.
@@ -160,10 +164,10 @@ impl<Config> Part<Config> {
         part: Option<Self>,
         lp: &mut Loop,
         own: &mut Vec<Id>,
-        create: impl FnOnce(&mut Loop, Config) -> Rc<Guard<S>>,
-    ) -> Option<Rc<Guard<S>>> {
+        create: impl FnOnce(&mut Loop, Config) -> Rc<Named<S>>,
+    ) -> Option<Rc<Named<S>>> {
         match part? {
-            Self::Shared(id) => Guard::find(lp, id),
+            Self::Shared(id) => Named::find(lp, id).cloned(),
             // The policy closes it, wherever that moves.
             Self::Own(config) => {
                 Some(lp.shared(|lp| create(lp, config))).inspect(|it| own.push(it.id))
@@ -197,7 +201,7 @@ impl PolicyBuilder {
     ///
     /// A hedge never queues: if the guards have no room for it at once, it is left out. Hedging
     /// stops after a failure that is not retried, or that asks for a
-    /// [delay](super::Call::retry_after). To give hedges a budget without retrying, add
+    /// [delay](crate::resilience::Call::retry_after). To give hedges a budget without retrying, add
     /// `retry(RetryConfig::new(1).budget(..))`.
     pub fn hedge(mut self, delay: Duration, extra_attempts: u32) -> Self {
         self.hedge = Some(Hedge { delay, extra_attempts });
@@ -266,8 +270,8 @@ impl PolicyBuilder {
         let plan = Rc::new(Plan {
             name: Some(name.clone()),
             monitor: Some(Rc::clone(&monitor)),
-            timeout: self.timeout,
-            deadline: self.deadline,
+            timeout: self.timeout.map(Span::from),
+            deadline: self.deadline.map(Span::from),
             budget: self.retry.as_ref().and_then(RetryConfig::new_budget).map(RefCell::new),
             retry: self.retry,
             hedge: self.hedge,
@@ -285,7 +289,7 @@ impl PolicyBuilder {
             }),
         });
         let own_breaker = plan.breaker.clone().filter(|breaker| own.contains(&breaker.id));
-        let id = Guard::open_with(lp, &POLICY, site, name, monitor, Parts { plan, own }).id;
+        let id = Named::open_with(lp, &POLICY, site, name, monitor, Parts { plan, own }).id;
         if let Some(breaker) = own_breaker {
             breaker.state.borrow_mut().policy = Some(id);
         }
@@ -309,44 +313,7 @@ impl PolicyBuilder {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Hedge {
-    pub(super) delay: Duration,
-    pub(super) extra_attempts: u32,
-}
-
-impl Hedge {
-    /// More is a flood rather than a hedge.
-    const MOST: u32 = 64;
-}
-
-/// What a call goes through. A guard that is used alone makes a plan with only itself in it.
-#[derive(Default)]
-pub(super) struct Plan {
-    /// The policy's, if it is one.
-    pub(super) name: Option<String>,
-    pub(super) monitor: Option<Rc<Monitor>>,
-    pub(super) timeout: Option<Duration>,
-    pub(super) deadline: Option<Duration>,
-    pub(super) retry: Option<RetryConfig>,
-    pub(super) budget: Option<RefCell<Budget>>,
-    pub(super) hedge: Option<Hedge>,
-    pub(super) shedder: Option<Rc<ShedderGuard>>,
-    pub(super) breaker: Option<Rc<BreakerGuard>>,
-    pub(super) limiter: Option<Rc<LimiterGuard>>,
-    pub(super) bulkhead: Option<Rc<BulkheadGuard>>,
-}
-
-impl Plan {
-    pub(super) fn guards_are_open(&self, lp: &Loop) -> bool {
-        self.shedder.as_ref().is_none_or(|guard| lp.is_open(guard.id))
-            && self.breaker.as_ref().is_none_or(|guard| lp.is_open(guard.id))
-            && self.limiter.as_ref().is_none_or(|guard| lp.is_open(guard.id))
-            && self.bulkhead.as_ref().is_none_or(|guard| lp.is_open(guard.id))
-    }
-}
-
-pub(super) type PolicyGuard = Guard<Parts>;
+pub(super) type PolicyGuard = Named<Parts>;
 
 pub(super) struct Parts {
     plan: Rc<Plan>,

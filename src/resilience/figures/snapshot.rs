@@ -1,35 +1,9 @@
 //! A handle's figures, as plain data.
 
 use std::fmt;
-use std::rc::Rc;
 use std::time::Duration;
 
-use super::breaker::BreakerGuard;
-use super::bulkhead::BulkheadGuard;
-use super::limiter::LimiterGuard;
-use super::policy::PolicyGuard;
-use super::shedder::ShedderGuard;
-use super::{BreakerState, WindowCounts};
-use crate::runtime::Loop;
-
-fn open<G: 'static>(lp: &Loop) -> impl Iterator<Item = &Rc<G>> {
-    let open = lp.registry.entries().iter().filter(|(_, entry)| entry.is_open());
-    open.filter_map(|(slot, entry)| lp.object(entry.id(slot)))
-}
-
-/// The figures of every open resilience handle, sorted by name and kind.
-///
-/// The guards that a policy made for itself are listed too, under its name.
-pub fn snapshots(lp: &Loop) -> Vec<Snapshot> {
-    let mut all = Vec::new();
-    all.extend(open::<PolicyGuard>(lp).map(|guard| guard.snapshot(lp)));
-    all.extend(open::<ShedderGuard>(lp).map(|guard| guard.snapshot(lp)));
-    all.extend(open::<BreakerGuard>(lp).map(|guard| guard.snapshot(lp)));
-    all.extend(open::<LimiterGuard>(lp).map(|guard| guard.snapshot(lp)));
-    all.extend(open::<BulkheadGuard>(lp).map(|guard| guard.snapshot(lp)));
-    all.sort_by(|a, b| (&a.name, a.kind).cmp(&(&b.name, b.kind)));
-    all
-}
+use crate::resilience::guards::{BreakerState, WindowCounts};
 
 /// A handle's figures at one moment.
 ///
@@ -93,20 +67,20 @@ pub struct Snapshot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum GuardKind {
-    /// A [`Policy`](super::Policy).
+    /// A [`Policy`](crate::resilience::Policy).
     Policy,
-    /// A [`Shedder`](super::Shedder).
+    /// A [`Shedder`](crate::resilience::Shedder).
     Shedder,
-    /// A [`Breaker`](super::Breaker).
+    /// A [`Breaker`](crate::resilience::Breaker).
     Breaker,
-    /// A [`RateLimiter`](super::RateLimiter).
+    /// A [`RateLimiter`](crate::resilience::RateLimiter).
     RateLimiter,
-    /// A [`Bulkhead`](super::Bulkhead).
+    /// A [`Bulkhead`](crate::resilience::Bulkhead).
     Bulkhead,
 }
 
 impl GuardKind {
-    pub(super) const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::Policy => "policy",
             Self::Shedder => "shedder",
@@ -117,7 +91,7 @@ impl GuardKind {
     }
 }
 
-/// The name that it has in [`Loop::handles`].
+/// The name that it has in [`Loop::handles`](crate::Loop::handles).
 impl fmt::Display for GuardKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
@@ -150,7 +124,7 @@ pub struct Counts {
     pub failures: u64,
     /// Ran into their timeout or deadline.
     pub timeouts: u64,
-    /// Finished with an error that [does not count](super::Call::ignore_if).
+    /// Finished with an error that [does not count](crate::resilience::Call::ignore_if).
     pub ignored: u64,
     /// Turned away by a bulkhead, a rate limiter or a shedder.
     pub rejections: u64,

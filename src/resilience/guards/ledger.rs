@@ -1,29 +1,16 @@
-//! Limits on how many attempts start in a period.
+//! A rate limiter's permits.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::panic::Location;
-use std::rc::Rc;
 use std::time::Duration;
 
-use super::guard::{Flaw, Guard, guard_verbs, require, vet};
-use super::monitor::Verdict;
-use super::policy::Plan;
-use super::{GuardKind, Snapshot};
-use crate::error::Error;
-use crate::failure::Site;
-use crate::runtime::{Id, Kind, Loop, Role};
+use super::checks::{Flaw, require};
 use crate::time::Instant;
 
 /// Bounds the search for a gap that fits several permits. One permit fits the first.
 const GAPS_TRIED: usize = 16;
 
-static LIMITER: Kind = Kind {
-    describe: LimiterGuard::tell_name,
-    ..Kind::new(GuardKind::RateLimiter.name(), Role::Service)
-};
-
-/// The rate of a [`RateLimiter`], and how long an attempt may wait for it.
+/// The rate of a [`RateLimiter`](crate::resilience::RateLimiter), and how long an attempt may wait for it.
 ///
 /// ```
 /// use phaseloop::Loop;
@@ -61,85 +48,44 @@ impl RateLimiterConfig {
         self
     }
 
-    pub(super) fn check(&self) -> Result<(), Flaw> {
+    pub(crate) fn check(&self) -> Result<(), Flaw> {
         require(self.permits > 0, "permits must be at least 1")?;
         require(!self.period.is_zero(), "period must be above zero")
     }
 }
 
-/// Limits how many attempts start in each period, counted from when it was made.
-///
-/// An attempt whose turn would come after its longest wait, or its deadline, is rejected at once
-/// and costs nothing. Periods are fixed, so twice the limit can pass around the end of one.
-///
-/// The permits of an attempt that never starts go to the next caller, ahead of those who wait.
-///
-/// ```
-/// use phaseloop::Loop;
-/// use phaseloop::resilience::{Done, RateLimiterConfig, RateLimiter};
-/// use std::time::Duration;
-///
-/// let lp = &mut Loop::builder().virtual_clock(true).build()?;
-/// let (began, second) = (lp.now(), Duration::from_secs(1));
-/// let sms = RateLimiter::new(lp, "sms", RateLimiterConfig::new(2, second).max_wait(5 * second))?;
-/// for _ in 0..5 {
-///     sms.attempt(|lp, done: Done<(), String>| done.finish(lp, Ok(()))).start(lp, |_, _| {});
-/// }
-/// lp.run()?;
-/// assert_eq!(lp.now() - began, 2 * second);
-/// # Ok::<(), phaseloop::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RateLimiter {
-    pub(super) id: Id,
-}
-
-guard_verbs!(RateLimiter, LimiterGuard, |it| Rc::new(Plan {
-    limiter: Some(it),
-    ..Plan::default()
-}));
-
-impl RateLimiter {
-    /// Makes a limiter whose first period begins now.
-    ///
-    /// # Errors
-    /// If `name` is empty or a setting makes no sense; the error names it.
-    #[track_caller]
-    pub fn new(
-        lp: &mut Loop,
-        name: impl Into<String>,
-        config: RateLimiterConfig,
-    ) -> Result<Self, Error> {
-        let name = name.into();
-        vet(GuardKind::RateLimiter, &name, config.check())?;
-        Ok(Self { id: LimiterGuard::create(lp, Location::caller(), name, config).id })
-    }
-}
-
 /// All permits stand in one numbered line, a period's worth after another. A booking takes the
 /// first free stretch that is long enough.
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     config: RateLimiterConfig,
     created: Instant,
     first_unbooked: u128,
     /// Bookings that were given back while later ones stood: the start of each, by its end.
     /// None touches another, or `first_unbooked`.
     gaps: BTreeMap<u128, u128>,
+    /// The first permit of a period, and how many have really been used in it.
+    spent: (u128, u128),
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Booking {
+pub(crate) struct Booking {
     start: u128,
     end: u128,
+    /// What it has added to [`Ledger::spent`].
+    spent: Option<(u128, u128)>,
 }
 
 impl Ledger {
+    pub(crate) fn new(config: RateLimiterConfig, created: Instant) -> Self {
+        Self { config, created, first_unbooked: 0, gaps: BTreeMap::new(), spent: (0, 0) }
+    }
+
     fn first_of_period(&self, now: Instant) -> u128 {
         let period = (now - self.created).as_nanos() / self.config.period.as_nanos();
         period * u128::from(self.config.permits)
     }
 
-    fn available(&self, now: Instant) -> i64 {
+    pub(crate) fn available(&self, now: Instant) -> i64 {
         let current = self.first_of_period(now);
         let given_back: u128 = self.usable_gaps(current).map(|gap| gap.end - gap.start).sum();
         let booked = self.first_unbooked.saturating_sub(current) - given_back;
@@ -152,11 +98,57 @@ impl Ledger {
     }
 
     /// Books permits that can be used before `deadline`, and tells from when.
-    fn book(&mut self, now: Instant, count: u32, deadline: Instant) -> Option<(Booking, Instant)> {
+    pub(crate) fn book(
+        &mut self,
+        now: Instant,
+        count: u32,
+        deadline: Instant,
+    ) -> Option<(Booking, Instant)> {
         if count == 0 {
-            return Some((Booking { start: 0, end: 0 }, now));
+            return Some((Booking { start: 0, end: 0, spent: None }, now));
         }
-        let (current, count) = (self.first_of_period(now), u128::from(count));
+        self.book_from(self.first_of_period(now), now, count.into(), deadline)
+    }
+
+    /// Uses a booking whose time has come, however long ago, and tells whether this period has room
+    /// for it. Asking again in the same period costs nothing more.
+    pub(crate) fn spend(&mut self, now: Instant, booking: &mut Booking) -> bool {
+        let (current, limit) = (self.first_of_period(now), u128::from(self.config.permits));
+        if booking.spent.is_some_and(|(period, _)| period == current) {
+            return true;
+        }
+        // One that spans periods has waited for its earlier permits to lapse.
+        let is_on_time = booking.end > current;
+        let start = if is_on_time { booking.start.max(current) } else { booking.start };
+        let count = (booking.end - start).min(limit);
+        let before = if self.spent.0 == current { self.spent.1 } else { 0 };
+        let has_room = before + count <= limit;
+        if has_room {
+            (self.spent, booking.spent) = ((current, before + count), Some((current, count)));
+        }
+        has_room
+    }
+
+    /// Moves a booking that has found no room to a later period, and tells when that begins.
+    pub(crate) fn postpone(
+        &mut self,
+        now: Instant,
+        booking: &mut Booking,
+        deadline: Instant,
+    ) -> Option<Instant> {
+        let next = self.first_of_period(now) + u128::from(self.config.permits);
+        let (later, from) = self.book_from(next, now, booking.end - booking.start, deadline)?;
+        *booking = later;
+        Some(from)
+    }
+
+    fn book_from(
+        &mut self,
+        current: u128,
+        now: Instant,
+        count: u128,
+        deadline: Instant,
+    ) -> Option<(Booking, Instant)> {
         let gap = self.usable_gaps(current).take(GAPS_TRIED).find(|it| it.end - it.start >= count);
         let start = gap.as_ref().map_or(self.first_unbooked.max(current), |gap| gap.start);
         let end = start + count;
@@ -171,11 +163,14 @@ impl Ledger {
             Some(gap) => _ = self.gaps.insert(gap.end, end),
             None => self.first_unbooked = end,
         }
-        Some((Booking { start, end }, from))
+        Some((Booking { start, end, spent: None }, from))
     }
 
     /// Later bookings keep their places, or a period could be booked twice over.
-    fn give_back(&mut self, now: Instant, Booking { start, end }: Booking) {
+    pub(crate) fn give_back(&mut self, now: Instant, Booking { start, end, spent }: Booking) {
+        if let Some((_, count)) = spent.filter(|&(period, _)| period == self.spent.0) {
+            self.spent.1 -= count;
+        }
         if start == end {
             return;
         }
@@ -192,46 +187,36 @@ impl Ledger {
     }
 }
 
-pub(super) type LimiterGuard = Guard<Ledger>;
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl LimiterGuard {
-    pub(super) fn create(
-        lp: &mut Loop,
-        site: Site,
-        name: String,
-        config: RateLimiterConfig,
-    ) -> Rc<Self> {
-        let created = lp.read_clock();
-        let ledger = Ledger { config, created, first_unbooked: 0, gaps: BTreeMap::new() };
-        Self::open(lp, &LIMITER, site, name, ledger)
-    }
-
-    pub(super) fn book(
-        &self,
-        now: Instant,
-        permits: u32,
-        deadline: Instant,
-    ) -> Option<(Booking, Instant)> {
-        let booked = self.state.borrow_mut().book(now, permits, deadline);
-        match booked {
-            Some(_) => self.monitor.admitted.raise(),
-            None => self.monitor.refuse(now, Verdict::Rejected),
+    /// Waiters wake in order, but late by any amount.
+    #[test]
+    fn however_late_they_wake_all_start_and_no_period_has_more_than_its_permits() {
+        let ms = Duration::from_millis;
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (limit, mut now) = (rng.u32(1..5), Instant::ZERO);
+            let config = RateLimiterConfig::new(limit, ms(10)).max_wait(Duration::MAX);
+            let mut ledger = Ledger::new(config, now);
+            let book = |_| ledger.book(now, 1, Instant::NEVER).unwrap();
+            let (mut waiting, mut starts) = ((0..40).map(book).collect::<Vec<_>>(), Vec::new());
+            for _ in 0..400 {
+                now += ms(rng.u64(1..4) * rng.u64(1..30));
+                waiting.sort_by_key(|&(_, from)| from);
+                waiting.retain_mut(|(booking, from)| {
+                    if *from <= now && ledger.spend(now, booking) {
+                        starts.push((now - Instant::ZERO).as_millis() / 10);
+                        return false;
+                    } else if *from <= now {
+                        *from = ledger.postpone(now, booking, Instant::NEVER).unwrap();
+                    }
+                    true
+                });
+            }
+            assert_eq!(starts.len(), 40, "seed {seed}");
+            assert!(starts.chunk_by(u128::eq).all(|it| it.len() <= limit as usize), "seed {seed}");
         }
-        booked
-    }
-
-    /// For an attempt that never started.
-    pub(super) fn give_back(&self, now: Instant, booking: Booking) {
-        self.state.borrow_mut().give_back(now, booking);
-    }
-
-    pub(super) fn describe(&self, lp: &Loop, figures: &mut Snapshot) {
-        figures.available_permits = Some(self.state.borrow().available(lp.read_clock()));
-    }
-
-    pub(super) fn snapshot(&self, lp: &Loop) -> Snapshot {
-        let mut figures = self.figures(lp, GuardKind::RateLimiter);
-        self.describe(lp, &mut figures);
-        figures
     }
 }

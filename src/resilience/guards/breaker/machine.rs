@@ -1,24 +1,23 @@
 //! A breaker's states, and what moves it between them. It is told the time.
 
-use std::time::Duration;
-
+use super::patience::Patience;
 use super::window::{Extent, Window};
 use super::{BreakerConfig, BreakerState, WindowCounts};
-use crate::resilience::monitor::Verdict;
-use crate::time::Instant;
+use crate::resilience::guards::Verdict;
+use crate::time::{Instant, Span};
 
 /// Leave to make one attempt. It counts only in the window that it was issued in.
 #[derive(Clone, Copy)]
-pub(in crate::resilience) struct Permit {
+pub(crate) struct Permit {
     window: u64,
 }
 
-pub(super) struct Machine {
+pub(crate) struct Machine {
     config: BreakerConfig,
     created: Instant,
-    pub(super) state: BreakerState,
+    pub(crate) state: BreakerState,
     /// When [`Self::wake`] is next needed.
-    pub(super) due: Instant,
+    pub(crate) due: Instant,
     window: Window,
     window_number: u64,
     /// How often it has opened since it was last neither open nor half-open.
@@ -26,10 +25,11 @@ pub(super) struct Machine {
     failures_in_a_row: u32,
     probe_slots_taken: u32,
     has_probed: bool,
+    patience: Patience,
 }
 
 impl Machine {
-    pub(super) fn new(config: BreakerConfig, now: Instant) -> Self {
+    pub(crate) fn new(config: BreakerConfig, now: Instant) -> Self {
         Self {
             window: Window::new(config.window),
             config,
@@ -41,14 +41,16 @@ impl Machine {
             failures_in_a_row: 0,
             probe_slots_taken: 0,
             has_probed: false,
+            patience: Patience::new(now),
         }
     }
 
-    pub(super) fn counts(&mut self, now: Instant) -> WindowCounts {
-        self.window.counts_at(now - self.created)
+    pub(crate) fn counts(&mut self, now: Instant) -> WindowCounts {
+        self.window.counts_at(now.since(self.created))
     }
 
-    pub(super) fn acquire(&mut self, now: Instant) -> Option<Permit> {
+    #[inline]
+    pub(crate) fn acquire(&mut self, now: Instant) -> Option<Permit> {
         // The loop may be too busy for the timer just now. Probes that have begun wait for it,
         // since their replies may have arrived unread.
         while self.due <= now && (self.state == BreakerState::Open || !self.has_probed) {
@@ -68,7 +70,8 @@ impl Machine {
     }
 
     /// A probe begins only now, so that the limiter's or the bulkhead's doing cannot reopen it.
-    pub(super) fn attempt_starts(&mut self, now: Instant) {
+    #[inline]
+    pub(crate) fn attempt_starts(&mut self, now: Instant) {
         if self.state == BreakerState::HalfOpen && !self.has_probed {
             self.has_probed = true;
             if self.due <= now || self.due == Instant::NEVER {
@@ -78,11 +81,20 @@ impl Machine {
     }
 
     /// Whether an attempt that has not started yet may still do so.
-    pub(super) fn honours(&self, permit: Permit) -> bool {
+    pub(crate) fn honours(&self, permit: Permit) -> bool {
         permit.window == self.window_number && self.state != BreakerState::Open
     }
 
-    pub(super) fn finish(&mut self, now: Instant, permit: Permit, end: Verdict, took: Duration) {
+    /// Whether an attempt that was cut short after it had `waited` this long counts as a timeout.
+    pub(crate) fn is_overdue(&self, now: Instant, waited: Span, limit: Span) -> bool {
+        self.patience.has_run_out(now, waited, limit)
+    }
+
+    #[inline]
+    pub(crate) fn finish(&mut self, now: Instant, permit: Permit, end: Verdict, took: Span) {
+        if end == Verdict::Success {
+            self.patience.learn(now, took);
+        }
         if permit.window != self.window_number || self.state == BreakerState::Disabled {
             return;
         }
@@ -94,8 +106,15 @@ impl Machine {
                 return;
             }
         };
-        self.window.record(now - self.created, failed, took > self.config.slow_after);
+        self.window.record(now.since(self.created), failed, took > self.config.slow_after);
         self.failures_in_a_row = if failed { self.failures_in_a_row.saturating_add(1) } else { 0 };
+        let WindowCounts { failed, slow, .. } = self.window.counts;
+        if self.state != BreakerState::Closed || failed + slow > 0 {
+            self.weigh(now, end);
+        }
+    }
+
+    fn weigh(&mut self, now: Instant, end: Verdict) {
         let next = match self.state {
             BreakerState::Closed | BreakerState::HalfOpen if end == Verdict::Trip => {
                 BreakerState::Open
@@ -130,7 +149,7 @@ impl Machine {
     }
 
     /// Does what was due, as of the time when it was due.
-    pub(super) fn wake(&mut self) {
+    pub(crate) fn wake(&mut self) {
         match self.state {
             BreakerState::Open => self.enter(BreakerState::HalfOpen, self.due),
             BreakerState::HalfOpen if self.has_probed => self.enter(BreakerState::Open, self.due),
@@ -139,7 +158,7 @@ impl Machine {
         }
     }
 
-    pub(super) fn enter(&mut self, state: BreakerState, now: Instant) {
+    pub(crate) fn enter(&mut self, state: BreakerState, now: Instant) {
         self.state = state;
         match state {
             BreakerState::Open => {

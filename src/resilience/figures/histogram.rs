@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use crate::time::Span;
+
 /// Each doubling of the time is split in 2⁵ buckets, which keeps the error near 3%.
 const PRECISION_BITS: u32 = 5;
 /// Times are in microseconds, and those past 2³² (71 minutes) share the last bucket.
@@ -13,19 +15,19 @@ const BUCKETS: usize = ((u32::BITS - PRECISION_BITS + 1) << PRECISION_BITS) as u
 #[derive(Clone)]
 pub(super) struct Histogram {
     buckets: Box<[u32; BUCKETS]>,
-    pub(super) longest: Duration,
+    longest: Span,
 }
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self { buckets: Box::new([0; BUCKETS]), longest: Duration::ZERO }
+        Self { buckets: Box::new([0; BUCKETS]), longest: Span(0) }
     }
 }
 
 impl Histogram {
     #[inline]
-    pub(super) fn record(&mut self, time: Duration) {
-        let micros = u32::try_from(time.as_micros()).unwrap_or(u32::MAX);
+    pub(super) fn record(&mut self, time: Span) {
+        let micros = u32::try_from(time.0 / 1000).unwrap_or(u32::MAX);
         let shift = (micros | 1).ilog2().saturating_sub(PRECISION_BITS);
         let bucket = &mut self.buckets[((shift << PRECISION_BITS) + (micros >> shift)) as usize];
         *bucket = bucket.saturating_add(1);
@@ -39,6 +41,10 @@ impl Histogram {
         self.longest = self.longest.max(other.longest);
     }
 
+    pub(super) fn longest(&self) -> Duration {
+        self.longest.into()
+    }
+
     /// A time that `percent` of the samples did not exceed. It errs upwards.
     pub(super) fn percentile(&self, percent: u64) -> Duration {
         let counts = || self.buckets.iter().map(|&count| u64::from(count));
@@ -49,10 +55,10 @@ impl Histogram {
             seen >= rank
         };
         let Some(bucket) = counts().position(reaches_rank).filter(|&at| at < BUCKETS - 1) else {
-            return self.longest;
+            return self.longest();
         };
         let shift = (bucket as u64 >> PRECISION_BITS).saturating_sub(1);
         let upper_edge = (bucket as u64 - (shift << PRECISION_BITS) + 1) << shift;
-        Duration::from_micros(upper_edge).min(self.longest)
+        Duration::from_micros(upper_edge).min(self.longest())
     }
 }

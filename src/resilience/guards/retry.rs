@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::backoff::Backoff;
-use super::guard::{Flaw, require};
+use super::checks::{Flaw, require};
 
-/// How a [`Policy`](super::Policy) retries. [`Call::retry_if`](super::Call::retry_if) says what.
+/// How a [`Policy`](crate::resilience::Policy) retries. [`Call::retry_if`](crate::resilience::Call::retry_if) says what.
 ///
 /// A wait that would reach the deadline is never begun: the caller gets the last error at once.
 ///
@@ -63,8 +63,8 @@ pub enum Jitter {
 }
 
 /// What an attempt's error says about trying again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Advice {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Advice {
     /// It is the dependency's last word, so other attempts need not be waited for.
     Final,
     DoNotRetry,
@@ -103,7 +103,7 @@ impl RetryConfig {
         self
     }
 
-    /// The longest [delay chosen by the server](super::Call::retry_after) that is waited out; 60 s
+    /// The longest [delay chosen by the server](crate::resilience::Call::retry_after) that is waited out; 60 s
     /// by default. If it asks for more, the caller gets its error at once.
     pub fn max_retry_after(mut self, longest: Duration) -> Self {
         self.max_retry_after = longest;
@@ -118,7 +118,7 @@ impl RetryConfig {
         self
     }
 
-    pub(super) fn check(&self) -> Result<(), Flaw> {
+    pub(crate) fn check(&self) -> Result<(), Flaw> {
         let Backoff { first, longest, .. } = self.backoff;
         require(self.max_attempts > 0, "max_attempts must be at least 1")?;
         require(first <= longest, "backoff must not begin above its longest wait")?;
@@ -128,7 +128,7 @@ impl RetryConfig {
     }
 
     /// The wait before trying again when `made` attempts have failed. `random` gives 0 to 1.
-    pub(super) fn delay(
+    pub(crate) fn delay(
         &self,
         made: u32,
         advice: Advice,
@@ -137,7 +137,10 @@ impl RetryConfig {
         match advice {
             _ if made >= self.max_attempts => None,
             Advice::Final | Advice::DoNotRetry => None,
-            Advice::RetryAfter(delay) => (delay <= self.max_retry_after).then_some(delay),
+            Advice::RetryAfter(delay) if delay > self.max_retry_after => None,
+            Advice::RetryAfter(delay) => {
+                Some(self.delay(made, Advice::BackOff, random)?.max(delay))
+            }
             Advice::BackOff => {
                 let wait = self.backoff.wait(made - 1);
                 let scaled = |share: f64| {
@@ -152,7 +155,7 @@ impl RetryConfig {
         }
     }
 
-    pub(super) fn new_budget(&self) -> Option<Budget> {
+    pub(crate) fn new_budget(&self) -> Option<Budget> {
         self.budget.map(|(percent, floor)| {
             let per_call = (percent / 100.0 * Budget::RETRY as f64) as u64;
             let balance = u64::from(floor) * Budget::RETRY;
@@ -163,7 +166,7 @@ impl RetryConfig {
 }
 
 /// Calls pay in and extra attempts draw out, in millionths of an attempt.
-pub(super) struct Budget {
+pub(crate) struct Budget {
     balance: u64,
     per_call: u64,
     most: u64,
@@ -174,15 +177,15 @@ impl Budget {
     /// A long healthy spell must not pay for a storm.
     const CALLS_SAVED: u64 = 1_000;
 
-    pub(super) fn earn(&mut self) {
+    pub(crate) fn earn(&mut self) {
         self.balance = (self.balance + self.per_call).min(self.most);
     }
 
-    pub(super) fn refund(&mut self, attempts: u32) {
+    pub(crate) fn refund(&mut self, attempts: u32) {
         self.balance = (self.balance + u64::from(attempts) * Self::RETRY).min(self.most);
     }
 
-    pub(super) fn spend(&mut self) -> bool {
+    pub(crate) fn spend(&mut self) -> bool {
         self.balance.checked_sub(Self::RETRY).inspect(|&rest| self.balance = rest).is_some()
     }
 }
