@@ -240,6 +240,13 @@ impl Error {
         self
     }
 
+    /// Says what the operation was tried on, in your user's terms: a URL in place of an address, say.
+    #[must_use]
+    pub fn with_subject(self, subject: impl fmt::Display) -> Self {
+        let operation = self.0.operation;
+        self.about(operation, subject)
+    }
+
     /// Names the user's operation in place of the step inside it that failed.
     pub(crate) fn about(mut self, operation: &'static str, subject: impl fmt::Display) -> Self {
         let parts = Arc::make_mut(&mut self.0);

@@ -1,4 +1,4 @@
-//! Compiles `tls` and `web` here, outside the crate, where only its public API can be reached.
+//! Compiles `http`, `tls` and `web` here, outside the crate, where only its public API can be reached.
 
 // Their public items have no users here.
 #![allow(dead_code, unreachable_pub, unused_imports)]
@@ -6,6 +6,8 @@
 // The modules import from `crate`.
 use phaseloop::*;
 
+#[path = "../src/http/mod.rs"]
+mod http;
 #[path = "../src/tls/mod.rs"]
 mod tls;
 #[path = "../src/web/mod.rs"]
@@ -40,5 +42,26 @@ fn an_outside_window_runs_its_tasks_and_frames() -> Result<(), Failure> {
     assert!(inspect::why_running(lp).to_string().contains("window at tests/outside.rs"));
     lp.run()?;
     assert_eq!(lp[order], ["task", "frame"]);
+    Ok(())
+}
+
+#[test]
+fn an_outside_client_and_server_talk_to_the_built_in_ones() -> Result<(), Failure> {
+    let lp = &mut Loop::builder().propagate_panics(true).build()?;
+    let (ok, heard) = (http::StatusCode::OK, State::new(lp, Vec::new()));
+    let inside = phaseloop::http::Server::new(move |lp, _, it| it.text(lp, ok, "from inside"));
+    let inside = format!("http://{}/", inside.bind(lp, "127.0.0.1:0")?.local_addr(lp).unwrap());
+    let client = http::Client::new(lp);
+    let proxy = http::Server::new(move |lp, _, responder| {
+        let request = http::Request::get(&inside).body(()).unwrap();
+        client.send_streaming(lp, request, |lp, response| responder.send(lp, response.unwrap()));
+    });
+    let outside = format!("http://{}/", proxy.bind(lp, "127.0.0.1:0")?.local_addr(lp).unwrap());
+    phaseloop::http::Client::new(lp).get(lp, outside, move |lp, response| {
+        lp[heard] = response.unwrap().into_body();
+        lp.stop();
+    });
+    lp.run()?;
+    assert_eq!(lp[heard], b"from inside");
     Ok(())
 }

@@ -3,10 +3,12 @@
 //! A failed upstream gives 502, a rejection 503 and a timeout 504. The gateway itself answers
 //! `/healthz` and `/metrics`, and drains on SIGTERM. `--help` lists the flags.
 
+mod fields;
 mod metrics;
 mod proxy;
 mod settings;
 
+use std::rc::Rc;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -15,7 +17,7 @@ use phaseloop::inspect::{Health, Watchdog};
 use phaseloop::resilience::{BreakerConfig, Policy, RetryConfig};
 use phaseloop::{Failure, ListenOptions, Loop};
 
-use metrics::Metrics;
+use metrics::Board;
 use proxy::Proxy;
 use settings::Settings;
 
@@ -24,7 +26,7 @@ fn main() -> Result<(), Failure> {
         println!("{}", settings::USAGE);
         return Ok(());
     };
-    let metrics = Metrics::new(settings.loops);
+    let metrics = Board::new(settings.loops);
     // With port 0, the first loop's port is the one that the others share.
     let bound = OnceLock::<String>::new();
     Loop::builder().run_on_threads(settings.loops, |lp, number| {
@@ -45,32 +47,37 @@ fn main() -> Result<(), Failure> {
     Ok(())
 }
 
-fn server(lp: &mut Loop, settings: &Settings, metrics: Metrics) -> Result<Server, Failure> {
+fn server(lp: &mut Loop, settings: &Settings, metrics: Board) -> Result<Server, Failure> {
     // The budget keeps retries from multiplying the load on an upstream that is in trouble.
     let retry = RetryConfig::new(settings.retries.saturating_add(1))
         .backoff(Duration::from_millis(25), Duration::from_millis(250))
         .budget(20.0, 10);
     let breaker = BreakerConfig::new().last_calls(20).open_for(settings.breaker_open);
-    let policy = Policy::builder("upstream")
-        .deadline(settings.timeout)
-        .retry(retry)
-        .breaker(breaker)
-        .bulkhead(settings.bulkhead)
-        .build(lp)?;
-    if let Some(breaker) = policy.breaker(lp) {
-        breaker
-            .on_change(lp, |_, change| eprintln!("breaker: {:?} to {:?}", change.from, change.to));
+    let guarded = |name| {
+        Policy::builder(name)
+            .retry(retry.clone())
+            .breaker(breaker.clone())
+            .bulkhead(settings.bulkhead)
+    };
+    let policy = guarded("upstream").deadline(settings.timeout).build(lp)?;
+    // An upload takes as long as its client likes. So it has no deadline, and it takes none of the
+    // slots, or the breaker's probes, that other requests need.
+    let uploads = guarded("uploads").build(lp)?;
+    for (policy, name) in [(policy, "breaker"), (uploads, "breaker for uploads")] {
+        let breaker = policy.breaker(lp).ok_or("the policy has no breaker")?;
+        breaker.on_change(lp, move |_, it| eprintln!("{name}: {:?} to {:?}", it.from, it.to));
     }
-    // The policy limits time and calls. A connection that streams a body has left the bulkhead.
+    // The policies limit the calls. A connection that streams a response has left its bulkhead.
     let client = Client::builder()
         .timeout(Duration::MAX)
+        .connect_timeout(settings.timeout)
+        .head_timeout(settings.timeout)
         .read_timeout(settings.timeout.max(Duration::from_secs(60)))
         .max_connections(usize::MAX)
         .send_deadline(true)
         .build(lp)?;
-    let proxy = Proxy { client, policy, upstream: settings.upstream.clone() };
-    // Requests are taken whole, so that a slow client cannot hold a slot or open the breaker.
-    Ok(Server::new(move |lp, request, responder| {
+    let proxy = Rc::new(Proxy { client, policy, uploads, upstream: settings.upstream.clone() });
+    Ok(Server::streaming(move |lp, request, responder| {
         match request.uri().path() {
             "/healthz" => responder.text(lp, StatusCode::OK, "ok\n"),
             "/metrics" => {

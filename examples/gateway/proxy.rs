@@ -1,72 +1,110 @@
 //! Passing a request upstream, and its response back.
 
-use phaseloop::http::header::{CONNECTION, EXPECT, HOST, VIA};
+use std::rc::Rc;
+
+use phaseloop::http::header::CONTENT_TYPE;
 use phaseloop::http::{
-    AttemptError, Client, HeaderMap, HeaderName, Payload, Request, Responder, Response, StatusCode,
+    self, AttemptError, Body, Client, Method, Payload, Request, Responder, Response, StatusCode,
 };
-use phaseloop::resilience::{CallError, Policy};
+use phaseloop::resilience::{BreakerState, CallError, Policy};
 use phaseloop::{ErrorKind, Failure, Loop};
 
-const HOP_BY_HOP: [&str; 8] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "upgrade",
-];
+use crate::fields;
+
+/// A request's body is kept for a retry if it is known to be no longer than this.
+const SMALL_BODY: usize = 64 * 1024;
 
 pub(crate) struct Proxy {
     pub(crate) client: Client,
     pub(crate) policy: Policy,
+    /// For requests whose bodies are streamed.
+    pub(crate) uploads: Policy,
     /// A URL, without a final slash.
     pub(crate) upstream: String,
 }
 
 impl Proxy {
     pub(crate) fn forward(
-        &self,
+        self: &Rc<Self>,
         lp: &mut Loop,
-        mut request: Request<Vec<u8>>,
+        mut request: Request<Body>,
         responder: Responder,
     ) -> Result<(), Failure> {
+        if fields::max_forwards(&request) == Some(0) {
+            return answer_as_last_hop(lp, &request, responder);
+        }
         let target = request.uri().path_and_query().filter(|it| it.path().starts_with('/'));
         let Some(Ok(uri)) = target.map(|it| format!("{}{it}", self.upstream).parse()) else {
             responder.text(lp, StatusCode::BAD_REQUEST, "only paths are forwarded\n");
             return Ok(());
         };
         *request.uri_mut() = uri;
-        let headers = request.headers_mut();
-        let host = headers.remove(HOST);
-        strip_hop_by_hop(headers);
-        headers.remove(EXPECT);
-        headers.append(VIA, "1.1 gateway".parse()?);
-        match host {
-            Some(host) => headers.insert("x-forwarded-host", host),
-            None => headers.remove("x-forwarded-host"),
-        };
-        if let Some(peer) = responder.peer_addr(lp) {
-            headers.append("x-forwarded-for", peer.ip().to_string().parse()?);
-        }
-        self.client.call_streaming(self.policy, request).start(lp, |lp, result| match result {
-            // A 101, though no upgrade was asked for.
-            Ok(response) if response.status().is_informational() => {
-                refuse(lp, responder, StatusCode::BAD_GATEWAY);
+        fields::prepare(&mut request, responder.peer_addr(lp))?;
+        let (body, interim) = (*request.body(), responder.interim());
+        http::on_interim(lp, &mut request, move |lp, mut response| {
+            fields::strip_hop_by_hop(response.headers_mut());
+            interim.send(lp, &response);
+        });
+        let state = self.policy.breaker(lp).and_then(|breaker| breaker.state(lp));
+        match body.remaining(lp) {
+            Some(0) => self.call(lp, self.policy, request.map(drop), responder),
+            Some(length) if length <= SMALL_BODY as u64 => {
+                let this = Rc::clone(self);
+                // If the body breaks off, the server has answered already.
+                body.collect(lp, SMALL_BODY, move |lp, bytes| {
+                    if let Ok(bytes) = bytes {
+                        this.call(lp, this.policy, request.map(|_| bytes), responder);
+                    }
+                });
             }
+            _ if state == Some(BreakerState::Open) => {
+                refuse(lp, responder, StatusCode::SERVICE_UNAVAILABLE)
+            }
+            _ => self.call(lp, self.uploads, request, responder),
+        }
+        Ok(())
+    }
+
+    fn call(
+        &self,
+        lp: &mut Loop,
+        policy: Policy,
+        request: Request<impl Payload>,
+        responder: Responder,
+    ) {
+        self.client.call_streaming(policy, request).start(lp, |lp, result| match result {
             Ok(response) => relay(lp, responder, response),
             Err(CallError::Operation(AttemptError::Status { response, .. })) => {
                 relay(lp, responder, *response);
             }
+            Err(CallError::Operation(AttemptError::StreamedStatus { response, .. })) => {
+                relay(lp, responder, *response);
+            }
             Err(error) => refuse(lp, responder, status_of(&error)),
         });
-        Ok(())
     }
 }
 
+fn answer_as_last_hop(
+    lp: &mut Loop,
+    request: &Request<Body>,
+    responder: Responder,
+) -> Result<(), Failure> {
+    if request.method() == Method::TRACE {
+        let head = Response::builder().header(CONTENT_TYPE, "message/http");
+        responder.send(lp, head.body(fields::reflection(request))?);
+    } else {
+        responder.send(lp, Response::new(()));
+    }
+    Ok(())
+}
+
 fn relay(lp: &mut Loop, responder: Responder, mut response: Response<impl Payload>) {
-    strip_hop_by_hop(response.headers_mut());
+    // The only 1xx here is a 101, though no upgrade was asked for.
+    if response.status().is_informational() || fields::is_coded(response.headers()) {
+        return refuse(lp, responder, StatusCode::BAD_GATEWAY);
+    }
+    fields::strip_hop_by_hop(response.headers_mut());
     responder.send(lp, response);
 }
 
@@ -82,16 +120,5 @@ fn status_of(error: &CallError<AttemptError>) -> StatusCode {
         }
         error if error.is_rejection() => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_GATEWAY,
-    }
-}
-
-fn strip_hop_by_hop(headers: &mut HeaderMap) {
-    let lines = headers.get_all(CONNECTION).iter().filter_map(|line| line.to_str().ok());
-    let named: Vec<HeaderName> = lines
-        .flat_map(|line| line.split(','))
-        .filter_map(|name| name.trim().parse().ok())
-        .collect();
-    for name in named.iter().map(HeaderName::as_str).chain(HOP_BY_HOP) {
-        headers.remove(name);
     }
 }

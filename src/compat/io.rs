@@ -240,7 +240,7 @@ fn let_go(lp: &mut Loop, side: Custom<Side>, _: Closing) {
     let Some(&Side { stream, user, ref output, .. }) = side.get(lp) else { return };
     let is_whole = matches!(output, Output::Shut);
     if !is_whole && user.stop_reason(lp).is_some_and(|exit| exit != Exit::Ended) {
-        return stream.break_off(lp, ErrorKind::Aborted);
+        return stream.break_off(lp);
     }
     if let (Some(1..), Some(site)) = (stream.queued_bytes(lp), lp.site_of(stream.id)) {
         stream.add_close_hook(lp, move |lp, closed| {

@@ -1,15 +1,16 @@
 //! Handle types that other crates define.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
+use std::{fmt, mem};
 
 use derive_where::derive_where;
 
-use crate::failure::Site;
+use crate::error::Error;
+use crate::failure::Failure;
 use crate::runtime::{
-    self, Activity, Callee, Details, DropToken, Id, Kind, Loop, Manner, Object, Outcome, Part,
-    handle_verbs,
+    self, Activity, Bond, Callee, Details, DropToken, Fall, Id, Kind, Loop, Manner, Object,
+    Outcome, Part, Scope, handle_verbs,
 };
 use crate::sys::Ready;
 use crate::time::Instant;
@@ -72,7 +73,7 @@ type Hook<T> = fn(&mut Loop, Custom<T>);
 ///
 /// A hook runs in the scope that owns the handle, and its panic costs what a callback's would. It
 /// is not itself a callback, so call your users' code through [`Custom::call`] or
-/// [`Scope::run`](crate::Scope::run): from the alarm and ready hooks, microtasks then drain after
+/// [`Scope::run`](crate::Scope::run): from the alarm, ready and wake hooks, microtasks then drain after
 /// each.
 ///
 /// ```
@@ -99,7 +100,10 @@ pub struct HandleKind<T> {
     on_close: fn(&mut Loop, Custom<T>, Closing),
     on_alarm: Hook<T>,
     on_ready: Hook<T>,
+    on_wake: Hook<T>,
     on_shutdown: Hook<T>,
+    on_request_failure: fn(&mut Loop, Custom<T>, Scope, &Failure),
+    on_request_lost: fn(&mut Loop, Custom<T>, Scope),
     describe: fn(&T, &mut Details),
 }
 
@@ -111,8 +115,17 @@ impl<T: 'static> HandleKind<T> {
             close: |lp, id, manner| Custom::<T>::at(id).begin_close(lp, manner),
             alarm: |lp, id| Custom::<T>::at(id).serve(lp, |kind| kind.on_alarm),
             ready: |lp, id| Custom::<T>::at(id).serve(lp, |kind| kind.on_ready),
-            drain: |lp, id| lp.queue_pending(id),
-            pending: |lp, id| Custom::<T>::at(id).serve(lp, |kind| kind.on_shutdown),
+            drain: |lp, id| Custom::<T>::at(id).queue(lp, |due| &mut due.shutdown),
+            pending: |lp, id| Custom::<T>::at(id).serve_pending(lp),
+            catch: |lp, id, (Fall::In(request) | Fall::Below(request)), failure| {
+                let this = Custom::<T>::at(id);
+                this.tell(lp, |lp, kind| (kind.on_request_failure)(lp, this, request, &failure));
+                Some(failure)
+            },
+            lose: |lp, id, request, _| {
+                let this = Custom::<T>::at(id);
+                this.tell(lp, |lp, kind| (kind.on_request_lost)(lp, this, request));
+            },
             describe: |lp, id, details| {
                 if let Some(Stored::<T> { kind, value, .. }) = lp.object(id) {
                     (kind.describe)(value, details);
@@ -126,7 +139,10 @@ impl<T: 'static> HandleKind<T> {
             on_close: |_, _, _| {},
             on_alarm: nothing,
             on_ready: nothing,
+            on_wake: nothing,
             on_shutdown: nothing,
+            on_request_failure: |_, _, _, _| {},
+            on_request_lost: |_, _, _| {},
             describe: |_, _| {},
         }
     }
@@ -161,6 +177,26 @@ impl<T: 'static> HandleKind<T> {
         Self { on_ready, ..self }
     }
 
+    /// Sets the hook for [`Custom::wake`].
+    #[must_use]
+    pub const fn on_wake(self, on_wake: fn(&mut Loop, Custom<T>)) -> Self {
+        Self { on_wake, ..self }
+    }
+
+    /// Sets the hook that is shown a failure in a [request](Custom::open_request), or in a future
+    /// or a child scope of it, on its way to the error hook.
+    #[must_use]
+    pub const fn on_request_failure(self, hook: fn(&mut Loop, Custom<T>, Scope, &Failure)) -> Self {
+        Self { on_request_failure: hook, ..self }
+    }
+
+    /// Sets the hook that is called when the scope of a [request](Custom::open_request) stops or
+    /// its token is dropped, until you [finish](Custom::finish_request) the request.
+    #[must_use]
+    pub const fn on_request_lost(self, hook: fn(&mut Loop, Custom<T>, Scope)) -> Self {
+        Self { on_request_lost: hook, ..self }
+    }
+
     /// Sets the hook that is called when a handle's scope begins to [drain](crate::Scope::drain).
     #[must_use]
     pub const fn on_shutdown(self, on_shutdown: fn(&mut Loop, Custom<T>)) -> Self {
@@ -182,8 +218,15 @@ impl<T: 'static> HandleKind<T> {
         self.open_at(lp, Location::caller(), value)
     }
 
-    pub(crate) fn open_at(&'static self, lp: &mut Loop, site: Site, value: T) -> Custom<T> {
-        let stored = Stored { kind: self, value, lingers: false, closing: None };
+    /// Like [`open`](Self::open), for a handle that listings and reports show at `site`.
+    pub fn open_at(
+        &'static self,
+        lp: &mut Loop,
+        site: &'static Location<'static>,
+        value: T,
+    ) -> Custom<T> {
+        let stored =
+            Stored { kind: self, value, lingers: false, closing: None, due: Due::default() };
         let id = lp.insert(&self.kind, site, stored);
         lp.set_interest(id, Ready::READ);
         lp.admit(id);
@@ -203,6 +246,14 @@ struct Stored<T: 'static> {
     lingers: bool,
     /// While its close hook runs, the hardest close that has been asked for.
     closing: Option<Closing>,
+    due: Due,
+}
+
+/// The hooks that wait for the pending phase.
+#[derive(Default)]
+struct Due {
+    shutdown: bool,
+    wake: bool,
 }
 
 /// A handle of a [`HandleKind`]. Wrap it in a type of your own, and give that the usual verbs with
@@ -293,6 +344,38 @@ impl<T: 'static> Custom<T> {
         }
     }
 
+    /// Calls the wake hook once, in the pending phase, however often this is called before then.
+    pub fn wake(self, lp: &mut Loop) {
+        self.queue(lp, |due| &mut due.wake);
+    }
+
+    /// Makes a scope for one request, as a child of this handle's scope, and a token for whoever
+    /// must answer it. The handle's [hooks](HandleKind::on_request_lost) hear what becomes of both.
+    /// It is `None` if the handle is closed, or the loop has no room for a scope.
+    #[inline]
+    pub fn open_request(self, lp: &mut Loop) -> Option<(Scope, DropToken)> {
+        let Callee { scope: parent, site, .. } = lp.callee(self.id)?;
+        let request = lp.add_scope(parent, site, Bond::Client);
+        let is_open = lp.registry.scopes.set_keeper(request.key, Some(self.id));
+        is_open.then(|| (request, DropToken::of_scope(lp, request)))
+    }
+
+    /// [Finishes](Scope::finish) the scope of a [request](Self::open_request) that has had its
+    /// answer. The hooks hear no more of it.
+    #[inline]
+    pub fn finish_request(self, lp: &mut Loop, request: Scope) {
+        let is_ours = |&key: &_| lp.registry.scopes[key].keeper == Some(self.id);
+        if let Some(key) = lp.registry.scopes.find(request).filter(is_ours) {
+            lp.release_scope(key);
+        }
+    }
+
+    /// Adds to `error` where this closed [service](Role::Service) was made and, if it closed with
+    /// its scope, what to do about that.
+    pub fn explain_closed(self, lp: &mut Loop, error: Error) -> Error {
+        lp.explain_closed(self.id, error).0
+    }
+
     /// A token whose drop aborts this handle.
     pub fn drop_token(self, lp: &Loop) -> DropToken {
         DropToken::new(lp, self.id)
@@ -314,6 +397,32 @@ impl<T: 'static> Custom<T> {
         if let (Some(callee), Some(stored)) = (lp.callee(self.id), self.stored(lp)) {
             let hook = hook(stored.kind);
             lp.shield(callee, 0, |lp| hook(lp, self));
+        }
+    }
+
+    fn queue(self, lp: &mut Loop, hook: fn(&mut Due) -> &mut bool) {
+        if let Some(stored) = self.stored(lp) {
+            *hook(&mut stored.due) = true;
+            lp.queue_pending(self.id);
+        }
+    }
+
+    fn serve_pending(self, lp: &mut Loop) {
+        let Some(due) = self.stored(lp).map(|it| mem::take(&mut it.due)) else { return };
+        if due.shutdown {
+            self.serve(lp, |kind| kind.on_shutdown);
+        }
+        if due.wake {
+            self.serve(lp, |kind| kind.on_wake);
+        }
+    }
+
+    /// The loop is in the middle of a stop, where it must not follow up on a callback.
+    fn tell(self, lp: &mut Loop, hook: impl FnOnce(&mut Loop, &HandleKind<T>)) {
+        if let (Some(callee), Some(&mut Stored { kind, .. })) =
+            (lp.callee(self.id), self.stored(lp))
+        {
+            lp.shield(callee, 1, |lp| hook(lp, kind));
         }
     }
 

@@ -26,27 +26,28 @@
 //! [`Request`], [`Response`] and their parts are those of version 1 of the `http` crate,
 //! re-exported so that a program need not depend on it.
 
+// From the bottom up: the protocol without I/O, bodies, and the two sides that make the calls.
 mod body;
 mod client;
-mod date;
 mod payload;
+mod proto;
 mod server;
-mod wire;
-mod writer;
 
 pub use ::http::{
     HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, Version,
     header, request, response, uri,
 };
-pub use body::Body;
-pub use client::{AttemptError, Client, ClientBuilder};
-pub use payload::Payload;
-pub use server::{Responder, Server};
-pub use writer::BodyWriter;
+pub use body::{Body, BodyWriter};
+pub use client::{AttemptError, Client, ClientBuilder, on_interim};
+pub(crate) use client::{Message, Waiter};
+pub use payload::{Payload, Trailers};
+pub use server::{Interim, Responder, Server};
 
 /// The header that carries a caller's remaining time, in whole milliseconds: `x-timeout-ms`. See
 /// [`ClientBuilder::send_deadline`] and [`Server::adopt_deadline`].
 pub const DEADLINE_HEADER: HeaderName = HeaderName::from_static("x-timeout-ms");
+
+type Site = &'static std::panic::Location<'static>;
 
 const DEFAULT_MAX_HEAD: usize = 64 * 1024;
 /// How many bytes may wait for their reader before the connection that brings them is paused.

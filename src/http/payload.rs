@@ -2,9 +2,47 @@
 
 use std::borrow::Cow;
 
-use super::{Body, WRITE_LIMIT};
-use crate::runtime::Loop;
-use crate::stream::Stream;
+use http::{Extensions, HeaderMap};
+
+use super::WRITE_LIMIT;
+use super::body::Body;
+use super::proto::wire::Output;
+use crate::{Loop, Stream};
+
+/// The fields that follow a whole body, as an extension of its [`Request`](super::Request) or
+/// [`Response`](super::Response). A message that has them is sent in chunks. For a streamed body,
+/// see [`Body::on_trailers`] and [`BodyWriter::finish_with`](super::BodyWriter::finish_with).
+///
+/// Fields that belong in a head, such as `Content-Length`, are not sent, and an HTTP/1.0 client gets
+/// no trailers at all.
+///
+/// ```
+/// use phaseloop::Loop;
+/// use phaseloop::http::{Client, HeaderMap, Response, Server, Trailers};
+///
+/// let lp = &mut Loop::new()?;
+/// let server = Server::new(|lp, _, responder| {
+///     let mut fields = HeaderMap::new();
+///     fields.insert("x-rows", 2.into());
+///     responder.send(lp, Response::builder().extension(Trailers(fields)).body("a\nb\n")?);
+///     Ok(())
+/// });
+/// let address = server.bind(lp, "127.0.0.1:0")?.local_addr(lp).unwrap();
+/// Client::new(lp).get(lp, format!("http://{address}/"), |lp, response| {
+///     assert_eq!(response.unwrap().extensions().get::<Trailers>().unwrap().0["x-rows"], "2");
+///     lp.stop();
+/// });
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Failure>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Trailers(pub HeaderMap);
+
+impl Trailers {
+    pub(super) fn of(extensions: &Extensions) -> Option<&HeaderMap> {
+        extensions.get::<Self>().map(|trailers| &trailers.0).filter(|fields| !fields.is_empty())
+    }
+}
 
 /// What can be sent as a body: text, bytes, `()` for none, or a streamed [`Body`]. It is sealed.
 ///
@@ -77,10 +115,15 @@ impl Sealed for Body {
     }
 }
 
+#[inline]
+pub(super) fn send(lp: &mut Loop, stream: Stream, output: &Output) {
+    output.send(|bytes| stream.write(lp, bytes));
+}
+
 /// A body that is in memory already is not refused for its size.
-pub(super) fn write_whole(lp: &mut Loop, stream: Stream, bytes: &[u8]) {
-    if bytes.len() > WRITE_LIMIT / 2 {
-        stream.set_write_limit(lp, WRITE_LIMIT.saturating_add(bytes.len()));
+#[inline]
+pub(super) fn make_room(lp: &mut Loop, stream: Stream, body: &[u8]) {
+    if body.len() > WRITE_LIMIT / 2 {
+        stream.set_write_limit(lp, WRITE_LIMIT.saturating_add(body.len()));
     }
-    stream.write(lp, bytes);
 }

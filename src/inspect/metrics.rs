@@ -1,13 +1,19 @@
 //! The loop's health and its resilience handles, in Prometheus's text format.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use prometheus::TextEncoder;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::records::Health;
-use crate::resilience::{self, Snapshot};
+use crate::resilience::{self, BreakerState, Snapshot};
 use crate::runtime::Loop;
+
+const STATES: [BreakerState; 6] = {
+    use BreakerState::{Closed, Disabled, ForcedOpen, HalfOpen, MetricsOnly, Open};
+    [Closed, Open, HalfOpen, ForcedOpen, Disabled, MetricsOnly]
+};
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -25,32 +31,82 @@ type Labels<'a> = &'a [(&'a str, &'a str)];
 /// # Ok::<(), phaseloop::Error>(())
 /// ```
 pub fn prometheus(lp: &Loop) -> String {
-    let mut page = Page::default();
-    if let Some(health) = Health::read(lp) {
-        page.add_health(&health);
-    }
-    for namesakes in
-        resilience::snapshots(lp).chunk_by(|a, b| (&a.name, a.kind) == (&b.name, b.kind))
-    {
-        namesakes.iter().enumerate().for_each(|(copy, guard)| page.add_guard(guard, copy));
-    }
-    let families: Vec<_> = page.0.into_values().collect();
-    TextEncoder::new().encode_to_string(&families).expect("each family has a name and a sample")
+    Metrics::read(lp).to_string()
 }
 
-#[derive(Default)]
-struct Page(BTreeMap<&'static str, MetricFamily>);
+/// What [`prometheus`] prints, as a value that can be sent to another thread and joined with those
+/// of other loops. It needs the `prometheus` feature.
+///
+/// ```
+/// use phaseloop::Loop;
+/// use phaseloop::inspect::{Health, Metrics};
+///
+/// let mut loops = [Loop::new()?, Loop::new()?];
+/// loops.iter_mut().for_each(Health::start);
+/// let each = loops.iter().enumerate().map(|(number, lp)| Metrics::read(lp).of_loop(number));
+/// let page = each.collect::<Metrics>().to_string();
+/// assert!(page.contains("phaseloop_turns_total{loop=\"1\"} 0"));
+/// assert_eq!(page.matches("# HELP phaseloop_turns_total").count(), 1);
+/// # Ok::<(), phaseloop::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Metrics(BTreeMap<&'static str, MetricFamily>);
 
-impl Page {
+impl FromIterator<Self> for Metrics {
+    fn from_iter<I: IntoIterator<Item = Self>>(pages: I) -> Self {
+        let mut all = Self::default();
+        for (name, mut family) in pages.into_iter().flat_map(|page| page.0) {
+            let samples = family.take_metric();
+            all.0.entry(name).or_insert(family).mut_metric().extend(samples);
+        }
+        all
+    }
+}
+
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let families: Vec<_> = self.0.values().cloned().collect();
+        let text = TextEncoder::new().encode_to_string(&families);
+        f.write_str(&text.expect("each family has a name and a sample"))
+    }
+}
+
+fn label(&(name, value): &(&str, &str)) -> LabelPair {
+    let mut pair = LabelPair::default();
+    pair.set_name(name.into());
+    pair.set_value(value.into());
+    pair
+}
+
+impl Metrics {
+    /// The figures of one loop, now.
+    pub fn read(lp: &Loop) -> Self {
+        let mut page = Self::default();
+        if let Some(health) = Health::read(lp) {
+            page.add_health(&health);
+        }
+        for namesakes in
+            resilience::snapshots(lp).chunk_by(|a, b| (&a.name, a.kind) == (&b.name, b.kind))
+        {
+            namesakes.iter().enumerate().for_each(|(copy, guard)| page.add_guard(guard, copy));
+        }
+        page
+    }
+
+    /// Gives every sample a `loop` label, which tells it from those of other loops.
+    #[must_use]
+    pub fn of_loop(mut self, name: impl fmt::Display) -> Self {
+        let own = label(&("loop", &name.to_string()));
+        for metric in self.0.values_mut().flat_map(MetricFamily::mut_metric) {
+            let others = metric.take_label().into_iter().filter(|it| it.name() != own.name());
+            metric.set_label([own.clone()].into_iter().chain(others).collect());
+        }
+        self
+    }
+
     /// As Prometheus's naming rules have it, a name that ends in `_total` is a counter.
     fn add(&mut self, name: &'static str, help: &str, labels: Labels<'_>, value: f64) {
-        let pair = |&(name, value): &(&str, &str)| {
-            let mut pair = LabelPair::default();
-            pair.set_name(name.into());
-            pair.set_value(value.into());
-            pair
-        };
-        let mut metric = Metric::from_label(labels.iter().map(pair).collect());
+        let mut metric = Metric::from_label(labels.iter().map(label).collect());
         let family = self.0.entry(name).or_default();
         family.set_name(format!("phaseloop_{name}"));
         family.set_help(help.into());
@@ -124,8 +180,11 @@ impl Page {
                 time.as_secs_f64(),
             );
         }
-        if let Some(state) = guard.state {
-            add("guard_state", "The breaker's state.", &[("state", &state.to_string())], 1.0);
+        // A series that vanished would keep its last value in queries for minutes.
+        for state in STATES.into_iter().filter(|_| guard.state.is_some()) {
+            let (labels, is_current) =
+                ([("state", &*state.to_string())], guard.state == Some(state));
+            add("guard_state", "1 for the breaker's state.", &labels, is_current.into());
         }
         let response_time = total.response_time.as_secs_f64();
         for (name, help, value) in [

@@ -51,7 +51,7 @@ pub use alive::{
 pub use budget::Budget;
 pub use instruments::Timeline;
 #[cfg(feature = "prometheus")]
-pub use metrics::prometheus;
+pub use metrics::{Metrics, prometheus};
 pub use poison::{Findings, Growth, Poison, PoisonSearch};
 pub use records::{
     Accounts, ConnectionUsage, Health, Lag, PhaseUsage, SiteUsage, Stall, StallStage, Usage,

@@ -1,15 +1,16 @@
 //! Accepting connections.
 
-use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{OwnedFd, RawFd};
 use std::panic::Location;
 use std::path::Path;
 use std::time::Duration;
+use std::{io, mem};
 
 use super::ListenOptions;
 use super::address::{ToAddress, socket_addr};
 use super::backlog::Backlog;
+use super::offers::{Offer, Offers};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{
     Activity, Bond, CallResult, Callee, Handler, Id, Kind, Loop, Manner, Object, Outcome, Role,
@@ -17,6 +18,7 @@ use crate::runtime::{
 };
 use crate::stream::{Origin, Stream};
 use crate::sys::{self, Acceptor, Endpoint, Ready, Transport};
+use crate::time::Instant;
 
 /// A listener's share of one turn, so that a rush of clients cannot starve those it has.
 const ACCEPTS_PER_TURN: usize = 64;
@@ -26,7 +28,10 @@ const RETRY: Duration = Duration::from_millis(100);
 
 static LISTENER: Kind = Kind {
     ready: accept_waiting,
-    alarm: |lp, id| lp.mark_ready(id, Ready::READ),
+    alarm: |lp, id| {
+        change(lp, id, |listener| listener.is_making_way = false);
+        lp.mark_ready(id, Ready::READ);
+    },
     release,
     close: |lp, id, _| {
         change(lp, id, |listener| listener.backlog = Backlog::new(None));
@@ -55,11 +60,18 @@ struct Listener {
     half_close: bool,
     /// Accepting has failed, and the backlog has not been emptied since.
     in_trouble: bool,
+    offers: Offers,
+    /// An idle connection is closing for a client that waits.
+    is_making_way: bool,
 }
 
 impl Listener {
     fn is_accepting(&self) -> bool {
         !self.paused && self.room() > 0
+    }
+
+    fn can_make_way(&self) -> bool {
+        !(self.paused || self.is_making_way || self.offers.is_empty() || self.backlog.is_sealed())
     }
 
     fn room(&self) -> usize {
@@ -85,6 +97,8 @@ fn start<R: Outcome>(
         max_connections,
         half_close,
         in_trouble: false,
+        offers: Offers::default(),
+        is_making_way: false,
     };
     let id = lp.insert(&LISTENER, Location::caller(), listener);
     change(lp, id, |_| {});
@@ -107,7 +121,7 @@ fn adopt(lp: &mut Loop, socket: OwnedFd) -> Result<Box<dyn Acceptor>, Error> {
 fn change(lp: &mut Loop, id: Id, change: impl FnOnce(&mut Listener)) {
     let Some(listener) = lp.object_mut::<Listener>(id) else { return };
     change(listener);
-    let is_accepting = listener.is_accepting();
+    let is_accepting = listener.is_accepting() || listener.can_make_way();
     let is_active = !listener.paused && !listener.backlog.is_spent();
     lp.set_interest(id, Ready::READ.when(is_accepting));
     lp.set_activity(id, if is_active { Activity::Active } else { Activity::Idle });
@@ -118,7 +132,57 @@ pub(crate) fn pause_listener(lp: &mut Loop, id: Id, paused: bool) {
 }
 
 fn release(lp: &mut Loop, id: Id) {
-    change(lp, id, |listener| listener.connections -= 1);
+    let mut stale = None;
+    change(lp, id, |listener| {
+        (listener.connections, listener.is_making_way) = (listener.connections - 1, false);
+        stale =
+            listener.offers.is_stale(listener.connections).then(|| mem::take(&mut listener.offers));
+    });
+    if let Some(mut offers) = stale {
+        let gone = offers.sweep(lp);
+        change(lp, id, |listener| listener.offers = offers);
+        lp.dispose_for(id, gone);
+    }
+}
+
+/// The listener is full, and a client may be waiting.
+#[cold]
+fn make_way(lp: &mut Loop, id: Id) {
+    let Some(listener) = lp.object_mut::<Listener>(id) else { return };
+    if !listener.backlog.acceptor.as_mut().is_some_and(|acceptor| acceptor.has_clients()) {
+        return lp.clear_ready(id, Ready::READ);
+    }
+    let Some((stream, offer)) = listener.offers.take_oldest() else { return };
+    match lp.callee(stream.id).filter(|_| lp.is_open(stream.id)) {
+        Some(callee) => lp.invoke(Callee { site: offer.site, ..callee }, offer.call.into_inner()),
+        None => lp.dispose_for(id, offer),
+    }
+    // If that close drags on, another is asked.
+    let is_closing = stream.is_closed(lp) && stream.transport(lp).is_some();
+    if is_closing {
+        lp.set_alarm(id, lp.read_clock() + RETRY);
+    }
+    change(lp, id, |listener| listener.is_making_way = is_closing);
+}
+
+impl Stream {
+    /// Offers the place of an accepted connection that has been idle `since` then. When its listener
+    /// is at its [limit](ListenOptions::max_connections) and a client waits, the callback of the
+    /// oldest offer is called. It should close the stream if that is still idle.
+    ///
+    /// An offer is used once, and cannot be withdrawn. Make another only after it has been used.
+    #[track_caller]
+    pub fn offer_place<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        since: Instant,
+        callback: impl FnOnce(&mut Loop) -> R + 'static,
+    ) {
+        let offer: Offer = Handler::new(Box::new(|lp| callback(lp).into_result()));
+        if let Some(listener) = self.listener(lp) {
+            change(lp, listener, |listener| listener.offers.add(self, since, offer));
+        }
+    }
 }
 
 fn acceptor(lp: &Loop, id: Id) -> Option<&dyn Acceptor> {
@@ -147,9 +211,12 @@ fn accept_waiting(lp: &mut Loop, id: Id) {
         if lp.is_leaving() {
             return;
         }
-        let Some(listener) = lp.object_mut::<Listener>(id).filter(|l| l.is_accepting()) else {
+        let Some(listener) = lp.object_mut::<Listener>(id) else { return };
+        if listener.can_make_way() && !listener.is_accepting() {
+            return make_way(lp, id);
+        } else if !listener.is_accepting() {
             return;
-        };
+        }
         let client = listener.backlog.next(listener.room());
         let is_spent = listener.backlog.is_spent();
         match client {
@@ -207,7 +274,7 @@ fn back_off(lp: &mut Loop, id: Id, error: io::Error) {
     if sys::is_descriptor_limit(&error) && !is_sealed {
         acceptor.shed(REFUSALS_PER_TURN);
     }
-    if !std::mem::replace(in_trouble, true) {
+    if !mem::replace(in_trouble, true) {
         let error = Error::io("accept on", acceptor.local(), error);
         lp.report_at(site, error);
     }

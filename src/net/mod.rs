@@ -8,6 +8,7 @@ mod directory;
 mod inherited;
 mod listener;
 mod names;
+mod offers;
 mod options;
 mod udp;
 

@@ -59,7 +59,7 @@ impl ListenOptions {
     }
 
     /// Leaves clients in the backlog while this many accepted connections are open. By default
-    /// there is no limit.
+    /// there is no limit. Idle HTTP connections [make way](crate::Stream::offer_place) for them.
     pub fn max_connections(mut self, connections: usize) -> Self {
         self.max_connections = connections;
         self

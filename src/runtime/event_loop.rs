@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{self, AssertUnwindSafe, Location};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fmt, mem};
 
 use super::dispatch::Dispatch;
@@ -135,6 +135,16 @@ impl Loop {
     /// Brings the cached time up to date.
     pub fn update_time(&mut self) {
         self.time.update();
+    }
+
+    /// The calendar time. A virtual clock's calendar starts on 1 January 2000, so that a run repeats
+    /// exactly.
+    pub fn system_time(&self) -> SystemTime {
+        const VIRTUAL_EPOCH: Duration = Duration::from_secs(946_684_800);
+        match self.time.clock().is_virtual() {
+            true => UNIX_EPOCH + VIRTUAL_EPOCH + (self.now() - Instant::ZERO),
+            false => SystemTime::now(),
+        }
     }
 
     /// A number from 0 up to, but not including, 1. It is for jitter and sampling, not for

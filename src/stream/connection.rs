@@ -165,6 +165,15 @@ impl Connection {
         self.hooks.edited()?.opening.as_deref_mut()
     }
 
+    /// Whether anybody may have to be told that the write queue has emptied.
+    #[inline]
+    pub(super) fn has_waiting_producers(&mut self) -> bool {
+        self.hooks.edited().is_some_and(|hooks| {
+            let is_awaited = hooks.completions.len() + hooks.held_writers.len() > 0;
+            is_awaited || hooks.feed.is_some() || self.machine.was_full()
+        })
+    }
+
     pub(super) fn is_due(&self, completion: &Completion) -> bool {
         // The failure of one future could destroy what another has yet to read and pass on.
         let is_read_by_other = self.hooks.puller.is_some_and(|it| it != completion.writer);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::connection::{Connection, OnClose, Stream};
 use super::machine::{Stage, StreamTimeout};
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Handler, Loop, Outcome};
+use crate::runtime::{Handler, Id, Loop, Outcome};
 use crate::sys::{SocketOption, Transport};
 
 impl Stream {
@@ -121,6 +121,11 @@ impl Stream {
         if let Some(connection) = self.get(lp) {
             self.fail(lp, connection.error(ErrorKind::Aborted, "close"));
         }
+    }
+
+    /// The listener that accepted it.
+    pub(crate) fn listener(self, lp: &Loop) -> Option<Id> {
+        self.get(lp)?.origin.map(|origin| origin.listener)
     }
 
     pub(crate) fn transport(self, lp: &Loop) -> Option<&dyn Transport> {

@@ -24,5 +24,3 @@ pub(crate) use decoder::DEFAULT_MESSAGE_LIMIT;
 pub use decoder::{Decoded, Decoder, Frames, Lines};
 pub use layer::{Layer, Wire};
 pub use machine::StreamTimeout;
-#[cfg(feature = "http")]
-pub(crate) use {machine::Consumer, reader::Protocol};

@@ -149,7 +149,7 @@ impl Stream {
     /// Ends an accepted connection in the way that the future which served it has ended.
     fn end_client(self, lp: &mut Loop, exit: Exit) {
         match exit {
-            Exit::Failed => self.break_off(lp, ErrorKind::Aborted),
+            Exit::Failed => self.break_off(lp),
             Exit::TimedOut => self.abort(lp),
             Exit::Ended => {
                 self.get_mut(lp).into_iter().for_each(|it| it.machine.end = End::AwaitingReply);

@@ -40,18 +40,3 @@ where
         self.0.restart();
     }
 }
-
-/// The crate's own code, which takes all input and calls users' handlers itself.
-#[cfg(feature = "http")]
-pub(crate) struct Protocol<F>(pub(crate) F);
-
-#[cfg(feature = "http")]
-impl<F: FnMut(&mut Loop, &[u8])> Reader for Protocol<F> {
-    fn feed(&mut self, lp: &mut Loop, _: Callee, input: &[u8], _: bool) -> Fed {
-        if input.is_empty() {
-            return Ok(None);
-        }
-        (self.0)(lp, input);
-        Ok(Some(input.len()))
-    }
-}

@@ -32,6 +32,46 @@ impl<T, E> Begun<T, E> {
 }
 
 impl Task {
+    /// Awaits a guarded call that is made of callbacks, such as that of an HTTP client.
+    ///
+    /// ```
+    /// use phaseloop::Loop;
+    /// use phaseloop::resilience::{Done, Policy};
+    ///
+    /// let lp = &mut Loop::builder().propagate_panics(true).build()?;
+    /// let prices = Policy::builder("prices").bulkhead(8).build(lp)?;
+    /// lp.spawn(async move |task| {
+    ///     let call = prices.attempt(|lp, done: Done<u32, String>| done.finish(lp, Ok(42)));
+    ///     assert_eq!(task.start(call).await?, 42);
+    ///     Ok(())
+    /// });
+    /// lp.run()?;
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn start<T: 'static, E: 'static>(
+        &self,
+        call: Call<T, E>,
+    ) -> impl Future<Output = Result<T, CallError<E>>> {
+        self.start_with(|| call)
+    }
+
+    #[track_caller]
+    fn start_with<T: 'static, E: 'static>(
+        &self,
+        call: impl FnOnce() -> Call<T, E>,
+    ) -> impl Future<Output = Result<T, CallError<E>>> {
+        let site = Location::caller();
+        self.wait_or_undo(
+            move |lp, resume| {
+                let flight = call().start_at(lp, site, resume);
+                // Nobody else may poll its attempts, so it must stop even if the loop is not at hand.
+                (flight, DropToken::new(lp, flight))
+            },
+            |lp, (flight, _)| lp.close_handle(flight, Manner::Abort),
+        )
+    }
+
     /// Calls `operation` under a [`Policy`](crate::resilience::Policy) or a single guard, once for
     /// each attempt. It may borrow this task and the caller's variables.
     ///
@@ -97,14 +137,7 @@ impl Task {
             let news = Rc::clone(&news);
             lp.scope().on_stop(lp, move |_, _| news.wake());
         });
-        let answer = self.wait_or_undo(
-            move |lp, resume| {
-                let flight = rules(call).start_at(lp, site, resume);
-                // Nobody else can poll its attempts, so it must stop even if the loop is not at hand.
-                (flight, DropToken::new(lp, flight))
-            },
-            |lp, (flight, _)| lp.close_handle(flight, Manner::Abort),
-        );
+        let answer = self.start_with(|| rules(call));
         async move {
             // The call is dropped before its attempts, or they would count as failures.
             let mut running = Vec::new();

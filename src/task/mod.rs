@@ -8,6 +8,8 @@ mod combining;
 mod files;
 mod guarded;
 mod handle;
+#[cfg(feature = "http")]
+mod http;
 mod incoming;
 mod net;
 mod reads;

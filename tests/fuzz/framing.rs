@@ -3,10 +3,10 @@
 #![no_main]
 
 #[allow(dead_code, unused_imports)]
-#[path = "../../src/http/wire/mod.rs"]
+#[path = "../../src/http/proto/wire/mod.rs"]
 mod wire;
 
-use wire::{Decoder, Encoder, Flaw, Framing, HeadReader};
+use wire::{Decoder, Encoder, Flaw, Framing, HeadReader, Output};
 
 const MAX_HEAD: usize = 200;
 
@@ -36,7 +36,8 @@ fn read(input: &[u8], piece: usize, read_head: ReadHead, mut body: Option<Decode
     let outcome = input.chunks(piece).chain([&b"\n"[..]]).try_for_each(|fresh| {
         unread.extend_from_slice(fresh);
         loop {
-            if body.take_if(|decoder| decoder.is_done()).is_some() {
+            if let Some(mut decoder) = body.take_if(|decoder| decoder.is_done()) {
+                seen.heads.extend(decoder.take_trailers()?.map(|fields| format!("{fields:?}")));
                 seen.ends += 1;
             }
             if let Some(decoder) = &mut body {
@@ -60,14 +61,16 @@ fn read(input: &[u8], piece: usize, read_head: ReadHead, mut body: Option<Decode
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((&piece, input)) = data.split_first() else { return };
     let (piece, chunked) = (usize::from(piece % 32) + 1, Some(Decoder::new(Framing::Chunked)));
-    for (head, body) in [(REQUEST, None), (RESPONSE, None), (REQUEST, chunked)] {
-        assert_eq!(read(input, piece, head, body), read(input, usize::MAX, head, body));
+    for (head, body) in [(REQUEST, None), (RESPONSE, None), (REQUEST, chunked.clone())] {
+        assert_eq!(read(input, piece, head, body.clone()), read(input, usize::MAX, head, body));
     }
     let (mut encoder, mut encoded) = (Encoder(Framing::Chunked), Vec::new());
     for data in input.chunks(piece) {
-        encoder.encode(data, |bytes| encoded.extend_from_slice(bytes)).unwrap();
+        let mut output = Output::reusing(Vec::new());
+        encoder.encode(data, &mut output).unwrap();
+        output.send(|bytes| encoded.extend_from_slice(bytes));
     }
-    encoded.extend_from_slice(encoder.finish().unwrap());
+    encoder.finish(None, &mut encoded).unwrap();
     let expected = Seen { bodies: input.to_vec(), ends: 1, ..Seen::default() };
     assert_eq!(read(&encoded, 7, REQUEST, chunked), expected);
 });

@@ -40,7 +40,8 @@ fn retry_after_is_honoured_and_only_idempotent_requests_are_retried() {
 
     let trace = call(lp, client, policy, "POST", &server.url);
     server.peer(lp, 0).ask(lp, empty("503 Busy"));
-    assert_eq!(trace.take(), ["the server answered 503 Service Unavailable"]);
+    let error = format!("request {} under \"p\": the server answered 503", server.url);
+    assert_eq!(trace.take(), [format!("{error} Service Unavailable")]);
 }
 
 #[test]
@@ -49,10 +50,11 @@ fn server_errors_open_the_breaker_and_client_errors_do_not() {
     let (server, client) = (Puppet::start(lp), Client::new(lp));
     let breaker = BreakerConfig::new().consecutive_failures(2);
     let policy = Policy::builder("p").breaker(breaker).build(lp).unwrap();
-    for status in ["404 No", "404 No", "500 Oops", "429 Slow"] {
+    for status in ["404 No", "500 Oops", "429 Slow", "429 Slow", "501 What", "505 Old", "503 Busy"]
+    {
         let trace = call(lp, client, policy, "GET", &server.url);
         server.peer(lp, 0).ask(lp, empty(status));
-        assert!(trace.take()[0].contains(&status[..3]));
+        assert!(trace.take()[0].split(' ').any(|word| word == &status[..3]));
     }
     let trace = call(lp, client, policy, "GET", &server.url);
     settle(lp);

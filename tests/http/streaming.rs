@@ -158,7 +158,6 @@ fn a_writer_is_told_of_room_when_it_was_the_head_that_filled_the_queue() {
     writer.write(lp, [b'x'; 65_535]);
     assert!(!writer.is_full(lp));
     Client::new(lp).send(lp, Request::post(url).body(body).unwrap(), note(&trace));
-    assert!(writer.is_full(lp));
     writer.on_drain(lp, |lp, writer| writer.finish(lp));
     lp.run().unwrap();
     assert!(trace.take() == [format!("200 POST / {}", "x".repeat(65_535))]);

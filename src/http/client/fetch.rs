@@ -1,149 +1,175 @@
 //! One request, from its call to its callback.
 
-use std::panic::Location;
 use std::rc::Rc;
 
-use super::Client;
-use super::link::Link;
-use super::message::{Message, Origin};
-use crate::error::{Error, ErrorKind};
-use crate::http::{Body, Response};
-use crate::runtime::{Activity, Id, Kind, Loop, Outcome, Request, Role};
-use crate::time::Instant;
+use http::Response;
+
+use super::message::Message;
+use crate::extend::{Custom, HandleKind, Role};
+use crate::http::Site;
+use crate::http::body::Body;
+use crate::http::proto::pool::Place;
+use crate::{Error, ErrorKind, Failure, Instant, Loop, Outcome, Scope};
 
 /// It lives in the caller's scope, so that a cancellation there reaches the connection.
-static FETCH: Kind = Kind {
-    alarm: |lp, id| Fetch { id }.fail_as(lp, ErrorKind::TimedOut),
-    close: |lp, id, _| Fetch { id }.fail_as(lp, ErrorKind::Cancelled),
-    ..Kind::new("http fetch", Role::Request)
-};
+static FETCH: HandleKind<Record> = HandleKind::<Record>::new("http fetch")
+    .role(Role::Request)
+    .on_wake(|lp, fetch| Fetch(fetch).deliver(lp))
+    .on_alarm(|lp, fetch| Fetch(fetch).time_out(lp))
+    .on_close(|lp, fetch, _| Fetch(fetch).abandon(lp))
+    .describe(|record, details| details.peer = Some(record.message.url().to_string()));
 
-static RESPONSE: Kind = Kind::new("http response", Role::Request);
+type Callback<B> = Box<dyn FnOnce(&mut Loop, Result<Response<B>, Error>) -> Result<(), Failure>>;
 
-pub(super) const BODY_TAKEN: &str = "the body is closed, or already sent";
-
-type Answer<B> = Result<Response<B>, Error>;
-
-pub(super) enum Waiter {
-    Whole(Request<Answer<Vec<u8>>>),
-    Streamed(Request<Answer<Body>>),
+pub(crate) enum Waiter {
+    Whole(Callback<Vec<u8>>),
+    Streamed(Callback<Body>),
 }
 
 impl Waiter {
-    #[track_caller]
-    pub(super) fn whole<R: Outcome>(
-        lp: &mut Loop,
-        callback: impl FnOnce(&mut Loop, Answer<Vec<u8>>) -> R + 'static,
+    pub(crate) fn whole<R: Outcome>(
+        callback: impl FnOnce(&mut Loop, Result<Response<Vec<u8>>, Error>) -> R + 'static,
     ) -> Self {
-        Self::Whole(Request::new(lp, &RESPONSE, callback))
+        Self::Whole(Box::new(|lp, answer| callback(lp, answer).into_result()))
     }
 
-    #[track_caller]
-    pub(super) fn streamed<R: Outcome>(
-        lp: &mut Loop,
-        callback: impl FnOnce(&mut Loop, Answer<Body>) -> R + 'static,
+    pub(crate) fn streamed<R: Outcome>(
+        callback: impl FnOnce(&mut Loop, Result<Response<Body>, Error>) -> R + 'static,
     ) -> Self {
-        Self::Streamed(Request::new(lp, &RESPONSE, callback))
-    }
-
-    fn fail(self, lp: &mut Loop, error: Error) {
-        match self {
-            Self::Whole(request) => request.answer_later(lp, Err(error)),
-            Self::Streamed(request) => request.answer_later(lp, Err(error)),
-        }
+        Self::Streamed(Box::new(|lp, answer| callback(lp, answer).into_result()))
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Fetch {
-    pub(super) id: Id,
+pub(super) enum Answer {
+    Whole(Response<Vec<u8>>),
+    Streamed(Response<Body>),
+    Failed(Error),
+}
+
+/// Whoever has a request in hand: the line that it waits in, or its connection.
+pub(super) trait Holder {
+    /// The request is no longer wanted.
+    fn release(self: Rc<Self>, lp: &mut Loop, message: &Message, place: Place);
+}
+
+/// Hears how a request is getting on. It runs no callback.
+pub(super) trait Watcher {
+    fn sending(&self, lp: &mut Loop);
+    fn awaits_source(&self, lp: &mut Loop, is_waiting: bool);
 }
 
 pub(super) struct Record {
-    client: Client,
-    pub(super) origin: Rc<Origin>,
     pub(super) message: Rc<Message>,
-    pub(super) waiter: Option<Waiter>,
-    pub(super) deadline: Instant,
-    /// `None` while it waits for a connection.
-    pub(super) link: Option<Link>,
-    /// It has met a dead pooled connection, so the next must be new.
+    pub(super) watcher: Option<Rc<dyn Watcher>>,
+    pub(super) holder: Option<Rc<dyn Holder>>,
+    pub(super) place: Place,
+    pub(super) deadline: Option<Instant>,
+    /// It has met a dead connection once.
     pub(super) is_resent: bool,
+    waiter: Waiter,
+    answer: Option<Answer>,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Fetch(Custom<Record>);
+
 impl Fetch {
-    #[track_caller]
-    pub(super) fn start(
+    pub(super) fn open(
         lp: &mut Loop,
-        client: Client,
-        message: Result<Rc<Message>, Error>,
+        site: Site,
+        message: Rc<Message>,
         waiter: Waiter,
-    ) {
-        let upload = message.as_ref().ok().and_then(|message| message.upload);
-        let checked = message.and_then(|message| {
-            let origin = Rc::new(message.origin()?);
-            let refusal = |kind, why| Error::new(kind, "request", &origin).detail(why);
-            if upload.is_some_and(|body| !body.is_available(lp)) {
-                return Err(refusal(ErrorKind::InvalidInput, BODY_TAKEN));
-            }
-            let Some(timeout) = client.settings(lp).map(|settings| settings.timeout) else {
-                let error = refusal(ErrorKind::Closed, "the client is closed");
-                return Err(lp.explain_closed(client.id, error).0);
-            };
-            Ok((message, origin, lp.read_clock() + timeout))
-        });
-        let (message, origin, deadline) = match checked {
-            Ok(checked) => checked,
-            Err(error) => {
-                upload.into_iter().for_each(|body| body.discard(lp));
-                return waiter.fail(lp, error);
-            }
-        };
-        let waiter = Some(waiter);
+        watcher: Option<Rc<dyn Watcher>>,
+    ) -> Self {
+        let (holder, place, deadline, answer) = (None, Place::default(), None, None);
         let record =
-            Record { client, origin, message, waiter, deadline, link: None, is_resent: false };
-        let this = Self { id: lp.insert(&FETCH, Location::caller(), record) };
-        lp.set_alarm(this.id, deadline);
-        lp.set_activity(this.id, Activity::Busy);
-        lp.admit(this.id);
-        client.submit(lp, this);
+            Record { message, watcher, holder, place, deadline, is_resent: false, waiter, answer };
+        let fetch = FETCH.open_at(lp, site, record);
+        fetch.set_active(lp, true);
+        Self(fetch)
     }
 
+    /// Stops it without a word to its callback.
+    pub(crate) fn cancel(self, lp: &mut Loop) {
+        self.0.close(lp);
+    }
+
+    pub(super) fn scope(self, lp: &Loop) -> Option<Scope> {
+        self.0.scope(lp)
+    }
+
+    /// Until it has its answer.
     pub(super) fn record(self, lp: &mut Loop) -> Option<&mut Record> {
-        lp.object_mut(self.id)
+        self.0.get_mut(lp).filter(|record| record.answer.is_none())
     }
 
-    /// Ends it, and returns who is to be answered.
-    pub(super) fn finish(self, lp: &mut Loop) -> Option<Waiter> {
-        let waiter = self.record(lp)?.waiter.take();
-        lp.free(self.id);
-        waiter
+    pub(super) fn set_deadline(self, lp: &mut Loop, deadline: Instant) {
+        self.record(lp).into_iter().for_each(|record| record.deadline = Some(deadline));
+        self.0.set_alarm(lp, deadline);
     }
 
-    pub(super) fn resend(self, lp: &mut Loop) {
-        let Some(record) = self.record(lp) else { return };
-        (record.link, record.is_resent) = (None, true);
-        record.client.submit(lp, self);
+    /// Makes the body for its response, if it wants that streamed.
+    pub(super) fn open_body(
+        self,
+        lp: &mut Loop,
+        open: impl FnOnce(&mut Loop, Site) -> Body,
+    ) -> Option<Body> {
+        let Waiter::Streamed(_) = self.record(lp)?.waiter else { return None };
+        let site = self.0.location(lp)?;
+        self.scope(lp)?.enter(lp, |lp| open(lp, site))
     }
 
-    pub(super) fn fail_as(self, lp: &mut Loop, kind: ErrorKind) {
+    /// Its holder has let go of it. The callback is called in the pending phase.
+    pub(super) fn answer(self, lp: &mut Loop, answer: Answer) {
         if let Some(record) = self.record(lp) {
-            let error = Error::new(kind, "request", &record.origin);
-            self.fail(lp, error);
+            (record.answer, record.holder) = (Some(answer), None);
+            self.0.wake(lp);
         }
     }
 
     pub(super) fn fail(self, lp: &mut Loop, error: Error) {
-        let Some(record) = self.record(lp) else { return };
-        let (client, link, upload) = (record.client, record.link, record.message.upload);
-        let origin = Rc::clone(&record.origin);
-        if let Some(waiter) = self.finish(lp) {
-            waiter.fail(lp, error);
+        if let Some(url) = self.record(lp).map(|record| record.message.url()) {
+            self.answer(lp, Answer::Failed(error.with_subject(url)));
         }
-        match link {
-            Some(link) => link.abort(lp),
-            None => client.withdraw(lp, &origin, self),
+    }
+
+    fn leave_holder(self, lp: &mut Loop) {
+        if let Some(record) = self.record(lp)
+            && let Some(holder) = record.holder.take()
+        {
+            let (message, place) = (Rc::clone(&record.message), record.place);
+            holder.release(lp, &message, place);
         }
-        upload.into_iter().for_each(|body| body.discard(lp));
+    }
+
+    fn time_out(self, lp: &mut Loop) {
+        self.leave_holder(lp);
+        self.fail(lp, Error::new(ErrorKind::TimedOut, "request", ""));
+    }
+
+    fn abandon(self, lp: &mut Loop) {
+        self.leave_holder(lp);
+        if let Some(Answer::Streamed(response)) = self.0.get_mut(lp).and_then(|it| it.answer.take())
+        {
+            response.body().close(lp);
+        }
+    }
+
+    fn deliver(self, lp: &mut Loop) {
+        let (Some(scope), Some(site)) = (self.scope(lp), self.0.location(lp)) else { return };
+        let Some(Record { message, waiter, answer: Some(answer), .. }) = self.0.take(lp) else {
+            return;
+        };
+        scope.run_at(lp, site, |lp| {
+            // The callback may yet give an unsent upload to another request.
+            let _lease = message;
+            match (waiter, answer) {
+                (Waiter::Whole(call), Answer::Whole(response)) => call(lp, Ok(response)),
+                (Waiter::Streamed(call), Answer::Streamed(response)) => call(lp, Ok(response)),
+                (Waiter::Whole(call), Answer::Failed(error)) => call(lp, Err(error)),
+                (Waiter::Streamed(call), Answer::Failed(error)) => call(lp, Err(error)),
+                _ => unreachable!("a body is streamed only for a waiter that wants that"),
+            }
+        });
     }
 }

@@ -1,18 +1,22 @@
 //! Requests under a [`Policy`].
 
+use std::cell::Cell;
+use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Client;
-use super::fetch::{Fetch, Waiter};
+use http::header::{DATE, RETRY_AFTER};
+use http::{HeaderMap, Request, Response, StatusCode};
+
+use super::fetch::{Waiter, Watcher};
+use super::handle::Client;
 use super::message::Message;
-use crate::error::{Error, ErrorKind};
-use crate::http::date::calendar_time;
-use crate::http::header::{DATE, RETRY_AFTER};
-use crate::http::wire::parse_decimal;
-use crate::http::{Body, Payload, Request, Response, StatusCode};
+use crate::http::HIGH_WATER;
+use crate::http::body::Body;
+use crate::http::payload::{Payload, Trailers};
+use crate::http::proto::wire::parse_decimal;
 use crate::resilience::{Call, Done, Policy};
-use crate::runtime::Loop;
+use crate::{Error, ErrorKind, Loop};
 
 /// Why an attempt of [`Client::call`] failed.
 ///
@@ -41,13 +45,26 @@ use crate::runtime::Loop;
 #[non_exhaustive]
 pub enum AttemptError {
     /// The server answered 5xx or 429.
-    #[error("the server answered {}", response.status())]
+    #[error("request {subject}: the server answered {}", response.status())]
     #[non_exhaustive]
     Status {
         /// What it answered, whole.
         response: Box<Response<Vec<u8>>>,
         /// The wait that its `Retry-After` asks for.
         retry_after: Option<Duration>,
+        /// The URL, without its query, and the policy's name.
+        subject: String,
+    },
+    /// The same, from [`Client::call_streaming`], with a body of more than 64 KiB.
+    #[error("request {subject}: the server answered {}", response.status())]
+    #[non_exhaustive]
+    StreamedStatus {
+        /// What it answered. The body holds its connection until it is read or closed.
+        response: Box<Response<Body>>,
+        /// The wait that its `Retry-After` asks for.
+        retry_after: Option<Duration>,
+        /// The URL, without its query, and the policy's name.
+        subject: String,
     },
     /// No complete response came.
     #[error(transparent)]
@@ -55,47 +72,146 @@ pub enum AttemptError {
 }
 
 impl AttemptError {
-    /// Whether another attempt might fare better. [`Client::call`] retries these.
-    pub fn is_transient(&self) -> bool {
+    /// The status, if the server answered.
+    pub fn status(&self) -> Option<StatusCode> {
         match self {
-            Self::Status { response, .. } => !matches!(response.status().as_u16(), 501 | 505),
-            Self::Transport(error) => error.kind() != ErrorKind::TooLarge && !self.is_local(),
+            Self::Status { response, .. } => Some(response.status()),
+            Self::StreamedStatus { response, .. } => Some(response.status()),
+            Self::Transport(_) => None,
         }
     }
 
-    /// Whether the fault is on this side, and so says nothing of the server's health.
-    fn is_local(&self) -> bool {
-        use ErrorKind::{Aborted, Closed, InvalidInput, QueueFull, Unsupported};
-        matches!(self, Self::Transport(error)
-            if matches!(error.kind(), Aborted | Closed | InvalidInput | QueueFull | Unsupported))
+    /// Whether another attempt might fare better. [`Client::call`] retries these.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            // A certificate that is not trusted stays so.
+            Self::Transport(it) if it.kind() == ErrorKind::InvalidData => {
+                it.operation() == "request"
+            }
+            Self::Transport(it) if is_shortage(it) => true,
+            _ => self.is_servers_fault() || self.status() == Some(StatusCode::TOO_MANY_REQUESTS),
+        }
+    }
+
+    /// Whether it says that the server is unwell, and not that this request or this side is at fault.
+    /// Only these count against the breaker in [`Client::call`].
+    pub fn is_servers_fault(&self) -> bool {
+        use ErrorKind::{
+            Aborted, Cancelled, Closed, InvalidInput, QueueFull, TooLarge, Unsupported,
+        };
+        match self {
+            Self::Transport(error) => {
+                let ours =
+                    [Aborted, Cancelled, Closed, InvalidInput, QueueFull, TooLarge, Unsupported];
+                !ours.contains(&error.kind()) && !is_shortage(error)
+            }
+            _ => self.status().is_some_and(|it| !matches!(it.as_u16(), 429 | 501 | 505)),
+        }
     }
 
     fn retry_after(&self) -> Option<Duration> {
-        if let Self::Status { retry_after, .. } = self { *retry_after } else { None }
+        match self {
+            Self::Status { retry_after, .. } | Self::StreamedStatus { retry_after, .. } => {
+                *retry_after
+            }
+            Self::Transport(_) => None,
+        }
     }
+}
 
-    fn of_status(lp: &Loop, response: Response<Vec<u8>>) -> Self {
-        let text = |name| response.headers().get(name)?.to_str().ok();
-        let date = |name| httpdate::parse_http_date(text(name)?).ok();
-        let seconds = text(RETRY_AFTER).and_then(|text| parse_decimal(text.as_bytes()));
-        let retry_after = seconds.map(Duration::from_secs).or_else(|| {
-            // By the server's own clock, which may not agree with ours.
-            let now = date(DATE).unwrap_or_else(|| calendar_time(lp));
-            Some(date(RETRY_AFTER)?.duration_since(now).unwrap_or_default())
-        });
-        Self::Status { response: Box::new(response), retry_after }
-    }
+/// This side has run out of descriptors or ports.
+fn is_shortage(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::TooManyOpenFiles | ErrorKind::AddrNotAvailable | ErrorKind::AddrInUse
+    )
 }
 
 fn is_failure(status: StatusCode) -> bool {
     status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
 }
 
+fn retry_after(lp: &Loop, headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    let seconds = text(RETRY_AFTER).and_then(|text| parse_decimal(text.as_bytes()));
+    seconds.map(Duration::from_secs).or_else(|| {
+        // By the server's own clock, which may not agree with ours.
+        let now = date(DATE).unwrap_or_else(|| lp.system_time());
+        Some(date(RETRY_AFTER)?.duration_since(now).unwrap_or_default())
+    })
+}
+
+struct Attempt<T> {
+    done: Done<T, AttemptError>,
+    policy: Policy,
+    message: Rc<Message>,
+}
+
+impl<T: 'static> Attempt<T> {
+    fn subject(&self, lp: &Loop) -> String {
+        format!("{} under {:?}", self.message.url(), self.policy.name(lp).unwrap_or_default())
+    }
+
+    fn fail(&self, lp: &mut Loop, error: Error) {
+        let error = error.with_subject(self.subject(lp));
+        self.done.finish(lp, Err(error.into()));
+    }
+
+    fn fail_with(&self, lp: &mut Loop, response: Response<Vec<u8>>) {
+        let (retry_after, subject) = (retry_after(lp, response.headers()), self.subject(lp));
+        self.done.finish(
+            lp,
+            Err(AttemptError::Status { response: response.into(), retry_after, subject }),
+        );
+    }
+
+    /// Only a small body is held in memory.
+    fn fail_with_streamed(self: Rc<Self>, lp: &mut Loop, response: Response<Body>) {
+        let (body, trailers) = (*response.body(), Rc::new(Cell::new(None)));
+        let found = Rc::clone(&trailers);
+        body.on_trailers(lp, move |_, fields| found.set(Some(Trailers(fields))));
+        body.collect_if_small(lp, HIGH_WATER, move |lp, bytes| match bytes {
+            Ok(Some(bytes)) => {
+                let mut response = response.map(|_| bytes);
+                trailers.take().into_iter().for_each(|it| _ = response.extensions_mut().insert(it));
+                self.fail_with(lp, response);
+            }
+            Ok(None) => {
+                let (retry_after, subject) =
+                    (retry_after(lp, response.headers()), self.subject(lp));
+                let error = AttemptError::StreamedStatus {
+                    response: response.into(),
+                    retry_after,
+                    subject,
+                };
+                self.done.keep(lp, body);
+                self.done.finish(lp, Err(error));
+            }
+            Err(error) => self.fail(lp, error),
+        });
+    }
+}
+
+impl<T: 'static> Watcher for Attempt<T> {
+    fn sending(&self, lp: &mut Loop) {
+        if !self.message.is_repeatable() {
+            self.done.commit(lp);
+        }
+    }
+
+    fn awaits_source(&self, lp: &mut Loop, is_waiting: bool) {
+        self.done.set_waiting_for_caller(lp, is_waiting);
+    }
+}
+
 impl Client {
     /// Describes `request` as a call under `policy`, to be [started](Call::start).
     ///
-    /// 5xx and 429 are failures, and `Retry-After` replaces the back-off. Only an idempotent
-    /// request with a whole body is retried or hedged. A timeout closes the connection in use.
+    /// 5xx and 429 are failures, and a retry waits for `Retry-After` if that is longer than its
+    /// back-off. An idempotent request with a whole body is retried and hedged; any other is retried
+    /// only while nothing of it has been sent. A timeout closes the connection in use. A streamed body
+    /// that no attempt has sent closes after the callback, unless that reads it or sends it elsewhere.
     ///
     /// ```
     /// use phaseloop::Loop;
@@ -122,43 +238,34 @@ impl Client {
         policy: Policy,
         request: Request<impl Payload>,
     ) -> Call<Response<Vec<u8>>, AttemptError> {
-        self.guard(policy, Message::of(request), |lp, done| {
-            Waiter::whole(lp, move |lp, response| {
-                let result = match response {
-                    Ok(response) if !is_failure(response.status()) => Ok(response),
-                    Ok(response) => Err(AttemptError::of_status(lp, response)),
-                    Err(error) => Err(error.into()),
-                };
-                done.finish(lp, result);
+        self.guard(policy, Message::of(request), |attempt| {
+            Waiter::whole(move |lp, response| match response {
+                Ok(response) if is_failure(response.status()) => attempt.fail_with(lp, response),
+                Ok(response) => attempt.done.finish(lp, Ok(response)),
+                Err(error) => attempt.fail(lp, error),
             })
         })
     }
 
     /// Like [`call`](Self::call), but an attempt succeeds with the response's head. The body then
     /// passes to the caller's scope with its connection, and the policy's limits no longer apply.
+    /// So does the body of a failure, if it is [large](AttemptError::StreamedStatus).
     #[track_caller]
     pub fn call_streaming(
         self,
         policy: Policy,
         request: Request<impl Payload>,
     ) -> Call<Response<Body>, AttemptError> {
-        self.guard(policy, Message::of(request), move |lp, done| {
-            let limit = self.settings(lp).map_or(0, |settings| settings.max_body);
-            let limit = usize::try_from(limit).unwrap_or(usize::MAX);
-            Waiter::streamed(lp, move |lp, response| match response {
+        self.guard(policy, Message::of(request), |attempt| {
+            Waiter::streamed(move |lp, response| match response {
                 Ok(response) if is_failure(response.status()) => {
-                    response.body().collect(lp, limit, move |lp, bytes| {
-                        let error = bytes.map_or_else(AttemptError::from, |bytes| {
-                            AttemptError::of_status(lp, response.map(|_| bytes))
-                        });
-                        done.finish(lp, Err(error));
-                    });
+                    attempt.fail_with_streamed(lp, response)
                 }
                 Ok(response) => {
-                    done.keep(lp, *response.body());
-                    done.finish(lp, Ok(response));
+                    attempt.done.keep(lp, *response.body());
+                    attempt.done.finish(lp, Ok(response));
                 }
-                Err(error) => done.finish(lp, Err(error.into())),
+                Err(error) => attempt.fail(lp, error),
             })
         })
     }
@@ -168,17 +275,22 @@ impl Client {
         self,
         policy: Policy,
         message: Message,
-        waiter: impl Fn(&mut Loop, Done<T, AttemptError>) -> Waiter + 'static,
+        waiter: fn(Rc<Attempt<T>>) -> Waiter,
     ) -> Call<T, AttemptError> {
-        let (is_repeatable, message) = (message.is_repeatable(), Rc::new(message));
-        let call = policy
-            .attempt(move |lp, done| {
-                let waiter = waiter(lp, done);
-                Fetch::start(lp, self, Ok(Rc::clone(&message)), waiter);
-            })
+        let (site, request) = (Location::caller(), Rc::new(message));
+        let message = Rc::clone(&request);
+        let call = policy.attempt(move |lp, done| {
+            let attempt = Rc::new(Attempt { done, policy, message: Rc::clone(&message) });
+            self.submit(lp, site, Rc::clone(&message), waiter(Rc::clone(&attempt)), Some(attempt));
+        });
+        let call = call
             .retry_if(AttemptError::is_transient)
             .retry_after(AttemptError::retry_after)
-            .ignore_if(AttemptError::is_local);
-        if is_repeatable { call } else { call.at_most_once() }
+            .ignore_if(|error| !error.is_servers_fault())
+            .about(request.url());
+        match request.is_repeatable() {
+            true => call,
+            false => call.without_hedges().on_start(move |lp| request.lease(lp)),
+        }
     }
 }

@@ -1,384 +1,598 @@
-//! One connection of a client's pool.
+//! One connection of a client. It carries a request at a time, and reports what became of it.
 //!
-//! It is in the shared scope, so that it can outlive a borrower or the client. The
-//! borrower's scope holds the request or the streamed body, and closing either aborts it.
+//! It is in the shared scope, so that it can outlive a borrower or the client. The borrower's scope
+//! holds the request or the streamed body, and closing either aborts it. Any call on the loop may
+//! come back here, so no cell stays borrowed across one.
 
-use std::mem;
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use super::fetch::{BODY_TAKEN, Fetch, Waiter};
-use super::message::{Message, Origin};
-use super::{Client, ClientBuilder};
-use crate::error::{Error, ErrorKind};
-use crate::http::body::Sink;
-use crate::http::payload::write_whole;
-use crate::http::wire::{Decoder, Encoder, Flaw, HeadReader, ResponseHead};
-use crate::http::{Body, Response, StatusCode};
-use crate::runtime::{Id, Kind, Loop, Role};
-use crate::stream::{Stream, StreamTimeout};
-use crate::time::Instant;
+use http::{HeaderMap, Response};
 
-static LINK: Kind = Kind {
-    pending: |lp, id| Link { id }.follow_reader(lp),
-    alarm: |lp, id| Link { id }.close(lp),
-    drain: |lp, id| Link { id }.begin_draining(lp),
-    close: |lp, id, _| Link { id }.fail_as(lp, ErrorKind::Cancelled, "its scope was stopped"),
-    ..Kind::new("http client connection", Role::Plain)
-};
+use super::fetch::{Answer, Fetch, Holder};
+use super::interim;
+use super::message::Message;
+use super::settings::ClientBuilder;
+use crate::extend::{Custom, HandleKind};
+use crate::http::Site;
+use crate::http::body::{Body, Sink, Source};
+use crate::http::payload::{Trailers, make_room, send};
+use crate::http::proto::client::{ClientSide, Event};
+use crate::http::proto::pool::Place;
+use crate::http::proto::request::Shown;
+use crate::http::proto::wire::{Flaw, Framing, Output};
+use crate::{Decoded, Decoder, Error, ErrorKind, Instant, Loop, Stream, StreamTimeout, resilience};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Link {
-    id: Id,
-}
+/// The system takes a smaller body at once.
+const SMALL_UPLOAD: usize = 16 * 1024;
 
-struct Record {
-    client: Client,
-    settings: Rc<ClientBuilder>,
-    origin: Rc<Origin>,
-    stream: Stream,
-    /// The start of a head.
-    unread: Vec<u8>,
-    stage: Stage,
-    upload: Option<Body>,
-    keeps_alive: bool,
-    /// It has come from the pool and brought nothing since, so it may have been dead all along.
-    may_be_stale: bool,
+static LINK: HandleKind<Rc<Link>> = HandleKind::<Rc<Link>>::new("http client connection")
+    .on_wake(|lp, it| Link::with(lp, it, Link::go_on))
+    .on_alarm(|lp, it| Link::with(lp, it, |it, lp| it.close_if_idle(lp)))
+    .on_shutdown(|lp, it| {
+        Link::with(lp, it, |it, lp| {
+            it.machine.borrow_mut().retire();
+            it.close_if_idle(lp);
+        });
+    })
+    .on_close(|lp, it, _| {
+        Link::with(lp, it, |it, lp| it.fail_as(lp, ErrorKind::Cancelled, "its scope was stopped"));
+    });
+
+pub(super) type Handle = Custom<Rc<Link>>;
+pub(super) type OnConnect = Box<dyn FnOnce(&mut Loop, Result<Stream, Error>)>;
+type Reporter = Box<dyn Fn(&mut Loop, Handle, Report)>;
+
+pub(super) enum Report {
+    /// It can carry a request.
+    Free,
+    /// With the error, if it could not connect.
+    Gone(Option<Error>),
+    /// It was dead, and the request should go on another. If it was `sent`, those that have rested
+    /// for longer are likely to be dead too.
+    Returned { fetch: Fetch, was_sent: bool },
 }
 
 enum Stage {
-    Idle,
+    Dialing,
+    /// It has just connected.
+    Fresh,
+    Idle {
+        until: Instant,
+    },
     /// Nothing of the request has been sent.
-    Reserved(Fetch),
-    Head(Fetch, Rc<Message>, HeadReader),
-    Whole(Fetch, Decoder, Box<Response<Vec<u8>>>),
-    Streamed(Body, Decoder),
+    Reserved {
+        until: Instant,
+        fetch: Fetch,
+    },
+    Head(Fetch),
+    Whole(Fetch, Box<Response<Vec<u8>>>),
+    Streamed(Body, Shown),
+    Closed,
+}
+
+#[derive(Clone)]
+enum Upload {
+    Streaming(Body),
+    /// It is all in the write queue.
+    Queued,
+    Sent,
+}
+
+/// What a response says of an upload that is still going on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Wanted,
+    /// The server has accepted it, but may close without reading it all.
+    Optional,
+    Unwanted,
+}
+
+pub(super) struct Link {
+    handle: OnceCell<Handle>,
+    stream: Stream,
+    settings: Rc<ClientBuilder>,
+    report: Reporter,
+    machine: RefCell<ClientSide>,
+    stage: RefCell<Stage>,
+    upload: RefCell<Upload>,
+    verdict: Cell<Verdict>,
+    trailers: Cell<Option<Box<HeaderMap>>>,
+    awaits_source: Cell<bool>,
+    /// The stream's idle limit, which starts afresh whenever it is set.
+    patience: Cell<Duration>,
+    is_paused: Cell<bool>,
+}
+
+struct Events(Rc<Link>);
+
+impl Decoder for Events {
+    type Message<'a> = Event<'a>;
+
+    fn decode<'a>(&mut self, input: &'a [u8]) -> Decoded<Event<'a>> {
+        Ok(self.0.machine.borrow_mut().read(input, self.0.settings.max_head))
+    }
+
+    /// The protocol hears of the end afterwards, and knows what is missing.
+    fn decode_last<'a>(&mut self, input: &'a [u8]) -> Decoded<Event<'a>> {
+        self.decode(input)
+    }
+
+    /// The protocol has limits of its own.
+    fn limit(&self) -> usize {
+        usize::MAX
+    }
 }
 
 impl Link {
-    pub(super) fn open(lp: &mut Loop, client: Client, origin: &Rc<Origin>, fetch: Fetch) {
-        let (Some(settings), Some(site)) = (client.settings(lp), lp.site_of(client.id)) else {
-            return;
-        };
-        let opened = lp.shared(|lp| {
-            let stream = client.dial(lp, origin)?;
-            stream.set_timeout(lp, StreamTimeout::Connect, settings.connect_timeout);
-            stream.set_timeout(lp, StreamTimeout::Handshake, None);
-            let record = Record {
-                client,
+    /// It reports nothing before this returns. `None` if the loop takes no more handles.
+    pub(super) fn open(
+        lp: &mut Loop,
+        site: Site,
+        settings: Rc<ClientBuilder>,
+        dial: impl FnOnce(&mut Loop, OnConnect) -> Stream,
+        report: Reporter,
+    ) -> Option<Handle> {
+        let this = Rc::new_cyclic(|this: &Weak<Self>| {
+            let this = Weak::clone(this);
+            // An error reaches the close callback too.
+            let on_connect = move |lp: &mut Loop, connected: Result<Stream, Error>| {
+                this.upgrade().filter(|_| connected.is_ok()).iter().for_each(|it| it.connected(lp));
+            };
+            Self {
+                handle: OnceCell::new(),
+                stream: dial(lp, Box::new(on_connect)),
+                machine: ClientSide::new(lp.read_clock() + settings.max_age).into(),
                 settings,
-                origin: Rc::clone(origin),
-                stream,
-                unread: Vec::new(),
-                stage: Stage::Idle,
-                upload: None,
-                keeps_alive: true,
-                may_be_stale: false,
-            };
-            let this = Self { id: lp.insert(&LINK, site, record) };
-            stream.on_data(lp, move |lp, bytes| this.feed(lp, bytes));
-            stream.on_end(lp, move |lp| this.reach_eof(lp));
-            stream.on_drain(lp, move |lp| this.make_room(lp));
-            stream.on_close(lp, move |lp, result| match result {
-                Ok(()) => this.reach_eof(lp),
-                Err(error) => this.fail(lp, error),
-            });
-            Ok(this)
+                report,
+                stage: Stage::Closed.into(),
+                upload: Upload::Sent.into(),
+                verdict: Verdict::Wanted.into(),
+                trailers: None.into(),
+                awaits_source: false.into(),
+                patience: Duration::MAX.into(),
+                is_paused: false.into(),
+            }
         });
-        match opened {
-            Ok(this) => {
-                this.carry(lp, fetch);
-                lp.admit(this.id);
-            }
-            Err(error) => {
-                client.forget(lp, origin, None);
-                fetch.fail(lp, error);
-            }
+        let (stream, handle) = (this.stream, LINK.open_at(lp, site, Rc::clone(&this)));
+        if handle.is_closed(lp) {
+            stream.abort(lp);
+            return None;
+        }
+        this.handle.get_or_init(|| handle);
+        this.stage.replace(Stage::Dialing);
+        stream.set_timeout(lp, StreamTimeout::Connect, this.settings.connect_timeout);
+        stream.set_timeout(lp, StreamTimeout::Handshake, None);
+        stream.on_end(lp, move |lp| Self::with(lp, handle, Self::reach_end));
+        stream.on_drain(lp, move |lp| Self::with(lp, handle, Self::make_room));
+        stream.on_close(lp, move |lp, result| match result {
+            Ok(()) => Self::with(lp, handle, Self::reach_end),
+            Err(error) => Self::with(lp, handle, |it, lp| it.lose_stream(lp, error)),
+        });
+        stream.on_message(lp, Events(Rc::clone(&this)), move |lp, event| this.receive(lp, event));
+        Some(handle)
+    }
+
+    pub(super) fn with(lp: &mut Loop, handle: Handle, act: impl FnOnce(&Rc<Self>, &mut Loop)) {
+        if let Some(this) = handle.get(lp).cloned() {
+            act(&this, lp);
         }
     }
 
-    fn record(self, lp: &mut Loop) -> Option<&mut Record> {
-        lp.object_mut(self.id)
+    fn handle(&self) -> Handle {
+        *self.handle.get().expect("it is set before anything happens")
     }
 
-    pub(super) fn is_usable(self, lp: &Loop) -> bool {
-        lp.object::<Record>(self.id).is_some_and(|record| !record.stream.is_full(lp))
+    fn tell(&self, lp: &mut Loop, report: Report) {
+        (self.report)(lp, self.handle(), report);
     }
 
-    pub(super) fn carry(self, lp: &mut Loop, fetch: Fetch) {
-        let Some(request) = fetch.record(lp) else { return };
-        request.link = Some(self);
-        let is_repeatable = request.message.is_repeatable();
-        let Some(record) = self.record(lp) else { return };
-        record.stage = Stage::Reserved(fetch);
-        let is_risky = record.may_be_stale && !is_repeatable;
-        lp.set_alarm(self.id, Instant::NEVER);
-        // It has one chance, so it waits for the check phase. By then a poll has shown whether the
-        // server closed the connection while the loop was busy, or not running.
-        match lp.owner_of(self.id).filter(|_| is_risky) {
-            Some(scope) => drop(scope.enter(lp, |lp| lp.set_immediate(move |lp| self.send(lp)))),
-            None => self.send(lp),
+    fn emit<'a, T>(
+        &self,
+        lp: &mut Loop,
+        write: impl FnOnce(&mut ClientSide, &mut Output<'a>) -> T,
+    ) -> T {
+        let mut output = Output::reusing(Vec::with_capacity(512));
+        let outcome = write(&mut self.machine.borrow_mut(), &mut output);
+        send(lp, self.stream, &output);
+        outcome
+    }
+
+    fn connected(&self, lp: &mut Loop) {
+        if matches!(*self.stage.borrow(), Stage::Dialing) {
+            self.stage.replace(Stage::Fresh);
+            self.tell(lp, Report::Free);
+        }
+        if matches!(*self.stage.borrow(), Stage::Fresh) && !self.rest(lp) {
+            self.close(lp);
         }
     }
 
-    fn send(self, lp: &mut Loop) {
-        let Some(&mut Record { stage: Stage::Reserved(fetch), .. }) = self.record(lp) else {
-            return;
-        };
-        let inherited = lp.owner_of(fetch.id).and_then(|scope| scope.deadline(lp));
-        let Some(request) = fetch.record(lp) else { return };
-        let deadline = request.deadline.min(inherited.unwrap_or(Instant::NEVER));
-        let (message, origin) = (Rc::clone(&request.message), Rc::clone(&request.origin));
-        if message.upload.is_some_and(|body| !body.is_available(lp)) {
-            let error = Error::new(ErrorKind::InvalidInput, "request", origin);
-            return fetch.fail(lp, error.detail(BODY_TAKEN));
-        }
-        let Some(record) = self.record(lp) else { return };
-        record.stage = Stage::Head(fetch, Rc::clone(&message), HeadReader::default());
-        record.keeps_alive &= !message.asks_to_close();
-        record.upload = message.upload;
-        let (stream, settings) = (record.stream, Rc::clone(&record.settings));
-        stream.reref(lp);
-        stream.set_timeout(lp, StreamTimeout::Idle, settings.read_timeout);
-        let sends_deadline = settings.sends_deadline && deadline != Instant::NEVER;
-        let time_left = sends_deadline.then(|| deadline - lp.read_clock());
-        let framing = message.framing(lp);
-        stream.write(lp, message.head(framing, time_left));
-        let Some(body) = message.upload else { return write_whole(lp, stream, &message.bytes) };
-        let done = |lp: &mut Loop, id, result| Self { id }.end_upload(lp, result);
-        body.attach(lp, Sink { stream, encoder: Encoder(framing), connection: self.id, done });
+    /// Returns whether it may be used again.
+    fn rest(&self, lp: &mut Loop) -> bool {
+        let until = self.machine.borrow_mut().rest(lp.now(), self.settings.idle_timeout);
+        let Some(until) = until else { return false };
+        self.stage.replace(Stage::Idle { until });
+        self.set_pace(lp, false, Duration::MAX);
+        self.stream.unref(lp);
+        self.handle().set_alarm(lp, until);
+        true
     }
 
-    fn end_upload(self, lp: &mut Loop, result: Result<(), Error>) {
-        let Some(record) = self.record(lp) else { return };
-        record.upload = None;
-        let Err(error) = result else { return };
-        match error.kind() {
-            ErrorKind::Aborted | ErrorKind::Closed | ErrorKind::InvalidInput => {
-                self.fail(lp, error)
-            }
-            // Its source's timeout or reset must not be taken for this server's.
-            _ => self.fail_as(lp, ErrorKind::Aborted, &format!("its body failed: {error}")),
-        }
+    pub(super) fn carry(self: &Rc<Self>, lp: &mut Loop, fetch: Fetch) {
+        fetch.record(lp).into_iter().for_each(|it| it.holder = Some(Rc::clone(self) as _));
+        self.stream.reref(lp);
+        let stage = self.stage.replace(Stage::Head(fetch));
+        let Stage::Idle { until } = stage else { return self.send(lp, fetch) };
+        // The caller's callback may yet take long, and the check must be made just before the write.
+        self.stage.replace(Stage::Reserved { until, fetch });
+        self.handle().wake(lp);
     }
 
-    fn make_room(self, lp: &mut Loop) {
-        if let Some(body) = self.record(lp).and_then(|record| record.upload) {
-            body.wake(lp);
-        }
-    }
-
-    fn feed(self, lp: &mut Loop, fresh: &[u8]) {
-        let Some(record) = self.record(lp) else { return };
-        record.may_be_stale = false;
-        let mut joined = mem::take(&mut record.unread);
-        let has_leftover = !joined.is_empty();
-        if has_leftover {
-            joined.extend_from_slice(fresh);
-        }
-        match self.advance(lp, if has_leftover { &joined } else { fresh }) {
-            Ok([]) => self.follow_reader(lp),
-            Ok(rest) => {
-                let used = joined.len().saturating_sub(rest.len());
-                if has_leftover {
-                    drop(joined.drain(..used))
-                } else {
-                    joined = rest.to_vec()
-                }
-                self.record(lp).into_iter().for_each(|it| it.unread = mem::take(&mut joined));
-            }
-            Err(Flaw { status, reason }) => {
-                let is_size = matches!(status.as_u16(), 413 | 414 | 431);
-                let kind = if is_size { ErrorKind::TooLarge } else { ErrorKind::InvalidData };
-                self.fail_as(lp, kind, reason);
-            }
-        }
-    }
-
-    /// Returns what it cannot use yet.
-    fn advance<'a>(self, lp: &mut Loop, mut input: &'a [u8]) -> Result<&'a [u8], Flaw> {
-        while let Some(Record { stage, settings, keeps_alive, .. }) = self.record(lp) {
-            let (used, is_done) = match stage {
-                Stage::Idle | Stage::Reserved(_) => {
-                    return Err(Flaw::malformed("input that answers nothing"));
-                }
-                Stage::Head(_, message, reader) => {
-                    let (used, head) =
-                        reader.response(input, settings.max_head, message.method())?;
-                    input = &input[used..];
-                    let Some(head) = head else { return Ok(input) };
-                    let status = head.response.status();
-                    if !status.is_informational() || status == StatusCode::SWITCHING_PROTOCOLS {
-                        *keeps_alive &= head.keeps_alive;
-                        self.begin_body(lp, head);
-                    }
-                    continue;
-                }
-                Stage::Whole(_, decoder, response) => {
-                    let (used, data) = decoder.decode(input)?;
-                    let size = (response.body().len() + data.len()) as u64;
-                    if size.saturating_add(decoder.announced()) > settings.max_body {
-                        let status = StatusCode::PAYLOAD_TOO_LARGE;
-                        return Err(Flaw::new(status, "the body is longer than max_body"));
-                    }
-                    response.body_mut().extend_from_slice(data);
-                    (used, decoder.is_done())
-                }
-                Stage::Streamed(body, decoder) => {
-                    let (used, data) = decoder.decode(input)?;
-                    let is_done = decoder.is_done();
-                    body.push(lp, data);
-                    (used, is_done)
-                }
-            };
-            input = &input[used..];
-            if is_done {
-                self.complete(lp, input.is_empty());
-            }
-            if is_done || input.is_empty() {
-                break;
-            }
-        }
-        Ok(&[])
-    }
-
-    fn begin_body(self, lp: &mut Loop, ResponseHead { response, framing, .. }: ResponseHead) {
-        let Some(&mut Record { stage: Stage::Head(fetch, ..), .. }) = self.record(lp) else {
-            return;
-        };
-        let (decoder, caller) = (Decoder::new(framing), lp.owner_of(fetch.id));
-        let is_whole =
-            fetch.record(lp).is_some_and(|it| matches!(it.waiter, Some(Waiter::Whole(_))));
-        let stage = if is_whole {
-            Stage::Whole(fetch, decoder, Box::new(response.map(|()| Vec::new())))
+    fn go_on(self: &Rc<Self>, lp: &mut Loop) {
+        let Stage::Reserved { until, fetch } = *self.stage.borrow() else { return self.settle(lp) };
+        if lp.read_clock() < until && !self.stream.has_news(lp) {
+            self.stage.replace(Stage::Head(fetch));
+            self.send(lp, fetch);
         } else {
-            let body = caller.zip(lp.site_of(fetch.id)).and_then(|(caller, site)| {
-                caller.enter(lp, |lp| Body::open(lp, site, framing.length(), Some(self.id)))
+            self.close(lp);
+        }
+    }
+
+    fn send(self: &Rc<Self>, lp: &mut Loop, fetch: Fetch) {
+        let inherited = fetch.scope(lp).and_then(|scope| scope.deadline(lp));
+        let Some(record) = fetch.record(lp) else { return self.close(lp) };
+        let (message, watcher) = (Rc::clone(&record.message), record.watcher.clone());
+        let deadline = record.deadline.into_iter().chain(inherited).min();
+        if let Err(error) = message.check(lp) {
+            fetch.fail(lp, error);
+            return self.be_free(lp);
+        }
+        watcher.into_iter().for_each(|watcher| watcher.sending(lp));
+        let deadline = deadline.filter(|_| self.settings.sends_deadline);
+        let (time_left, framing) = (deadline.map(|at| at - lp.read_clock()), message.framing(lp));
+        self.verdict.set(Verdict::Wanted);
+        make_room(lp, self.stream, &message.bytes);
+        let written = self.emit(lp, |machine, out| {
+            machine.write_request(&message.head, framing, time_left, out);
+            machine.write_data(&message.bytes, out)?;
+            if message.upload.is_none() {
+                machine.write_end(message.trailers(), out)
+            } else {
+                Ok(())
+            }
+        });
+        debug_assert_eq!(written, Ok(()), "the head was made for this body");
+        if let Some(body) = message.upload {
+            body.set_trailers(lp, message.trailers().cloned().map(Box::new));
+            self.upload.replace(Upload::Streaming(body));
+            body.attach(lp, Rc::clone(self) as _);
+        } else if message.bytes.len() > SMALL_UPLOAD {
+            self.await_flush(lp);
+        }
+        self.settle(lp);
+    }
+
+    fn await_flush(&self, lp: &mut Loop) {
+        self.upload.replace(Upload::Queued);
+        let (stream, handle) = (self.stream, self.handle());
+        // If it fails, the close callback hears why.
+        let on_sent = move |lp: &mut Loop, sent: Result<(), Error>| {
+            Self::with(lp, handle, |this, lp| {
+                if sent.is_ok() {
+                    this.upload.replace(Upload::Sent);
+                    this.settle(lp);
+                }
             });
-            let (Some(body), Some(Waiter::Streamed(request))) = (body, fetch.finish(lp)) else {
-                return self.abort(lp);
-            };
-            request.answer_later(lp, Ok(response.map(|()| body)));
-            Stage::Streamed(body, decoder)
         };
-        if let Some(record) = self.record(lp) {
-            record.stage = stage;
+        lp.shared(|lp| stream.write_then(lp, [], on_sent));
+    }
+
+    fn make_room(self: &Rc<Self>, lp: &mut Loop) {
+        let upload = self.upload.borrow().clone();
+        if let Upload::Streaming(body) = upload {
+            body.wake(lp);
+            self.settle(lp);
         }
     }
 
-    /// Reads no faster than a streamed body is read, and gives up when that is closed.
-    fn follow_reader(self, lp: &mut Loop) {
-        let Some(Record { stage: Stage::Streamed(body, _), stream, settings, .. }) =
-            self.record(lp)
-        else {
-            return;
+    fn receive(self: &Rc<Self>, lp: &mut Loop, event: Event) {
+        match event {
+            Event::Interim(response) => {
+                let Stage::Head(fetch) = *self.stage.borrow() else { return };
+                if let Some(message) = fetch.record(lp).map(|record| Rc::clone(&record.message)) {
+                    interim::announce(lp, &message.head.extensions, response);
+                }
+            }
+            Event::Head(response, framing) => self.begin_body(lp, response, framing),
+            Event::Data(data) => self.take_data(lp, data),
+            Event::End(data, trailers) => {
+                self.trailers.set(trailers);
+                self.take_data(lp, data);
+            }
+            Event::Flaw(Flaw { status, reason }) => {
+                let is_size = matches!(status.as_u16(), 413 | 414 | 431);
+                self.fail_as(
+                    lp,
+                    if is_size { ErrorKind::TooLarge } else { ErrorKind::InvalidData },
+                    reason,
+                );
+            }
+            Event::Pending => {}
+        }
+        self.settle(lp);
+    }
+
+    fn begin_body(self: &Rc<Self>, lp: &mut Loop, response: Response<()>, framing: Framing) {
+        let Stage::Head(fetch) = *self.stage.borrow() else { return };
+        if self.machine.borrow().may_be_stale() && may_resend(lp, fetch) {
+            return self.fail_as(lp, ErrorKind::UnexpectedEof, "the server closed the connection");
+        }
+        self.verdict.set(match response.status().is_success() {
+            true if self.machine.borrow().is_retired() => Verdict::Optional,
+            true => Verdict::Wanted,
+            false => Verdict::Unwanted,
+        });
+        self.note_source(lp, fetch, false);
+        let source = Some(Rc::clone(self) as _);
+        let open = |lp: &mut Loop, site| {
+            Body::open(lp, site, "HTTP response body", framing.length(), source)
         };
-        let (body, stream, limit) = (*body, *stream, settings.read_timeout);
-        if body.is_closed(lp) {
-            self.abort(lp);
-        } else if body.is_full(lp) {
-            stream.pause(lp);
-            stream.set_timeout(lp, StreamTimeout::Idle, None);
-        } else {
-            stream.resume(lp);
-            stream.set_timeout(lp, StreamTimeout::Idle, limit);
+        match fetch.open_body(lp, open).zip(fetch.record(lp).map(|record| record.message.url())) {
+            Some((body, url)) => {
+                self.stage.replace(Stage::Streamed(body, url));
+                fetch.answer(lp, Answer::Streamed(response.map(|()| body)));
+            }
+            None => {
+                self.stage.replace(Stage::Whole(fetch, Box::new(response.map(|()| Vec::new()))));
+                self.take_data(lp, &[]);
+            }
+        }
+    }
+
+    fn take_data(&self, lp: &mut Loop, data: &[u8]) {
+        let mut stage = self.stage.borrow_mut();
+        match &mut *stage {
+            &mut Stage::Streamed(body, _) => {
+                drop(stage);
+                body.push(lp, data);
+            }
+            Stage::Whole(_, response) => {
+                let size = (response.body().len() + data.len()) as u64;
+                if size.saturating_add(self.machine.borrow().announced()) <= self.settings.max_body
+                {
+                    return response.body_mut().extend_from_slice(data);
+                }
+                drop(stage);
+                self.fail_as(lp, ErrorKind::TooLarge, "the body is longer than max_body");
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the exchange if it is over, and otherwise brings reading and its time limit in line.
+    fn settle(&self, lp: &mut Loop) {
+        let (fetch, body, is_at_head) = match *self.stage.borrow() {
+            Stage::Head(fetch) => (Some(fetch), None, true),
+            Stage::Whole(fetch, _) => (Some(fetch), None, false),
+            Stage::Streamed(body, _) => (None, Some(body), false),
+            _ => return,
+        };
+        let (has_response, upload) =
+            (self.machine.borrow().has_response(), self.upload.borrow().clone());
+        let is_wanted = self.verdict.get() != Verdict::Unwanted;
+        if has_response && (matches!(upload, Upload::Sent) || !is_wanted) {
+            return self.complete(lp);
+        }
+        // A streamed body is read no faster than it is taken, and closing it gives up the rest.
+        let body = body.filter(|_| !has_response);
+        if body.is_some_and(|body| body.is_closed(lp)) {
+            return self.abort(lp);
+        }
+        let awaits_source =
+            is_wanted && matches!(upload, Upload::Streaming(_)) && !self.stream.is_full(lp);
+        fetch.into_iter().for_each(|fetch| self.note_source(lp, fetch, awaits_source));
+        let ClientBuilder { read_timeout, head_timeout, .. } = *self.settings;
+        match body.is_some_and(|body| body.is_full(lp)) {
+            true => self.set_pace(lp, true, Duration::MAX),
+            false if is_at_head && !awaits_source => {
+                self.set_pace(lp, false, read_timeout.min(head_timeout))
+            }
+            false => self.set_pace(lp, false, read_timeout),
+        }
+    }
+
+    fn set_pace(&self, lp: &mut Loop, is_paused: bool, patience: Duration) {
+        match (self.is_paused.replace(is_paused), is_paused) {
+            (false, true) => self.stream.pause(lp),
+            (true, false) => self.stream.resume(lp),
+            _ => {}
+        }
+        if self.patience.replace(patience) != patience {
+            self.stream.set_timeout(lp, StreamTimeout::Idle, patience);
+        }
+    }
+
+    fn note_source(&self, lp: &mut Loop, fetch: Fetch, is_waiting: bool) {
+        if self.awaits_source.replace(is_waiting) != is_waiting
+            && let Some(watcher) = fetch.record(lp).and_then(|record| record.watcher.clone())
+        {
+            watcher.awaits_source(lp, is_waiting);
         }
     }
 
     /// Delivers the end of the response, and goes back to the pool if nothing is left over.
-    fn complete(self, lp: &mut Loop, is_clean: bool) {
-        let Some(record) = self.record(lp) else { return };
-        let (client, stream, origin) = (record.client, record.stream, Rc::clone(&record.origin));
-        let (is_uploading, keeps_alive) = (record.upload.is_some(), record.keeps_alive);
-        let idle_timeout = record.settings.idle_timeout;
-        record.may_be_stale = true;
-        match mem::replace(&mut record.stage, Stage::Idle) {
-            Stage::Whole(fetch, _, response) => {
-                if let Some(Waiter::Whole(request)) = fetch.finish(lp) {
-                    request.answer_later(lp, Ok(*response));
-                }
-            }
-            Stage::Streamed(body, _) => body.end(lp, Ok(())),
-            Stage::Idle | Stage::Reserved(_) | Stage::Head(..) => {}
-        }
-        if is_uploading || stream.queued_bytes(lp) != Some(0) {
-            self.abort(lp);
-        } else if is_clean && keeps_alive && client.check_in(lp, &origin, self) {
-            stream.set_timeout(lp, StreamTimeout::Idle, None);
-            stream.unref(lp);
-            lp.set_alarm(self.id, lp.now() + idle_timeout);
-        } else {
-            self.close(lp);
-        }
-    }
-
-    fn reach_eof(self, lp: &mut Loop) {
-        match self.record(lp).map(|record| &record.stage) {
-            Some(Stage::Idle) => self.close(lp),
-            Some(Stage::Whole(_, decoder, _) | Stage::Streamed(_, decoder))
-                if decoder.ends_at_close() =>
-            {
-                self.complete(lp, false);
-            }
-            _ => self.fail_as(lp, ErrorKind::UnexpectedEof, "the server closed the connection"),
-        }
-    }
-
-    fn begin_draining(self, lp: &mut Loop) {
-        let Some(record) = self.record(lp) else { return };
-        record.keeps_alive = false;
-        if matches!(record.stage, Stage::Idle) {
-            self.close(lp);
-        }
-    }
-
-    fn fail_as(self, lp: &mut Loop, kind: ErrorKind, why: &str) {
-        if let Some(record) = self.record(lp) {
-            let error = Error::new(kind, "request", &record.origin).detail(why);
-            self.fail(lp, error);
-        }
-    }
-
-    fn fail(self, lp: &mut Loop, error: Error) {
-        use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-        let Some(record) = self.record(lp) else { return };
-        let was_stale = record.may_be_stale
-            && matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe);
-        let stage = mem::replace(&mut record.stage, Stage::Idle);
-        self.abort(lp);
+    fn complete(&self, lp: &mut Loop) {
+        let (stage, trailers) = (self.stage.replace(Stage::Fresh), self.trailers.take());
         match stage {
-            Stage::Head(fetch, message, _) if was_stale && message.is_repeatable() => {
-                fetch.resend(lp);
+            Stage::Whole(fetch, mut response) => {
+                trailers
+                    .into_iter()
+                    .for_each(|it| _ = response.extensions_mut().insert(Trailers(*it)));
+                self.note_source(lp, fetch, false);
+                fetch.answer(lp, Answer::Whole(*response));
             }
-            Stage::Reserved(fetch) if error.kind() != ErrorKind::Cancelled => fetch.resend(lp),
-            Stage::Reserved(fetch) | Stage::Head(fetch, ..) | Stage::Whole(fetch, ..) => {
-                fetch.fail(lp, error)
+            Stage::Streamed(body, _) => {
+                body.set_trailers(lp, trailers);
+                body.end(lp, Ok(()));
             }
-            Stage::Streamed(body, _) => body.end(lp, Err(error)),
-            Stage::Idle => {}
+            _ => {}
+        }
+        let is_sent = matches!(*self.upload.borrow(), Upload::Sent);
+        if is_sent && self.stream.queued_bytes(lp) == Some(0) {
+            self.be_free(lp)
+        } else {
+            self.abort(lp)
         }
     }
 
-    pub(super) fn abort(self, lp: &mut Loop) {
-        if let Some(stream) = self.leave_pool(lp) {
-            stream.abort(lp);
+    fn be_free(&self, lp: &mut Loop) {
+        if matches!(*self.stage.borrow(), Stage::Closed) {
+            return;
+        }
+        if self.rest(lp) {
+            self.tell(lp, Report::Free);
+        } else {
+            self.stage.replace(Stage::Fresh);
+            self.close(lp);
+        }
+    }
+
+    fn reach_end(self: &Rc<Self>, lp: &mut Loop) {
+        self.machine.borrow_mut().on_end();
+        let is_answered = matches!(*self.stage.borrow(), Stage::Whole(..) | Stage::Streamed(..))
+            && self.machine.borrow().has_response();
+        self.close_if_idle(lp);
+        match is_answered {
+            true => self.settle(lp),
+            false => self.fail_as(lp, ErrorKind::UnexpectedEof, "the server closed the connection"),
+        }
+    }
+
+    fn lose_stream(&self, lp: &mut Loop, error: Error) {
+        if self.machine.borrow().has_response() && self.verdict.get() == Verdict::Optional {
+            self.complete(lp);
+        }
+        self.fail(lp, error);
+    }
+
+    fn fail_as(&self, lp: &mut Loop, kind: ErrorKind, why: &str) {
+        self.fail(lp, Error::new(kind, "request", "").detail(why));
+    }
+
+    fn fail(&self, lp: &mut Loop, error: Error) {
+        use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        let was_stale = self.machine.borrow().may_be_stale()
+            && matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe);
+        let report = match self.stage.replace(Stage::Closed) {
+            Stage::Closed => return,
+            Stage::Dialing => Report::Gone(Some(error)),
+            Stage::Fresh | Stage::Idle { .. } => Report::Gone(None),
+            Stage::Reserved { fetch, .. } if error.kind() != ErrorKind::Cancelled => {
+                Report::Returned { fetch, was_sent: false }
+            }
+            Stage::Head(fetch) if was_stale && may_resend(lp, fetch) => {
+                Report::Returned { fetch, was_sent: true }
+            }
+            Stage::Reserved { fetch, .. } | Stage::Head(fetch) | Stage::Whole(fetch, _) => {
+                fetch.fail(lp, error);
+                Report::Gone(None)
+            }
+            Stage::Streamed(body, url) => {
+                body.end(lp, Err(error.with_subject(url)));
+                Report::Gone(None)
+            }
+        };
+        self.stream.abort(lp);
+        self.leave(lp, report);
+    }
+
+    fn close_if_idle(&self, lp: &mut Loop) {
+        if matches!(*self.stage.borrow(), Stage::Idle { .. }) {
+            self.close(lp);
         }
     }
 
     /// For a connection that owes nothing, and so need not wait for the server's close.
-    pub(super) fn close(self, lp: &mut Loop) {
-        if let Some(stream) = self.leave_pool(lp) {
-            stream.set_timeout(lp, StreamTimeout::Linger, Duration::ZERO);
-            stream.close(lp);
+    pub(super) fn close(&self, lp: &mut Loop) {
+        let report = match self.stage.replace(Stage::Closed) {
+            Stage::Closed => return,
+            Stage::Reserved { fetch, .. } => Report::Returned { fetch, was_sent: false },
+            _ => Report::Gone(None),
+        };
+        self.stream.set_timeout(lp, StreamTimeout::Linger, Duration::ZERO);
+        self.stream.close(lp);
+        self.leave(lp, report);
+    }
+
+    fn abort(&self, lp: &mut Loop) {
+        if !matches!(self.stage.replace(Stage::Closed), Stage::Closed) {
+            self.stream.abort(lp);
+            self.leave(lp, Report::Gone(None));
         }
     }
 
-    fn leave_pool(self, lp: &mut Loop) -> Option<Stream> {
-        let &mut Record { client, stream, upload, ref origin, .. } = self.record(lp)?;
-        let origin = Rc::clone(origin);
-        lp.free(self.id);
-        client.forget(lp, &origin, Some(self));
-        upload.into_iter().for_each(|body| body.close(lp));
-        Some(stream)
+    fn leave(&self, lp: &mut Loop, report: Report) {
+        self.handle().take(lp);
+        if let Upload::Streaming(body) = self.upload.replace(Upload::Sent) {
+            body.close(lp);
+        }
+        self.tell(lp, report);
+    }
+}
+
+fn may_resend(lp: &mut Loop, fetch: Fetch) -> bool {
+    fetch.record(lp).is_some_and(|record| record.message.is_repeatable() && !record.is_resent)
+        && fetch.scope(lp).is_some_and(|scope| !resilience::is_at_most_once(lp, scope))
+}
+
+impl Holder for Link {
+    fn release(self: Rc<Self>, lp: &mut Loop, _: &Message, _: Place) {
+        let Stage::Reserved { until, .. } = *self.stage.borrow() else { return self.abort(lp) };
+        self.stage.replace(Stage::Idle { until });
+        self.stream.unref(lp);
+        self.handle().set_alarm(lp, until);
+        self.tell(lp, Report::Free);
+    }
+}
+
+impl Source for Link {
+    fn wake(&self, lp: &mut Loop) {
+        self.handle().wake(lp);
+    }
+}
+
+impl Sink for Link {
+    fn is_full(&self, lp: &Loop) -> bool {
+        self.stream.is_full(lp)
+    }
+
+    fn write(&self, lp: &mut Loop, data: &[u8]) -> Result<(), Flaw> {
+        self.emit(lp, |machine, out| machine.write_data(data, out))?;
+        self.settle(lp);
+        Ok(())
+    }
+
+    fn finish(&self, lp: &mut Loop, trailers: Option<&HeaderMap>) -> Result<(), Flaw> {
+        self.emit(lp, |machine, out| machine.write_end(trailers, out))
+    }
+
+    fn done(&self, lp: &mut Loop, result: Result<(), Error>) {
+        use ErrorKind::{Aborted, Closed, InvalidInput};
+        if !matches!(self.upload.replace(Upload::Sent), Upload::Streaming(_)) {
+            return;
+        }
+        match result {
+            Ok(()) => {
+                self.await_flush(lp);
+                self.settle(lp);
+            }
+            Err(error) if matches!(error.kind(), Aborted | Closed | InvalidInput) => {
+                self.fail(lp, error)
+            }
+            // Its source's timeout or reset must not be taken for this server's.
+            Err(error) => self.fail_as(lp, Aborted, &format!("its body failed: {error}")),
+        }
     }
 }

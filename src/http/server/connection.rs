@@ -1,418 +1,360 @@
-//! The input side of a served connection: its requests, one at a time, and its time limits.
+//! A served connection, and how the loop is brought in line with its protocol.
+//!
+//! Any call on the loop may come back here, so no cell stays borrowed across one.
 
-use std::mem;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::exchange::Exchange;
-use super::reply::Terms;
-use super::{Handler, Server};
-use crate::error::{Error, ErrorKind};
-use crate::http::wire::{Decoder, Flaw, HeadReader, RequestHead};
-use crate::http::{Body, HIGH_WATER, Request, StatusCode};
-use crate::runtime::{Id, Kind, Loop, Role, Scope};
-use crate::stream::{Consumer, Protocol, Stream, StreamTimeout};
-use crate::time::Instant;
+use http::{Request, StatusCode};
 
-/// A connection's share of one round, so that a pipelining client cannot starve the others.
-const REQUESTS_PER_ROUND: usize = 64;
-/// Past this, a new connection is cheaper than reading a body that nobody wants.
-pub(super) const DISCARD_LIMIT: u64 = 1024 * 1024;
-/// In a drain, a client that has only just connected gets this long to begin its request.
-pub(super) const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(500);
+use super::budget::{Charge, Total};
+use crate::extend::Custom;
+use crate::http::Site;
+use crate::http::body::{Body, REQUEST_BODY, Source};
+use crate::http::payload::send;
+use crate::http::proto::date::{Date, DateCache};
+use crate::http::proto::server::{Limits, Next, ServerSide, TOO_LARGE, TOO_SLOW};
+use crate::http::proto::wire::{Flaw, Output};
+use crate::{Error, ErrorKind, Failure, Instant, Loop, Scope, Stream, StreamTimeout};
+
 /// An idle client may not be looking, and has no reply in flight that a reset could destroy.
 const IDLE_LINGER: Duration = Duration::from_millis(100);
+/// Less than this in the write queue is not counted, since that takes a callback when it has left.
+const NOTABLE: usize = 4096;
 
-pub(super) const CONTINUE: &str = "HTTP/1.1 100 Continue\r\n\r\n";
-const TOO_LARGE: Flaw = Flaw::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is too large");
-const TOO_SLOW: Flaw = Flaw::new(StatusCode::REQUEST_TIMEOUT, "the request took too long");
+pub(super) type Handle = Custom<Rc<Connection>>;
+pub(super) type OnUpgrade = Box<dyn FnOnce(&mut Loop, Stream, Vec<u8>) -> Result<(), Failure>>;
 
-static CONNECTION: Kind = Kind {
-    pending: |lp, id| Connection { id }.feed(lp, &[]),
-    alarm: |lp, id| Connection { id }.time_out(lp),
-    close: |lp, id, _| Connection { id }.dismantle(lp),
-    ..Kind::new("http connection", Role::Plain)
-};
-
-#[derive(Clone, Copy)]
-pub(super) struct Connection {
-    pub(super) id: Id,
+/// What all the connections of a server share.
+pub(super) struct Service {
+    pub(super) site: Site,
+    pub(super) limits: Limits,
+    pub(super) max_buffered: usize,
+    pub(super) adopts_deadline: bool,
+    pub(super) total: Total,
+    pub(super) scratch: Cell<Vec<u8>>,
+    pub(super) date: Cell<DateCache>,
 }
 
-pub(super) struct Record {
-    pub(super) server: Rc<Server>,
-    pub(super) stream: Stream,
-    pub(super) scope: Scope,
-    /// Input that cannot be used yet: at most a head or the high-water mark, and one read.
-    pub(super) unread: Vec<u8>,
-    head: HeadReader,
-    pub(super) incoming: Option<Box<Incoming>>,
-    /// Those of the latest request.
-    pub(super) terms: Terms,
-    pub(super) exchange: Option<Exchange>,
-    pub(super) owes_continue: bool,
-    pub(super) is_draining: bool,
-    pub(super) is_feeding: bool,
-    has_served: bool,
-    at_eof: bool,
-    is_paused: bool,
-    waiting: Option<(Wait, Instant)>,
-}
-
-/// A request body that is on its way.
-pub(super) struct Incoming {
-    pub(super) decoder: Decoder,
-    /// How many more bytes it may have.
-    allowance: u64,
-    target: Target,
-}
-
-enum Target {
-    Whole(Box<Request<Vec<u8>>>),
-    Streamed(Body),
-    Nowhere,
-}
-
-/// What the client is being waited for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Wait {
-    Request,
-    RestOfHead,
-    MoreBody,
-}
-
-/// Why input stopped being used.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Halt {
-    NeedsInput,
-    /// A reply, a body's reader or the write queue has to move first.
-    Held,
-}
-
-impl Connection {
-    /// The current scope is the connection's own.
-    pub(super) fn start(lp: &mut Loop, server: Rc<Server>, stream: Stream) {
-        let (scope, site) = (lp.scope(), server.site);
-        let record = Record {
-            server,
-            stream,
-            scope,
-            unread: Vec::new(),
-            head: HeadReader::default(),
-            incoming: None,
-            terms: Terms::default(),
-            exchange: None,
-            owes_continue: false,
-            is_draining: false,
-            is_feeding: false,
-            has_served: false,
-            at_eof: false,
-            is_paused: false,
-            waiting: None,
-        };
-        let this = Self { id: lp.insert(&CONNECTION, site, record) };
-        lp.admit(this.id);
-        // A body must flow while its reply is held up. Heads wait for the write queue instead.
-        stream.set_auto_pause(lp, false);
-        let feed = Protocol(move |lp: &mut Loop, bytes: &[u8]| this.feed(lp, bytes));
-        stream.start_reading(lp, Consumer::Callback, Some(Box::new(feed)));
-        stream.on_end(lp, move |lp| this.reach_eof(lp));
-        stream.on_drain(lp, move |lp| this.make_room(lp));
-        stream.add_close_hook(lp, move |lp, _| scope.finish(lp));
-        scope.on_shutdown(lp, move |lp| this.begin_draining(lp));
-        this.settle(lp, Halt::NeedsInput);
+impl Service {
+    /// Whether this many more bytes would be too many.
+    #[inline]
+    pub(super) fn is_short_of(&self, bytes: usize) -> bool {
+        self.total.get().saturating_add(bytes) > self.max_buffered
     }
 
     #[inline]
-    pub(super) fn record(self, lp: &mut Loop) -> Option<&mut Record> {
-        lp.object_mut(self.id)
-    }
-
-    /// Uses what was left over and then `fresh`, and keeps what it cannot use. No callback is on the
-    /// stack, so each handler is one of its own.
-    fn feed(self, lp: &mut Loop, fresh: &[u8]) {
-        lp.reactor.gather(true);
-        let Some(record) = self.record(lp) else { return };
-        record.is_feeding = true;
-        let mut unread = mem::take(&mut record.unread);
-        let halt = if unread.is_empty() {
-            let (used, halt) = self.advance(lp, fresh);
-            unread.extend_from_slice(&fresh[used..]);
-            halt
-        } else {
-            unread.extend_from_slice(fresh);
-            let (used, halt) = self.advance(lp, &unread);
-            unread.drain(..used);
-            halt
-        };
-        let Some(record) = self.record(lp) else { return };
-        record.is_feeding = false;
-        if !unread.is_empty() {
-            record.unread = unread;
+    pub(super) fn date(&self, lp: &Loop) -> Date {
+        if self.date.get().expires <= lp.now() {
+            self.date.set(DateCache::new(lp.now(), lp.system_time()));
         }
-        self.settle(lp, halt);
-    }
-
-    fn advance(self, lp: &mut Loop, input: &[u8]) -> (usize, Halt) {
-        let (mut used, mut requests) = (0, 0);
-        while let Some(record) = self.record(lp) {
-            let (has_body, is_busy) = (record.incoming.is_some(), record.exchange.is_some());
-            let stream = record.stream;
-            let step = if lp.is_leaving() || (requests == REQUESTS_PER_ROUND && !has_body) {
-                lp.queue_pending(self.id);
-                break;
-            } else if has_body {
-                self.read_body(lp, &input[used..])
-            } else if is_busy || stream.is_full(lp) {
-                break;
-            } else if used == input.len() {
-                return (used, Halt::NeedsInput);
-            } else {
-                requests += 1;
-                self.read_head(lp, &input[used..])
-            };
-            match step {
-                Ok((count, None)) => used += count,
-                Ok((count, Some(halt))) => return (used + count, halt),
-                Err(flaw) => self.refuse(lp, flaw),
-            }
-        }
-        (used, Halt::Held)
-    }
-
-    fn read_head(self, lp: &mut Loop, input: &[u8]) -> Result<(usize, Option<Halt>), Flaw> {
-        let Some(record) = self.record(lp) else { return Ok((0, Some(Halt::Held))) };
-        record.terms = Terms::default();
-        let (used, head) = record.head.request(input, record.server.max_head)?;
-        let Some(RequestHead { request, framing, keeps_alive, expects_continue }) = head else {
-            return Ok((used, Some(Halt::NeedsInput)));
-        };
-        record.terms = Terms::of(&request, keeps_alive);
-        (record.waiting, record.has_served) = (None, true);
-        let (server, stream) = (Rc::clone(&record.server), record.stream);
-        let (decoder, allowance) = (Decoder::new(framing), server.max_body);
-        if decoder.announced() > allowance {
-            return Err(TOO_LARGE);
-        }
-        let incoming = |target| Some(Box::new(Incoming { decoder, allowance, target }));
-        match &server.handler {
-            Handler::Whole(handler) if decoder.is_done() => {
-                self.dispatch(lp, handler, request, |_| Vec::new());
-            }
-            Handler::Whole(_) => {
-                record.incoming = incoming(Target::Whole(Box::new(request.map(|()| Vec::new()))));
-                if expects_continue {
-                    stream.write(lp, CONTINUE);
-                }
-            }
-            Handler::Streaming(handler) => {
-                record.owes_continue = expects_continue;
-                record.incoming = incoming(Target::Nowhere);
-                self.dispatch(lp, handler, request, |lp| {
-                    let body = Body::open(lp, server.site, framing.length(), Some(self.id));
-                    if let Some(record) = self.record(lp) {
-                        record.incoming = incoming(Target::Streamed(body));
-                    }
-                    body
-                });
-            }
-        }
-        Ok((used, None))
-    }
-
-    fn read_body(self, lp: &mut Loop, input: &[u8]) -> Result<(usize, Option<Halt>), Flaw> {
-        if !self.is_body_wanted(lp, input) {
-            return Ok((0, Some(Halt::Held)));
-        }
-        let Some(Record { incoming: Some(incoming), waiting, .. }) = self.record(lp) else {
-            return Ok((0, Some(Halt::Held)));
-        };
-        let (used, data) = incoming.decoder.decode(input)?;
-        incoming.allowance = (incoming.allowance.checked_sub(data.len() as u64))
-            .filter(|&allowance| allowance >= incoming.decoder.announced())
-            .ok_or(TOO_LARGE)?;
-        let is_done = incoming.decoder.is_done();
-        if used > 0 {
-            *waiting = None;
-        }
-        match &mut incoming.target {
-            Target::Whole(request) => request.body_mut().extend_from_slice(data),
-            &mut Target::Streamed(body) => body.push(lp, data),
-            Target::Nowhere => {}
-        }
-        if is_done {
-            self.finish_body(lp);
-        }
-        Ok((used, (!is_done && used == 0).then_some(Halt::NeedsInput)))
-    }
-
-    /// Follows what the handler has done with a streamed body.
-    fn is_body_wanted(self, lp: &mut Loop, input: &[u8]) -> bool {
-        let Some(record) = self.record(lp) else { return false };
-        let Some(&Incoming { target: Target::Streamed(body), decoder, .. }) =
-            record.incoming.as_deref()
-        else {
-            return !record.owes_continue;
-        };
-        let owes_continue = record.owes_continue;
-        if body.is_closed(lp) {
-            if let Some(Record { incoming: Some(incoming), .. }) = self.record(lp) {
-                incoming.target = Target::Nowhere;
-            }
-            return !owes_continue;
-        }
-        let is_awaited = body.has_reader(lp) && !body.has_ended(lp);
-        if owes_continue && (is_awaited || !input.is_empty()) {
-            self.send_continue(lp);
-        } else if owes_continue {
-            return false;
-        }
-        decoder.is_done() || !body.is_full(lp)
-    }
-
-    pub(super) fn streamed_body(self, lp: &mut Loop) -> Option<Body> {
-        match self.record(lp)?.incoming.as_ref()?.target {
-            Target::Streamed(body) => Some(body),
-            Target::Whole(_) | Target::Nowhere => None,
-        }
-    }
-
-    /// Lets only so much more of the body come, now that its request has been answered.
-    pub(super) fn limit_leftover_body(self, lp: &mut Loop) {
-        if let Some(Record { incoming: Some(incoming), .. }) = self.record(lp) {
-            incoming.allowance = incoming.allowance.min(DISCARD_LIMIT);
-        }
-    }
-
-    fn finish_body(self, lp: &mut Loop) {
-        let Some(record) = self.record(lp) else { return };
-        match (record.incoming.take().map(|it| it.target), record.server.handler.clone()) {
-            (Some(Target::Whole(request)), Handler::Whole(handler)) => {
-                let (head, bytes) = request.into_parts();
-                self.dispatch(lp, &handler, Request::from_parts(head, ()), |_| bytes);
-            }
-            (Some(Target::Streamed(body)), _) => body.end(lp, Ok(())),
-            _ => {}
-        }
-    }
-
-    /// Brings reading and the alarm in line with why input stopped being used.
-    fn settle(self, lp: &mut Loop, halt: Halt) {
-        let now = lp.now();
-        let Some(record) = self.record(lp) else { return };
-        let wait = match halt {
-            Halt::Held => None,
-            Halt::NeedsInput if record.incoming.is_some() => Some(Wait::MoreBody),
-            // Half of an empty line is not a head, or trickled ones would restart both limits.
-            Halt::NeedsInput if matches!(record.unread[..], [] | [b'\r']) => Some(Wait::Request),
-            Halt::NeedsInput => Some(Wait::RestOfHead),
-        };
-        match wait.filter(|_| record.at_eof) {
-            Some(Wait::Request) => return self.close(lp),
-            Some(_) => return self.refuse(lp, Flaw::malformed("the request is incomplete")),
-            None => {}
-        }
-        if record.waiting.map(|(wait, _)| wait) != wait {
-            record.waiting = wait.map(|wait| (wait, now + record.patience(wait)));
-        }
-        let alarm = record.waiting.map_or(Instant::NEVER, |(_, deadline)| deadline);
-        // Reading goes on during a reply, so that a client that leaves is noticed.
-        let must_pause = halt == Halt::Held && record.unread.len() >= HIGH_WATER;
-        let stream = record.stream;
-        match (mem::replace(&mut record.is_paused, must_pause), must_pause) {
-            (false, true) => stream.pause(lp),
-            (true, false) => stream.resume(lp),
-            _ => {}
-        }
-        lp.set_alarm(self.id, alarm);
-    }
-
-    fn time_out(self, lp: &mut Loop) {
-        let Some(&mut Record { waiting: Some((wait, _)), stream, .. }) = self.record(lp) else {
-            return;
-        };
-        if wait != Wait::Request {
-            return self.refuse(lp, TOO_SLOW);
-        }
-        if stream.queued_bytes(lp) == Some(0) {
-            stream.set_timeout(lp, StreamTimeout::Linger, IDLE_LINGER);
-        }
-        self.close(lp);
-    }
-
-    /// Answers a bad request, unless it has had an answer, and closes.
-    fn refuse(self, lp: &mut Loop, flaw: Flaw) {
-        let body = self.streamed_body(lp);
-        let Some(record) = self.record(lp) else { return };
-        let is_being_read = |it: &Incoming| matches!(it.target, Target::Whole(_));
-        let is_unanswered = match &record.exchange {
-            Some(exchange) => exchange.is_unanswered(),
-            None => record.incoming.as_deref().is_none_or(is_being_read),
-        };
-        record.terms.keeps_alive = false;
-        if is_unanswered {
-            self.write_error(lp, flaw);
-        }
-        if let Some(body) = body {
-            let kind = match flaw {
-                TOO_LARGE => ErrorKind::TooLarge,
-                TOO_SLOW => ErrorKind::TimedOut,
-                _ => ErrorKind::InvalidData,
-            };
-            body.end(lp, Err(Error::new(kind, "read", "HTTP request").detail(flaw.reason)));
-        }
-        self.close(lp);
-    }
-
-    fn reach_eof(self, lp: &mut Loop) {
-        let Some(record) = self.record(lp) else { return };
-        record.at_eof = true;
-        // It may have half-closed or gone, and nothing but a write would tell which.
-        let (stream, limit) = (record.stream, record.server.stall_timeout);
-        stream.set_timeout(lp, StreamTimeout::Idle, limit);
-        lp.queue_pending(self.id);
-    }
-
-    fn make_room(self, lp: &mut Loop) {
-        if let Some(body) = self.record(lp).and_then(|it| it.exchange.as_ref()?.streamed_reply()) {
-            body.wake(lp);
-        }
-        lp.queue_pending(self.id);
-    }
-
-    fn begin_draining(self, lp: &mut Loop) {
-        let Some(record) = self.record(lp) else { return };
-        record.is_draining = true;
-        record.waiting.take_if(|(wait, _)| *wait == Wait::Request);
-        lp.queue_pending(self.id);
-    }
-
-    /// Closes the stream, which sends what is queued first.
-    pub(super) fn close(self, lp: &mut Loop) {
-        if let Some(&mut Record { scope, .. }) = self.record(lp) {
-            scope.finish(lp);
-            self.dismantle(lp);
-        }
-    }
-
-    fn dismantle(self, lp: &mut Loop) {
-        let Some(record) = self.record(lp) else { return };
-        let is_cut = record.exchange.as_ref().is_some_and(|it| it.streamed_reply().is_some());
-        let stream = record.stream;
-        lp.free(self.id);
-        if is_cut { stream.break_off(lp, ErrorKind::Aborted) } else { stream.close(lp) }
+        self.date.get().text
     }
 }
 
-impl Record {
-    fn patience(&self, wait: Wait) -> Duration {
-        match wait {
-            // An alarm waits for a poll, so a request that has arrived already is still served.
-            Wait::Request if self.is_draining && self.has_served => Duration::ZERO,
-            Wait::Request if self.is_draining => FIRST_REQUEST_GRACE,
-            Wait::Request => self.server.idle_timeout,
-            Wait::RestOfHead => self.server.head_timeout,
-            Wait::MoreBody => self.server.stall_timeout,
+/// A request that has reached its handler.
+pub(super) struct Exchange {
+    pub(super) scope: Scope,
+    /// The status for a request that a failure leaves unanswered.
+    pub(super) blame: Option<StatusCode>,
+}
+
+/// What only some requests have.
+#[derive(Default)]
+pub(super) struct Extras {
+    /// A request that waits for its whole body, and the bytes that its head took.
+    pub(super) arriving: Option<(Request<Vec<u8>>, usize)>,
+    pub(super) body: Option<Body>,
+    /// What that holds, or held when it was collected.
+    pub(super) body_bytes: usize,
+    /// The reply is a success and the body has a reader, so the exchange lasts until that is done.
+    pub(super) reads_on: bool,
+    pub(super) reply: Option<Body>,
+    /// With the bytes that came early.
+    pub(super) upgrade: Option<(Site, OnUpgrade, Vec<u8>)>,
+}
+
+pub(super) struct Connection {
+    pub(super) handle: OnceCell<Handle>,
+    pub(super) service: Rc<Service>,
+    pub(super) stream: Stream,
+    pub(super) scope: Scope,
+    pub(super) machine: RefCell<ServerSide>,
+    pub(super) exchange: RefCell<Option<Exchange>>,
+    pub(super) extras: RefCell<Option<Box<Extras>>>,
+    /// It is being given input, and settles afterwards.
+    pub(super) is_receiving: Cell<bool>,
+    charge: Charge,
+    /// The alarm is moved only to an earlier time. One that rings too soon is set again.
+    alarm: Cell<Option<Instant>>,
+    is_paused: Cell<bool>,
+    is_watching_queue: Cell<bool>,
+    has_offered_place: Cell<bool>,
+}
+
+impl Connection {
+    pub(super) fn new(service: Rc<Service>, stream: Stream, scope: Scope) -> Self {
+        Self {
+            handle: OnceCell::new(),
+            charge: service.total.charge(0),
+            service,
+            stream,
+            scope,
+            machine: ServerSide::new().into(),
+            exchange: None.into(),
+            extras: None.into(),
+            is_receiving: false.into(),
+            alarm: None.into(),
+            is_paused: false.into(),
+            is_watching_queue: false.into(),
+            has_offered_place: false.into(),
         }
+    }
+
+    /// Calls `act` with the connection, if it is still there.
+    #[inline]
+    pub(super) fn with(lp: &mut Loop, handle: Handle, act: impl FnOnce(&mut Loop, &Rc<Self>)) {
+        if let Some(this) = handle.get(lp).cloned() {
+            act(lp, &this);
+        }
+    }
+
+    /// The same, as a callback that does not keep the connection.
+    pub(super) fn later(&self, act: fn(&Self, &mut Loop)) -> impl Fn(&mut Loop) + use<> {
+        let handle = self.handle();
+        move |lp| Self::with(lp, handle, |lp, this| act(this, lp))
+    }
+
+    #[inline]
+    pub(super) fn handle(&self) -> Handle {
+        *self.handle.get().expect("it is set before anything happens")
+    }
+
+    pub(super) fn edit<T>(&self, edit: impl FnOnce(&mut Extras) -> T) -> T {
+        edit(self.extras.borrow_mut().get_or_insert_default())
+    }
+
+    #[inline]
+    pub(super) fn peek<T>(&self, peek: impl FnOnce(&Extras) -> Option<T>) -> Option<T> {
+        self.extras.borrow().as_deref().and_then(peek)
+    }
+
+    /// Sends what `write` has the protocol make.
+    #[inline]
+    pub(super) fn emit<'a, T>(
+        &self,
+        lp: &mut Loop,
+        write: impl FnOnce(&mut ServerSide, &mut Output<'a>) -> T,
+    ) -> T {
+        let mut output = Output::reusing(self.service.scratch.take());
+        let outcome = write(&mut self.machine.borrow_mut(), &mut output);
+        send(lp, self.stream, &output);
+        self.service.scratch.set(output.bytes);
+        outcome
+    }
+
+    /// Brings reading, the alarm and the count of bytes in line. Call it after any change.
+    pub(super) fn settle(&self, lp: &mut Loop) {
+        if self.is_receiving.get() {
+            return;
+        }
+        let has_extras = self.extras.borrow().is_some();
+        let is_body_held = has_extras && self.follow_body(lp);
+        let is_queue_full = self.measure(lp);
+        let mut machine = self.machine.borrow_mut();
+        let is_lingering = has_extras && self.exchange.borrow().is_some() && machine.has_replied();
+        // A body must flow while its reply is held up. Heads wait for the write queue instead.
+        let is_held = match machine.is_reading_body() {
+            true => is_body_held,
+            false => machine.has_replied() && (is_queue_full || is_lingering),
+        };
+        // Once it has been answered, a body whose reader has stopped must not stay for ever.
+        let next = match machine.next(lp.now(), is_held && !is_lingering, &self.service.limits) {
+            Next::Close if is_lingering => {
+                Next::Wait(Some(lp.now() + self.service.limits.stall_timeout))
+            }
+            next => next,
+        };
+        let (must_pause, idle_since) = (is_held || machine.holds_input(), machine.idle_since());
+        let probe = if let Next::Wait(_) = next { machine.probe() } else { None };
+        drop(machine);
+        match next {
+            Next::Wait(Some(at)) if self.alarm.get().is_none_or(|alarm| at < alarm) => {
+                self.alarm.set(Some(at));
+                self.handle().set_alarm(lp, at);
+            }
+            Next::Wait(_) => {}
+            Next::Refuse(flaw) => return self.refuse(lp, flaw),
+            Next::Close => return self.close(lp),
+        }
+        probe.into_iter().for_each(|bytes| self.stream.write(lp, bytes));
+        if must_pause != self.is_paused.get() {
+            self.set_paused(lp, must_pause);
+        }
+        if let Some(since) = idle_since.filter(|_| !self.has_offered_place.get()) {
+            self.offer_place(lp, since);
+        }
+    }
+
+    pub(super) fn set_paused(&self, lp: &mut Loop, is_paused: bool) {
+        self.is_paused.set(is_paused);
+        if is_paused {
+            self.stream.pause(lp);
+            self.stream.on_hang_up(
+                lp,
+                self.later(|this, lp| {
+                    this.machine.borrow_mut().on_hang_up();
+                    this.settle(lp);
+                }),
+            );
+        } else {
+            self.stream.resume(lp);
+        }
+    }
+
+    /// Follows what the handler has done with a streamed body. Tells whether that is full.
+    fn follow_body(&self, lp: &mut Loop) -> bool {
+        let Some((body, reads_on)) = self.peek(|it| Some((it.body?, it.reads_on))) else {
+            return false;
+        };
+        if body.is_closed(lp) {
+            self.edit(|extras| extras.body = None);
+            if reads_on && self.machine.borrow().has_replied() {
+                self.finish_exchange(lp);
+            }
+            return false;
+        }
+        let held = body.held_bytes(lp).unwrap_or(0);
+        self.edit(|extras| extras.body_bytes = held);
+        if body.has_reader(lp) && !body.has_ended(lp) && self.machine.borrow().owes_reply() {
+            self.emit(lp, ServerSide::write_continue);
+        }
+        body.is_full(lp)
+    }
+
+    /// Counts what the client makes it hold. Tells whether the write queue is full.
+    #[inline]
+    pub(super) fn measure(&self, lp: &mut Loop) -> bool {
+        let queued = self.stream.queued_bytes(lp).filter(|&it| it >= NOTABLE).unwrap_or(0);
+        let arriving = |it: &Extras| it.arriving.as_ref().map(|it| it.0.body().capacity() + it.1);
+        let body = self.peek(|it| Some(it.body_bytes + arriving(it).unwrap_or(0))).unwrap_or(0);
+        self.charge.set(queued + body + self.machine.borrow().held_bytes());
+        queued > 0 && self.watch_queue(lp)
+    }
+
+    #[inline(never)]
+    fn watch_queue(&self, lp: &mut Loop) -> bool {
+        let is_full = self.stream.is_full(lp);
+        if !self.is_watching_queue.replace(true) {
+            // Timing every write would slow small replies, which the idle timeout covers.
+            if is_full {
+                self.stream.set_timeout(
+                    lp,
+                    StreamTimeout::Write,
+                    self.service.limits.stall_timeout,
+                );
+            }
+            let look_again = self.later(|this, lp| {
+                this.is_watching_queue.set(false);
+                this.settle(lp);
+            });
+            self.scope.enter(lp, |lp| {
+                self.stream
+                    .write_then(lp, [], move |lp, sent| sent.iter().for_each(|()| look_again(lp)));
+            });
+        } else if is_full && !self.is_paused.get() && self.machine.borrow().has_replied() {
+            self.stream.set_timeout(lp, StreamTimeout::Write, self.service.limits.stall_timeout);
+        }
+        is_full
+    }
+
+    #[cold]
+    fn offer_place(&self, lp: &mut Loop, since: Instant) {
+        self.has_offered_place.set(true);
+        let handle = self.handle();
+        self.stream.offer_place(lp, since, move |lp| {
+            Self::with(lp, handle, |lp, this| {
+                this.has_offered_place.set(false);
+                let is_idle = this.machine.borrow().idle_since() == Some(since);
+                if is_idle && this.stream.queued_bytes(lp) == Some(0) && !this.stream.has_news(lp) {
+                    this.stream.set_timeout(lp, StreamTimeout::Linger, Duration::ZERO);
+                    this.close(lp);
+                } else if !is_idle {
+                    this.settle(lp);
+                }
+            });
+        });
+    }
+
+    pub(super) fn time_out(&self, lp: &mut Loop) {
+        let Some(at) = self.alarm.take() else { return };
+        let is_lingering = self.exchange.borrow().is_some() && self.machine.borrow().has_replied();
+        let next = self.machine.borrow().on_timeout(at, &self.service.limits);
+        match next {
+            Some(Next::Refuse(flaw)) => self.refuse(lp, flaw),
+            Some(_) if self.stream.queued_bytes(lp) == Some(0) && !is_lingering => {
+                self.stream.set_timeout(lp, StreamTimeout::Linger, IDLE_LINGER);
+                self.close(lp);
+            }
+            Some(_) => self.close(lp),
+            None => self.settle(lp),
+        }
+    }
+
+    pub(super) fn reach_end(&self, lp: &mut Loop) {
+        self.machine.borrow_mut().on_end();
+        self.stream.set_timeout(lp, StreamTimeout::Idle, self.service.limits.stall_timeout);
+        self.settle(lp);
+    }
+
+    /// The request has had its reply, and nobody reads its body.
+    #[inline]
+    pub(super) fn finish_exchange(&self, lp: &mut Loop) {
+        self.machine.borrow_mut().discard_body();
+        self.extras.take();
+        if let Some(Exchange { scope, .. }) = self.exchange.take() {
+            self.handle().finish_request(lp, scope);
+        }
+    }
+
+    /// Answers a bad request, unless it has had an answer, and closes.
+    #[cold]
+    pub(super) fn refuse(&self, lp: &mut Loop, flaw: Flaw) {
+        if self.machine.borrow_mut().refuse() {
+            self.write_error(lp, flaw);
+        }
+        if let Some(body) = self.peek(|extras| extras.body) {
+            let kind = match flaw {
+                TOO_LARGE => ErrorKind::TooLarge,
+                TOO_SLOW => ErrorKind::TimedOut,
+                _ if flaw.status == StatusCode::SERVICE_UNAVAILABLE => ErrorKind::Busy,
+                _ => ErrorKind::InvalidData,
+            };
+            body.end(lp, Err(Error::new(kind, "read", REQUEST_BODY).detail(flaw.reason)));
+        }
+        self.close(lp);
+    }
+
+    /// Closes the stream, which sends what is queued first.
+    pub(super) fn close(&self, lp: &mut Loop) {
+        if !self.handle().is_closed(lp) {
+            self.scope.finish(lp);
+        }
+    }
+
+    /// Its handle is closing. What is queued counts until the stream lets go of this.
+    pub(super) fn dismantle(&self, lp: &mut Loop) {
+        let is_cut = self.machine.borrow().is_replying();
+        self.machine.borrow_mut().close();
+        let _gone = (self.exchange.take(), self.extras.take());
+        self.charge.set(self.stream.queued_bytes(lp).unwrap_or(0));
+        if is_cut { self.stream.break_off(lp) } else { self.stream.close(lp) }
+    }
+}
+
+impl Source for Connection {
+    fn wake(&self, lp: &mut Loop) {
+        self.handle().wake(lp);
     }
 }

@@ -155,9 +155,12 @@ impl<L> Scopes<L> {
         self[key].keeper.filter(|_| self[key].client == key)
     }
 
+    /// Tells whether the scope is open.
     #[inline]
-    pub(crate) fn set_keeper(&mut self, key: ScopeKey, keeper: Option<Id>) {
-        self.tree[key].keeper = keeper;
+    pub(crate) fn set_keeper(&mut self, key: ScopeKey, keeper: Option<Id>) -> bool {
+        let node = &mut self.tree[key];
+        node.keeper = keeper;
+        node.status == Status::Open
     }
 
     /// Gives the scopes that were not draining yet.

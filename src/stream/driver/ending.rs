@@ -57,8 +57,14 @@ impl Stream {
         }
     }
 
+    /// Delivers what has been written, and then resets the connection, so that the peer cannot take
+    /// a part of a message for the whole. It closes with [`ErrorKind::Aborted`].
+    pub fn break_off(self, lp: &mut Loop) {
+        self.break_off_as(lp, ErrorKind::Aborted);
+    }
+
     /// Like a cut, but it takes nothing more from a pipe either.
-    pub(crate) fn break_off(self, lp: &mut Loop, kind: ErrorKind) {
+    pub(super) fn break_off_as(self, lp: &mut Loop, kind: ErrorKind) {
         let Some(error) = self.get(lp).map(|it| it.error(kind, "close")) else { return };
         self.source(lp).into_iter().for_each(|source| source.cut(lp, error.clone()));
         self.cut(lp, error);

@@ -39,6 +39,26 @@ impl Connection {
 }
 
 impl Stream {
+    /// Whether input, its end or an error has come that the reader has yet to be given. It asks the
+    /// system now, where the loop would learn of that only at its next poll. A pool calls this on a
+    /// connection that it is about to use again. It is `true` for a stream that has closed.
+    pub fn has_news(self, lp: &mut Loop) -> bool {
+        let Some((it, mut port, _)) = self.parts(lp) else { return true };
+        if !it.machine.is_served && it.machine.is_usable() && it.machine.should_read() {
+            let mut first = [0];
+            let (count, _) = it.fill(&mut first, Ready::NONE);
+            if count > 0 {
+                let mut unread = it.machine.take_unread();
+                unread.append(&first);
+                let length = unread.as_ref().len();
+                it.machine.keep_unread(unread, length, None);
+            }
+        }
+        let has_news = it.machine.has_news();
+        port.mark_ready(Ready::READ.when(has_news));
+        has_news
+    }
+
     /// Readiness is cleared only when the transport is drained and nothing read can be delivered.
     #[inline]
     pub(super) fn receive(self, lp: &mut Loop, buffer: &mut [u8]) {

@@ -80,7 +80,7 @@ impl Stream {
             outcome = transport.shutdown().map(|()| it.machine.on_shut_down());
         }
         let is_served = it.machine.is_served;
-        if outcome.is_ok() && it.machine.queued() == 0 && it.hooks.edited().is_none() {
+        if outcome.is_ok() && it.machine.queued() == 0 && !it.has_waiting_producers() {
             it.machine.on_emptied(&mut port.reactor.buffers, false);
         } else {
             it.machine.seal();

@@ -148,6 +148,7 @@ impl Stream {
         let Some(it) = self.get_mut(lp) else { return };
         let limits = it.machine.limits();
         let is_time_to_wake = limits.on_alarm(now);
+        limits.excuse_stall(now);
         let has_passed = limits.passed(polled_from).is_some() || limits.close_deadline() <= now;
         if has_passed || limits.is_time_to_look(now) {
             it.look(now);
@@ -188,11 +189,11 @@ impl Stream {
         if is_overdue && it.hooks.is_record {
             // A log is not at fault, and may hold the report of what was.
             it.machine.limits().set(StreamTimeout::Flush, LAST_PATIENCE);
-            return self.break_off(lp, ErrorKind::Aborted);
+            return self.break_off(lp);
         } else if manner == Manner::Abort && has_failed && is_owed {
             // The callback that failed loses its own bytes, and no others.
             it.machine.drop_unsealed();
-            return self.break_off(lp, ErrorKind::Cancelled);
+            return self.break_off_as(lp, ErrorKind::Cancelled);
         } else if manner == Manner::Abort || (is_connecting && it.machine.queued() == 0) {
             let operation = if is_connecting { "connect" } else { "close" };
             let error = it.error(ErrorKind::Cancelled, operation);

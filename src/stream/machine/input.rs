@@ -104,6 +104,11 @@ impl Machine {
         !self.rare.unread.is_empty()
     }
 
+    pub(crate) fn has_news(&self) -> bool {
+        let is_over = self.receiving != Receiving::Open || self.error().is_some();
+        is_over || !self.is_usable() || (self.has_unread() && self.rare.unread.was_short.is_none())
+    }
+
     /// Whether it would take more from the transport.
     pub(crate) fn is_hungry(&self) -> bool {
         self.receiving == Receiving::Open && (self.wants_input() || self.stage == Stage::Closing)

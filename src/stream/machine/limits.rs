@@ -34,7 +34,8 @@ use crate::time::{Instant, Span};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum StreamTimeout {
-    /// For the connection to be made.
+    /// For the connection to be made. If it passes while the loop is stalled, and so cannot take the
+    /// next step, it starts afresh once.
     Connect,
     /// For a TLS handshake to finish, not counting its waits behind other handshakes. 10 s by default.
     Handshake,
@@ -68,6 +69,8 @@ pub(super) const MET_BY_READING: Set = Read.bit() | Idle.bit() | Flush.bit() | L
 const MET_BY_WRITING: Set = Write.bit() | Idle.bit() | Flush.bit() | Reply.bit() | Linger.bit();
 const MET_BY_TAKING: Set = MET_BY_WRITING | Read.bit();
 
+/// An alarm that is this late was held up by the loop.
+const STALL: Duration = Duration::from_millis(10);
 const LOOKS_PER_LIMIT: u32 = 8;
 const SHORTEST_GAP: Duration = Duration::from_millis(1);
 /// A reset that waits for the bytes before it follows them within this time.
@@ -108,6 +111,7 @@ pub(crate) struct Limits {
     /// When to try the next address, or a write that the kernel had no buffers for.
     wake_at: Instant,
     needs_alarm: bool,
+    has_excused_stall: bool,
 }
 
 impl Default for Limits {
@@ -124,6 +128,7 @@ impl Default for Limits {
             closing_since: Instant::NEVER,
             wake_at: Instant::NEVER,
             needs_alarm: false,
+            has_excused_stall: false,
         }
     }
 }
@@ -157,6 +162,14 @@ impl Limits {
         let since = &mut self.since[Handshake as usize];
         *since += now - mem::replace(&mut self.suspended, Instant::NEVER).max(*since);
         self.needs_alarm = true;
+    }
+
+    /// Connecting takes several steps, and a loop that is stalled takes none of them.
+    pub(crate) fn excuse_stall(&mut self, now: Instant) {
+        let was_missed = self.deadlines().any(|(which, at)| which == Connect && at + STALL < now);
+        if was_missed && !mem::replace(&mut self.has_excused_stall, true) {
+            self.restart(Connect.bit() | Handshake.bit(), now);
+        }
     }
 
     pub(super) fn any_running(&self) -> bool {

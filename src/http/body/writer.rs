@@ -2,14 +2,25 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::panic::Location;
 use std::rc::Rc;
 
-use super::Body;
-use super::body::OnDrain;
-use crate::error::{Error, ErrorKind};
-use crate::runtime::{DropToken, Handler, Loop, Outcome};
+use http::HeaderMap;
 
-/// Fills a [`Body`]. It comes from [`Responder::start`](super::Responder::start) or
+use super::handle::Body;
+use crate::extend::DropToken;
+use crate::{Callback, Error, ErrorKind, Loop, Outcome};
+
+impl Body {
+    /// Makes a body that is filled through the writer.
+    #[track_caller]
+    pub fn channel(lp: &mut Loop) -> (BodyWriter, Self) {
+        let body = Self::open(lp, Location::caller(), "HTTP body", None, None);
+        (BodyWriter(Rc::new(Shared { body, token: body.0.drop_token(lp).into() })), body)
+    }
+}
+
+/// Fills a [`Body`]. It comes from [`Responder::start`](crate::http::Responder::start) or
 /// [`Body::channel`].
 ///
 /// To send a lot, write while [`!is_full`](Self::is_full) and go on from
@@ -46,14 +57,33 @@ struct Shared {
 }
 
 impl BodyWriter {
-    pub(super) fn new(lp: &Loop, body: Body) -> Self {
-        Self(Rc::new(Shared { body, token: DropToken::new(lp, body.id).into() }))
-    }
-
     /// Queues a copy of `bytes`. With more than 64 MiB waiting, the body fails with
     /// [`ErrorKind::WriteQueueFull`]. Once it has ended or closed, this does nothing.
     pub fn write(&self, lp: &mut Loop, bytes: impl AsRef<[u8]>) {
         self.0.body.push(lp, bytes.as_ref());
+    }
+
+    /// Like [`write`](Self::write), and calls `callback` when there is room for more. It gets
+    /// [`ErrorKind::Closed`] if the body takes no more, as when the peer has left.
+    #[track_caller]
+    pub fn write_then<R: Outcome>(
+        &self,
+        lp: &mut Loop,
+        bytes: impl AsRef<[u8]>,
+        callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
+    ) {
+        self.write(lp, bytes);
+        let callback = Callback::new(lp, callback);
+        self.0.body.await_room(lp, callback);
+    }
+
+    /// Ends the body with trailers. A body that is held to a `Content-Length` cannot carry them, and
+    /// fails.
+    pub fn finish_with(&self, lp: &mut Loop, trailers: HeaderMap) {
+        if !self.0.body.has_ended(lp) {
+            self.0.body.set_trailers(lp, Some(Box::new(trailers)));
+        }
+        self.finish(lp);
     }
 
     /// Ends the body.
@@ -85,8 +115,8 @@ impl BodyWriter {
         mut callback: impl FnMut(&mut Loop, &Self) -> R + 'static,
     ) {
         let writer = self.clone();
-        let call: OnDrain = Box::new(move |lp| callback(lp, &writer).into_result());
-        self.0.body.set_on_drain(lp, Handler::new(call));
+        let call = Box::new(move |lp: &mut Loop| callback(lp, &writer).into_result());
+        self.0.body.set_on_drain(lp, Location::caller(), call);
     }
 
     fn end(&self, lp: &mut Loop, result: Result<(), Error>) {

@@ -1,25 +1,29 @@
 //! Reading the start line and header fields of a message.
 
+use std::cell::RefCell;
 use std::mem::{self, MaybeUninit};
 use std::slice;
 
-use bytes::Bytes;
-use http::header::{EXPECT, HOST};
+use bytes::{Bytes, BytesMut};
+use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, Version,
 };
 use httparse::{Header, ParserConfig, Status};
 use memchr::memchr;
 
+use super::decoder::MAX_FIELDS;
 use super::{Flaw, Framing, fields};
 
-const MAX_FIELDS: usize = 256;
+const REUSED_BYTES: usize = 2048;
+const VERSION: &[u8] = b"HTTP/1.1";
 const TOO_LARGE: StatusCode = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
 const BAD_TARGET: Flaw = Flaw::malformed("bad request target");
 
 #[derive(Debug)]
 pub(crate) struct RequestHead {
-    pub(crate) request: Request<()>,
+    /// Boxed, since it is large and is moved often.
+    pub(crate) request: Box<Request<()>>,
     pub(crate) framing: Framing,
     pub(crate) keeps_alive: bool,
     pub(crate) expects_continue: bool,
@@ -44,6 +48,11 @@ pub(crate) struct HeadReader {
 impl HeadReader {
     pub(crate) fn request(&mut self, input: &[u8], limit: usize) -> Progress<RequestHead> {
         self.read(input, limit, parse_request)
+    }
+
+    /// Whether it has been offered more than empty lines.
+    pub(crate) fn has_begun(&self) -> bool {
+        self.seen > 0
     }
 
     /// `method` is that of the request that it answers.
@@ -97,7 +106,10 @@ fn parse_request(input: &[u8]) -> Result<Option<(usize, RequestHead)>, Flaw> {
         Ok(Status::Complete(length)) => length,
         Ok(Status::Partial) => return Ok(None),
         Err(httparse::Error::Version) => {
-            return memchr(b'\n', input).map_or(Ok(None), |end| Err(version_flaw(&input[..end])));
+            let Some(end) = memchr(b'\n', input) else { return Ok(None) };
+            let line = input[..end].trim_ascii_end();
+            let copy = as_http_11(input, line.len().saturating_sub(VERSION.len()));
+            return parse_request(&copy.ok_or_else(|| version_flaw(line))?);
         }
         Err(error) => return Err(syntax_flaw(error)),
     };
@@ -106,40 +118,36 @@ fn parse_request(input: &[u8]) -> Result<Option<(usize, RequestHead)>, Flaw> {
     let method = Method::from_bytes(parsed.method.unwrap_or_default().as_bytes())
         .map_err(|_| Flaw::malformed("bad method"))?;
     let target = copy.share(parsed.path.unwrap_or_default().as_bytes());
-    let mut headers = copy.fields(parsed.headers)?;
-    fields::check_host(&headers, version)?;
-    let uri = parse_target(target, &method, &mut headers)?;
-    let mut request = Request::new(());
+    let mut request = Box::new(Request::new(()));
+    let summary = copy.fields(parsed.headers, request.headers_mut())?;
+    fields::check_host(summary.hosts, summary.host, version)?;
+    *request.uri_mut() = parse_target(target, &method, request.headers_mut())?;
     *request.method_mut() = method;
-    *request.uri_mut() = uri;
     *request.version_mut() = version;
-    *request.headers_mut() = headers;
-    RequestHead::of(request).map(|head| Some((length, head)))
+    let (framing, keeps_alive) = (Framing::Length(0), version == Version::HTTP_11);
+    let mut head = RequestHead { request, framing, keeps_alive, expects_continue: false };
+    if summary.sets_terms {
+        head.read_terms()?;
+    }
+    Ok(Some((length, head)))
 }
 
 impl RequestHead {
-    #[inline]
-    fn of(request: Request<()>) -> Result<Self, Flaw> {
-        let (headers, version) = (request.headers(), request.version());
-        let (no_body, is_11) = (Framing::Length(0), version == Version::HTTP_11);
-        if !fields::sets_terms(headers) {
-            return Ok(Self {
-                request,
-                framing: no_body,
-                keeps_alive: is_11,
-                expects_continue: false,
-            });
-        }
-        let framing = fields::framing(headers, version)?.unwrap_or(no_body);
-        let keeps_alive = fields::keeps_alive(headers, version);
-        let expects = is_11 && headers.contains_key(EXPECT);
+    fn read_terms(&mut self) -> Result<(), Flaw> {
+        let (headers, version) = (self.request.headers(), self.request.version());
+        let no_body = Framing::Length(0);
+        self.framing = fields::request_framing(headers, version)?.unwrap_or(no_body);
+        self.keeps_alive = fields::keeps_alive(headers, version);
+        let expects = version == Version::HTTP_11 && headers.contains_key(EXPECT);
         if expects && !fields::has_token(headers, &EXPECT, "100-continue") {
             return Err(Flaw::new(StatusCode::EXPECTATION_FAILED, "unknown expectation"));
         }
-        Ok(Self { request, framing, keeps_alive, expects_continue: expects && framing != no_body })
+        self.expects_continue = expects && self.framing != no_body;
+        Ok(())
     }
 }
 
+#[inline]
 fn parse_target(target: Bytes, method: &Method, headers: &mut HeaderMap) -> Result<Uri, Flaw> {
     let (is_path, is_star) = (target.starts_with(b"/"), target == "*");
     let target = if is_path { escape_strays(target) } else { target };
@@ -181,16 +189,23 @@ fn parse_response(input: &[u8], method: &Method) -> Result<Option<(usize, Respon
     let mut parsed = httparse::Response::new(&mut []);
     let outcome = ParserConfig::default()
         .allow_obsolete_multiline_headers_in_responses(true)
+        .allow_spaces_after_header_name_in_responses(true)
         .parse_response_with_uninit_headers(&mut parsed, input, &mut slots);
+    if outcome == Err(httparse::Error::Version)
+        && let Some(copy) = as_http_11(input, 0)
+    {
+        return parse_response(&copy, method);
+    }
     let Status::Complete(length) = outcome.map_err(syntax_flaw)? else { return Ok(None) };
     let version = version(parsed.version);
     let status = StatusCode::from_u16(parsed.code.unwrap_or_default())
         .map_err(|_| Flaw::malformed("bad status"))?;
-    let headers = SharedCopy::of(&input[..length]).fields(parsed.headers)?;
+    let mut headers = HeaderMap::new();
+    SharedCopy::of(&input[..length]).fields(parsed.headers, &mut headers)?;
     let has_no_body = method == Method::HEAD || matches!(status.as_u16(), 100..200 | 204 | 304);
     let framing = match has_no_body {
         true => Framing::Length(0),
-        false => fields::framing(&headers, version)?.unwrap_or(Framing::UntilClose),
+        false => fields::response_framing(&mut headers, version)?,
     };
     let keeps_alive = fields::keeps_alive(&headers, version)
         && framing != Framing::UntilClose
@@ -208,11 +223,34 @@ struct SharedCopy<'a> {
     copy: Bytes,
 }
 
+/// What a request's fields have, noted in the one pass over them. That is cheaper than lookups.
+#[derive(Default)]
+struct Summary<'a> {
+    hosts: usize,
+    host: &'a [u8],
+    /// Whether any field speaks of the body or the connection.
+    sets_terms: bool,
+}
+
 impl<'a> SharedCopy<'a> {
+    /// Most heads have been dropped when the next comes, and then it takes their memory. Only a small
+    /// block is used again, since a single value that is kept holds all of it.
+    #[inline]
     fn of(original: &'a [u8]) -> Self {
-        Self { original, copy: Bytes::copy_from_slice(original) }
+        thread_local!(static SPARE: RefCell<BytesMut> = RefCell::default());
+        let reuse = |spare: &mut BytesMut| {
+            if !spare.try_reclaim(original.len()) {
+                *spare = BytesMut::with_capacity(original.len());
+            }
+            spare.extend_from_slice(original);
+            spare.split().freeze()
+        };
+        let is_small = original.len() <= REUSED_BYTES;
+        let copy = if is_small { SPARE.with_borrow_mut(reuse) } else { original.to_vec().into() };
+        Self { original, copy }
     }
 
+    #[inline]
     fn share(&self, part: &[u8]) -> Bytes {
         if part.is_empty() {
             return Bytes::new();
@@ -221,17 +259,26 @@ impl<'a> SharedCopy<'a> {
         self.copy.slice(start..start + part.len())
     }
 
-    fn fields(&self, parsed: &[Header<'_>]) -> Result<HeaderMap, Flaw> {
-        let mut headers = HeaderMap::with_capacity(parsed.len());
-        for Header { name, value } in parsed {
-            let name = HeaderName::from_bytes(name.as_bytes()).ok();
+    #[inline]
+    fn fields(&self, parsed: &[Header<'a>], headers: &mut HeaderMap) -> Result<Summary<'a>, Flaw> {
+        const BAD: Flaw = Flaw::malformed("bad header field");
+        let mut summary = Summary::default();
+        *headers = HeaderMap::with_capacity(parsed.len());
+        for &Header { name, value } in parsed {
+            let name = HeaderName::from_bytes(name.as_bytes()).map_err(|_| BAD)?;
+            if name == HOST {
+                (summary.hosts, summary.host) = (summary.hosts + 1, value);
+            } else if name == CONNECTION
+                || name == CONTENT_LENGTH
+                || name == TRANSFER_ENCODING
+                || name == EXPECT
+            {
+                summary.sets_terms = true;
+            }
             let shared = HeaderValue::from_maybe_shared(self.share(value));
-            let (name, value) = name
-                .zip(shared.ok().or_else(|| unfold(value)))
-                .ok_or(Flaw::malformed("bad header field"))?;
-            headers.append(name, value);
+            headers.append(name, shared.or_else(|_| unfold(value).ok_or(BAD))?);
         }
-        Ok(headers)
+        Ok(summary)
     }
 }
 
@@ -245,11 +292,19 @@ fn version(minor: Option<u8>) -> Version {
     if minor == Some(0) { Version::HTTP_10 } else { Version::HTTP_11 }
 }
 
+/// A copy in which a later minor version at `start` is 1.1, as which it is read (RFC 9110, 2.5).
+#[cold]
+fn as_http_11(input: &[u8], start: usize) -> Option<Vec<u8>> {
+    let minor = input[start..].strip_prefix(&VERSION[..VERSION.len() - 1])?.first()?;
+    matches!(minor, b'2'..=b'9')
+        .then(|| [&input[..start], VERSION, &input[start + VERSION.len()..]].concat())
+}
+
 fn version_flaw(line: &[u8]) -> Flaw {
-    let version = line.trim_ascii_end().splitn(3, |&byte| byte == b' ').nth(2);
+    let version = line.splitn(3, |&byte| byte == b' ').nth(2);
     match version.and_then(|version| version.strip_prefix(b"HTTP/")) {
         Some([b'0'..=b'9', b'.', b'0'..=b'9']) => {
-            Flaw::new(StatusCode::HTTP_VERSION_NOT_SUPPORTED, "only HTTP/1.0 and 1.1 are spoken")
+            Flaw::new(StatusCode::HTTP_VERSION_NOT_SUPPORTED, "only HTTP/1 is spoken")
         }
         _ => Flaw::malformed("bad first line"),
     }

@@ -1,12 +1,16 @@
 //! Taking a body out of its framing.
 
-use http::StatusCode;
+use std::mem;
+
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::Flaw;
 
 /// For a chunk's size with its extensions, which in practice hold a signature at most.
 const MAX_CHUNK_LINE: usize = 16 * 1024;
 const MAX_TRAILERS: usize = 64 * 1024;
+/// In a head, and again in trailers.
+pub(super) const MAX_FIELDS: usize = 256;
 
 /// How the end of a body is told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +51,7 @@ enum Expecting {
     Nothing,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Decoder {
     framing: Framing,
     expecting: Expecting,
@@ -55,6 +59,8 @@ pub(crate) struct Decoder {
     remaining: u64,
     /// Framing bytes since the last data.
     overhead: usize,
+    /// Their lines so far.
+    trailers: Vec<u8>,
 }
 
 impl Decoder {
@@ -65,11 +71,15 @@ impl Decoder {
             Framing::Chunked => (Expecting::FirstDigit, 0),
             Framing::UntilClose => (Expecting::Data, u64::MAX),
         };
-        Self { framing, expecting, remaining, overhead: 0 }
+        Self { framing, expecting, remaining, overhead: 0, trailers: Vec::new() }
     }
 
     pub(crate) fn is_done(&self) -> bool {
         self.expecting == Expecting::Nothing
+    }
+
+    pub(crate) fn has_length(&self) -> bool {
+        self.framing.length().is_some()
     }
 
     pub(crate) fn ends_at_close(&self) -> bool {
@@ -100,9 +110,36 @@ impl Decoder {
             && let Some(&byte) = input.get(used)
         {
             self.expecting = self.after(byte)?;
+            if let Expecting::TrailerName | Expecting::TrailerValue | Expecting::TrailerLf =
+                self.expecting
+            {
+                self.trailers.push(byte);
+            }
             used += 1;
         }
         Ok((used, &[]))
+    }
+
+    /// How many bytes it keeps.
+    pub(crate) fn held(&self) -> usize {
+        self.trailers.len()
+    }
+
+    /// For a body that is done.
+    pub(crate) fn take_trailers(&mut self) -> Result<Option<HeaderMap>, Flaw> {
+        let (lines, mut fields) = (mem::take(&mut self.trailers), HeaderMap::new());
+        for line in lines.split(|&byte| byte == b'\r').filter(|line| !line.is_empty()) {
+            let colon = line.iter().position(|&byte| byte == b':').unwrap_or_default();
+            let name = HeaderName::from_bytes(&line[..colon]).ok();
+            let value = HeaderValue::from_bytes(line[colon + 1..].trim_ascii()).ok();
+            let (name, value) = name.zip(value).ok_or(Flaw::malformed("bad trailer field"))?;
+            if fields.len() == MAX_FIELDS {
+                let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
+                return Err(Flaw::new(status, "too many trailer fields"));
+            }
+            fields.append(name, value);
+        }
+        Ok(Some(fields).filter(|fields| !fields.is_empty()))
     }
 
     fn after(&mut self, byte: u8) -> Result<Expecting, Flaw> {

@@ -1,0 +1,141 @@
+//! The settings for a client.
+
+use std::time::Duration;
+
+use crate::http::DEFAULT_MAX_HEAD;
+
+/// The settings for a [`Client`](crate::http::Client). A timeout of [`Duration::MAX`] is none.
+///
+/// ```
+/// use phaseloop::http::{Client, Server, StatusCode};
+/// use phaseloop::{ErrorKind, Loop};
+///
+/// let lp = &mut Loop::new()?;
+/// let wordy = Server::new(|lp, _, reply| reply.text(lp, StatusCode::OK, "x".repeat(2000)));
+/// let address = wordy.bind(lp, "127.0.0.1:0")?.local_addr(lp).unwrap();
+///
+/// let client = Client::builder().max_connections(8).max_body(1024).build(lp)?;
+/// client.get(lp, format!("http://{address}/"), |lp, response| {
+///     assert_eq!(response.unwrap_err().kind(), ErrorKind::TooLarge);
+///     lp.stop();
+/// });
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Failure>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ClientBuilder {
+    pub(super) connect_timeout: Duration,
+    pub(super) read_timeout: Duration,
+    pub(super) timeout: Duration,
+    pub(super) idle_timeout: Duration,
+    pub(super) head_timeout: Duration,
+    pub(super) max_age: Duration,
+    pub(super) max_connections: usize,
+    pub(super) max_waiting: usize,
+    pub(super) max_head: usize,
+    pub(super) max_body: u64,
+    pub(super) sends_deadline: bool,
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<crate::tls::Connector>,
+}
+
+impl ClientBuilder {
+    pub(super) fn new() -> Self {
+        Self {
+            connect_timeout: Duration::from_secs(10),
+            read_timeout: Duration::from_secs(30),
+            timeout: Duration::from_secs(60),
+            idle_timeout: Duration::from_secs(30),
+            head_timeout: Duration::MAX,
+            max_age: Duration::from_secs(300),
+            max_connections: 256,
+            max_waiting: 10_000,
+            max_head: DEFAULT_MAX_HEAD,
+            max_body: 64 * 1024 * 1024,
+            sends_deadline: false,
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
+    }
+
+    /// Limits the lookup, the connection and a TLS handshake together; 10 s by default.
+    pub fn connect_timeout(mut self, limit: Duration) -> Self {
+        self.connect_timeout = limit;
+        self
+    }
+
+    /// Limits the time in which no byte of a request or its response moves; 30 s by default.
+    pub fn read_timeout(mut self, limit: Duration) -> Self {
+        self.read_timeout = limit;
+        self
+    }
+
+    /// Limits the time in which a server neither takes more of a request nor begins its response.
+    /// Waiting for the source of an upload does not count. By default only
+    /// [`read_timeout`](Self::read_timeout) limits it.
+    pub fn head_timeout(mut self, limit: Duration) -> Self {
+        self.head_timeout = limit;
+        self
+    }
+
+    /// Limits the time from a request to its callback, waiting included; 60 s by default.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.timeout = limit;
+        self
+    }
+
+    /// Closes a connection that has been unused for this long; 30 s by default. If a server states
+    /// a shorter time in `Keep-Alive`, the connection closes a little before that.
+    pub fn idle_timeout(mut self, limit: Duration) -> Self {
+        self.idle_timeout = limit;
+        self
+    }
+
+    /// Uses no connection again that is older than this, so that a name which has moved is looked up
+    /// afresh; 5 minutes by default.
+    pub fn max_age(mut self, limit: Duration) -> Self {
+        self.max_age = limit;
+        self
+    }
+
+    /// How many connections each host may have; 256 by default. Further requests wait in turn.
+    pub fn max_connections(mut self, connections: usize) -> Self {
+        self.max_connections = connections;
+        self
+    }
+
+    /// How many requests may wait for each host; 10,000 by default. One more fails with
+    /// [`QueueFull`](crate::ErrorKind::QueueFull).
+    pub fn max_waiting(mut self, requests: usize) -> Self {
+        self.max_waiting = requests;
+        self
+    }
+
+    /// Fails a response whose head is longer with [`TooLarge`](crate::ErrorKind::TooLarge); 64 KiB by default.
+    pub fn max_head(mut self, bytes: usize) -> Self {
+        self.max_head = bytes;
+        self
+    }
+
+    /// Fails a whole response whose body is longer with [`TooLarge`](crate::ErrorKind::TooLarge); 64 MiB by default.
+    pub fn max_body(mut self, bytes: u64) -> Self {
+        self.max_body = bytes;
+        self
+    }
+
+    /// Tells the server, in [`DEADLINE_HEADER`](crate::http::DEADLINE_HEADER), how long is left of the
+    /// scope's deadline or the [timeout](Self::timeout), whichever is sooner. Off by default.
+    pub fn send_deadline(mut self, on: bool) -> Self {
+        self.sends_deadline = on;
+        self
+    }
+
+    /// Makes `https` connections with `connector`. By default the platform's roots are trusted.
+    /// It needs the `tls` feature.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, connector: crate::tls::Connector) -> Self {
+        self.tls = Some(connector);
+        self
+    }
+}

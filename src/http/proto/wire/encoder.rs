@@ -1,0 +1,130 @@
+//! Writing the lines of a head, and putting a body into its framing.
+
+use std::io::Write;
+
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRAILER, TRANSFER_ENCODING};
+use http::{HeaderMap, StatusCode};
+
+use super::{Flaw, Framing};
+
+/// Below this, copying data beside its framing is cheaper than a write of its own.
+const LARGE: usize = 2048;
+
+/// What is to be sent. One large piece of data is only pointed to.
+pub(crate) struct Output<'a> {
+    pub(crate) bytes: Vec<u8>,
+    large: Option<(usize, &'a [u8])>,
+}
+
+impl<'a> Output<'a> {
+    #[inline]
+    pub(crate) fn reusing(mut bytes: Vec<u8>) -> Self {
+        bytes.clear();
+        Self { bytes, large: None }
+    }
+
+    #[inline]
+    fn push_data(&mut self, data: &'a [u8]) {
+        match self.large {
+            None if data.len() >= LARGE => self.large = Some((self.bytes.len(), data)),
+            _ => self.bytes.extend_from_slice(data),
+        }
+    }
+
+    /// Gives each piece in order. None is empty.
+    #[inline]
+    pub(crate) fn send(&self, mut put: impl FnMut(&[u8])) {
+        let (before, data) = self.large.unwrap_or((self.bytes.len(), &[]));
+        let (before, after) = self.bytes.split_at(before);
+        [before, data, after].into_iter().filter(|it| !it.is_empty()).for_each(&mut put);
+    }
+}
+
+#[inline]
+pub(crate) fn write_status_line(head: &mut Vec<u8>, status: StatusCode) {
+    if status == StatusCode::OK {
+        return head.extend_from_slice(b"HTTP/1.1 200 OK\r\n");
+    }
+    head.extend_from_slice(b"HTTP/1.1 ");
+    head.extend_from_slice(status.as_str().as_bytes());
+    head.push(b' ');
+    head.extend_from_slice(status.canonical_reason().unwrap_or_default().as_bytes());
+    head.extend_from_slice(b"\r\n");
+}
+
+/// Users' values come as `HeaderValue`s, which cannot hold a line break.
+#[inline]
+pub(crate) fn write_field(head: &mut Vec<u8>, name: &str, value: impl AsRef<[u8]>) {
+    head.extend_from_slice(name.as_bytes());
+    head.extend_from_slice(b": ");
+    head.extend_from_slice(value.as_ref());
+    head.extend_from_slice(b"\r\n");
+}
+
+/// Writes the field that announces `framing`, if it needs one.
+pub(crate) fn write_length(head: &mut Vec<u8>, framing: Framing) {
+    match framing {
+        Framing::Length(length) => {
+            write_field(head, "content-length", itoa::Buffer::new().format(length));
+        }
+        Framing::Chunked => write_field(head, "transfer-encoding", "chunked"),
+        Framing::UntilClose => {}
+    }
+}
+
+/// The framing of what is left of a body.
+#[derive(Clone, Copy)]
+pub(crate) struct Encoder(pub(crate) Framing);
+
+impl Encoder {
+    #[inline]
+    pub(crate) fn encode<'a>(&mut self, data: &'a [u8], out: &mut Output<'a>) -> Result<(), Flaw> {
+        match &mut self.0 {
+            // An empty chunk would end the body.
+            _ if data.is_empty() => {}
+            Framing::Length(remaining) => {
+                *remaining = (remaining.checked_sub(data.len() as u64))
+                    .ok_or(Flaw::malformed("the body is longer than its Content-Length"))?;
+                out.push_data(data);
+            }
+            Framing::Chunked => {
+                write!(out.bytes, "{:x}\r\n", data.len()).expect("a vector takes any bytes");
+                out.push_data(data);
+                out.bytes.extend_from_slice(b"\r\n");
+            }
+            Framing::UntilClose => out.push_data(data),
+        }
+        Ok(())
+    }
+
+    /// Ends the body. One that ends with its connection is for a peer that knows no trailers.
+    #[inline]
+    pub(crate) fn finish(
+        self,
+        trailers: Option<&HeaderMap>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Flaw> {
+        match (self.0, trailers) {
+            (Framing::Length(0), None) | (Framing::UntilClose, _) => {}
+            (Framing::Length(0), Some(_)) => {
+                return Err(Flaw::malformed("a body with a Content-Length cannot have trailers"));
+            }
+            (Framing::Length(_), _) => {
+                return Err(Flaw::malformed("the body is shorter than its Content-Length"));
+            }
+            (Framing::Chunked, _) => write_last_chunk(out, trailers),
+        }
+        Ok(())
+    }
+}
+
+/// Leaves out the fields that a careless peer might take for part of the head (RFC 9110, 6.5.1).
+fn write_last_chunk(out: &mut Vec<u8>, trailers: Option<&HeaderMap>) {
+    out.extend_from_slice(b"0\r\n");
+    for (name, value) in trailers.into_iter().flatten() {
+        if ![CONNECTION, CONTENT_LENGTH, HOST, TE, TRAILER, TRANSFER_ENCODING].contains(name) {
+            write_field(out, name.as_str(), value);
+        }
+    }
+    out.extend_from_slice(b"\r\n");
+}

@@ -1,0 +1,239 @@
+//! The server's settings, and how it takes connections.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::panic::Location;
+use std::rc::Rc;
+use std::time::Duration;
+
+use http::Request;
+
+use super::budget::Total;
+use super::connection::Service;
+use super::receiving::{Handler, Shared, serve};
+use super::responder::Responder;
+use crate::http::body::Body;
+use crate::http::proto::date::DateCache;
+use crate::http::proto::server::Limits;
+use crate::http::{DEFAULT_MAX_HEAD, Site};
+use crate::{Error, ListenOptions, Loop, Outcome, Scope, Stream, TcpListener, ToAddress};
+
+const DEFAULT_MAX_BUFFERED: usize = 256 * 1024 * 1024;
+
+/// A handler and its limits, ready to [`bind`](Self::bind).
+///
+/// Each request runs in a [`Scope`] of its own, which finishes when its reply is fully queued. If the
+/// scope fails or the [`Responder`] is dropped, the client gets a 500, or a reset if the reply has
+/// begun. A failure gets 504 if it is a timeout, 503 if it is a guard's rejection or a full queue,
+/// and 413 if the request's own body was too large to [collect](Body::collect). On a
+/// [drain](Scope::drain), idle connections close and busy ones finish.
+///
+/// ```
+/// use phaseloop::Loop;
+/// use phaseloop::http::{Client, Request, Response, Server};
+///
+/// let lp = &mut Loop::new()?;
+/// let listener = Server::new(|lp, request, responder| {
+///     let number: i32 = str::from_utf8(request.body())?.parse()?;
+///     responder.send(lp, Response::new(format!("{}", i64::from(number) * 2)));
+///     Ok(())
+/// })
+/// .max_body(1024)
+/// .bind(lp, "127.0.0.1:0")?;
+///
+/// let url = format!("http://{}/", listener.local_addr(lp).unwrap());
+/// Client::new(lp).send(lp, Request::post(url).body("21")?, |lp, response| {
+///     assert_eq!(response.unwrap().body(), b"42");
+///     lp.stop();
+/// });
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Failure>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "a server does nothing until `bind` or `serve`"]
+pub struct Server {
+    handler: Handler,
+    site: Site,
+    limits: Limits,
+    max_buffered: Option<usize>,
+    total: Total,
+    adopts_deadline: bool,
+    #[cfg(feature = "tls")]
+    tls: Option<crate::tls::Acceptor>,
+}
+
+fn share<B, R: Outcome>(
+    mut handler: impl FnMut(&mut Loop, Request<B>, Responder) -> R + 'static,
+) -> Shared<B> {
+    Rc::new(RefCell::new(move |lp: &mut Loop, head: Box<Request<()>>, body, responder| {
+        handler(lp, head.map(|()| body), responder).into_result()
+    }))
+}
+
+impl Server {
+    /// A server that calls `handler` when a request has arrived with its whole body.
+    #[track_caller]
+    pub fn new<R: Outcome>(
+        handler: impl FnMut(&mut Loop, Request<Vec<u8>>, Responder) -> R + 'static,
+    ) -> Self {
+        Self::with_defaults(Handler::Whole(share(handler)), 16 * 1024 * 1024)
+    }
+
+    /// A server that calls `handler` as soon as a request's head has arrived. A client that asked
+    /// for `100 Continue` gets it when reading the body starts.
+    #[track_caller]
+    pub fn streaming<R: Outcome>(
+        handler: impl FnMut(&mut Loop, Request<Body>, Responder) -> R + 'static,
+    ) -> Self {
+        Self::with_defaults(Handler::Streaming(share(handler)), u64::MAX)
+    }
+
+    #[track_caller]
+    fn with_defaults(handler: Handler, max_body: u64) -> Self {
+        Self {
+            handler,
+            site: Location::caller(),
+            limits: Limits {
+                max_head: DEFAULT_MAX_HEAD,
+                max_body,
+                head_timeout: Duration::from_secs(10),
+                stall_timeout: Duration::from_secs(30),
+                // Longer than the 60 s of common proxies, so that they are the ones to close.
+                idle_timeout: Duration::from_secs(75),
+            },
+            max_buffered: None,
+            total: Total::default(),
+            adopts_deadline: false,
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
+    }
+
+    /// Answers 413 to a longer body. The default is 16 MiB, and none for a streaming server.
+    pub fn max_body(mut self, bytes: u64) -> Self {
+        self.limits.max_body = bytes;
+        self
+    }
+
+    /// Limits the bytes that all clients together make the server and its clones hold: heads, bodies
+    /// until they are answered, and replies until they are taken. Past it, a new request gets 503. So
+    /// does one whose body would take more room, and a `GET` whose whole reply is 64 KiB or more.
+    ///
+    /// The default is 256 MiB, or twice [`max_body`](Self::max_body) if that is set and is more.
+    pub fn max_buffered(mut self, bytes: usize) -> Self {
+        self.max_buffered = Some(bytes);
+        self
+    }
+
+    /// Answers 431 if the request line and headers are longer; 64 KiB by default.
+    pub fn max_head(mut self, bytes: usize) -> Self {
+        self.limits.max_head = bytes;
+        self
+    }
+
+    /// Answers 408 if a head is not complete this long after its first byte; 10 s by default.
+    pub fn head_timeout(mut self, limit: Duration) -> Self {
+        self.limits.head_timeout = limit;
+        self
+    }
+
+    /// Gives up on a client that for this long sends no more of its body (408), takes no more of
+    /// its reply, or gets nothing after it has half-closed; 30 s by default.
+    pub fn stall_timeout(mut self, limit: Duration) -> Self {
+        self.limits.stall_timeout = limit;
+        self
+    }
+
+    /// Closes a connection that has had no request for this long; 75 s by default.
+    pub fn idle_timeout(mut self, limit: Duration) -> Self {
+        self.limits.idle_timeout = limit;
+        self
+    }
+
+    /// Makes the time in a request's [`DEADLINE_HEADER`](crate::http::DEADLINE_HEADER) the deadline of
+    /// its scope, and answers 504 when it passes. Off by default.
+    pub fn adopt_deadline(mut self, on: bool) -> Self {
+        self.adopts_deadline = on;
+        self
+    }
+
+    /// Speaks HTTPS. It needs the `tls` feature.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, acceptor: crate::tls::Acceptor) -> Self {
+        self.tls = Some(acceptor);
+        self
+    }
+
+    /// Listens on `address`, and serves each connection.
+    ///
+    /// # Errors
+    /// If the address is malformed, taken or not allowed.
+    #[track_caller]
+    pub fn bind(self, lp: &mut Loop, address: impl ToAddress) -> Result<TcpListener, Error> {
+        self.bind_with(lp, address, ListenOptions::new())
+    }
+
+    /// Like [`bind`](Self::bind), with options.
+    ///
+    /// # Errors
+    /// Also if an option makes no sense or is not supported.
+    #[track_caller]
+    pub fn bind_with(
+        self,
+        lp: &mut Loop,
+        address: impl ToAddress,
+        options: ListenOptions,
+    ) -> Result<TcpListener, Error> {
+        let service = self.service(lp);
+        TcpListener::bind_with(lp, address, options, move |lp, conn| {
+            self.welcome(lp, Rc::clone(&service), conn);
+        })
+    }
+
+    /// Serves one connection from elsewhere, such as a Unix or an inherited listener. The stream
+    /// moves to a new child of the current scope.
+    #[track_caller]
+    pub fn serve(&self, lp: &mut Loop, conn: Stream) {
+        let scope = Scope::new(lp);
+        conn.move_to(lp, scope);
+        scope.enter(lp, |lp| self.welcome(lp, self.service(lp), conn));
+    }
+
+    fn service(&self, lp: &Loop) -> Rc<Service> {
+        let largest = Some(self.limits.max_body).filter(|&bytes| bytes != u64::MAX).unwrap_or(0);
+        let two_bodies = usize::try_from(largest.saturating_mul(2)).unwrap_or(usize::MAX);
+        Rc::new(Service {
+            site: self.site,
+            limits: self.limits.clone(),
+            max_buffered: self.max_buffered.unwrap_or(two_bodies.max(DEFAULT_MAX_BUFFERED)),
+            adopts_deadline: self.adopts_deadline,
+            total: self.total.clone(),
+            scratch: Vec::new().into(),
+            date: DateCache::new(lp.now(), lp.system_time()).into(),
+        })
+    }
+
+    /// The current scope is the connection's own.
+    fn welcome(&self, lp: &mut Loop, service: Rc<Service>, conn: Stream) {
+        let handler = self.handler.clone();
+        #[cfg(feature = "tls")]
+        if let Some(acceptor) = &self.tls {
+            lp.scope().on_shutdown(lp, move |lp| {
+                let grace = crate::http::proto::server::FIRST_REQUEST_GRACE;
+                conn.set_timeout(lp, crate::StreamTimeout::Handshake, grace);
+            });
+            return acceptor.accept(lp, conn, move |lp, secured| match secured {
+                Ok(conn) => serve(lp, service, handler, conn),
+                // Like a malformed request, a failed handshake is the client's affair.
+                Err(_) => lp.scope().finish(lp),
+            });
+        }
+        serve(lp, service, handler, conn);
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("handler", &self.site).finish_non_exhaustive()
+    }
+}

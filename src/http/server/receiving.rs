@@ -1,0 +1,239 @@
+//! Taking a connection's input, and handing each request to the handler.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use http::{HeaderMap, Request, StatusCode};
+
+use super::budget::OVERLOADED;
+use super::connection::{Connection, Exchange, Service};
+use super::responder::Responder;
+use crate::extend::HandleKind;
+use crate::http::DEADLINE_HEADER;
+use crate::http::body::{Body, REQUEST_BODY};
+use crate::http::payload::Trailers;
+use crate::http::proto::server::{Event, ServerSide};
+use crate::http::proto::wire::{Framing, parse_decimal};
+use crate::{Decoded, Decoder, Failure, Loop, Stream};
+
+/// About what a header map spends on a field, beyond its text.
+const BYTES_PER_FIELD: usize = 112;
+
+static CONNECTION: HandleKind<Rc<Connection>> =
+    HandleKind::<Rc<Connection>>::new("http connection")
+        .on_wake(|lp, it| Connection::with(lp, it, |lp, it| it.settle(lp)))
+        .on_alarm(|lp, it| Connection::with(lp, it, |lp, it| it.time_out(lp)))
+        .on_ready(|lp, it| Connection::with(lp, it, |lp, it| it.hand_over(lp)))
+        .on_shutdown(|lp, it| {
+            Connection::with(lp, it, |lp, it| {
+                it.machine.borrow_mut().begin_draining();
+                it.settle(lp);
+            });
+        })
+        .on_request_failure(|lp, it, request, failure| {
+            Connection::with(lp, it, |_, it| it.note_failure(request, failure));
+        })
+        .on_request_lost(|lp, it, request| {
+            Connection::with(lp, it, |lp, it| it.abandon(lp, request))
+        })
+        .on_close(|lp, it, _| Connection::with(lp, it, |lp, it| it.dismantle(lp)));
+
+/// It joins the head and the body itself, which spares the request a few moves.
+pub(super) type Shared<B> =
+    Rc<RefCell<dyn FnMut(&mut Loop, Box<Request<()>>, B, Responder) -> Result<(), Failure>>>;
+
+#[derive(Clone)]
+pub(super) enum Handler {
+    Whole(Shared<Vec<u8>>),
+    Streaming(Shared<Body>),
+}
+
+struct Events(Rc<Connection>);
+
+impl Decoder for Events {
+    type Message<'a> = Event<'a>;
+
+    #[inline]
+    fn decode<'a>(&mut self, input: &'a [u8]) -> Decoded<Event<'a>> {
+        Ok(self.0.machine.borrow_mut().read(input, &self.0.service.limits))
+    }
+
+    /// The protocol hears of the end afterwards, and knows what is missing.
+    fn decode_last<'a>(&mut self, input: &'a [u8]) -> Decoded<Event<'a>> {
+        self.decode(input)
+    }
+
+    /// The protocol has limits of its own.
+    fn limit(&self) -> usize {
+        usize::MAX
+    }
+}
+
+/// The current scope is the connection's own.
+pub(super) fn serve(lp: &mut Loop, service: Rc<Service>, handler: Handler, stream: Stream) {
+    let (scope, site) = (lp.scope(), service.site);
+    if !scope.is_open(lp) {
+        return stream.close(lp);
+    }
+    let this = Rc::new(Connection::new(service, stream, scope));
+    this.handle.get_or_init(|| CONNECTION.open_at(lp, site, Rc::clone(&this)));
+    stream.set_auto_pause(lp, false);
+    stream.on_end(lp, this.later(Connection::reach_end));
+    stream.on_drain(lp, this.later(Connection::make_room));
+    stream.add_close_hook(lp, move |lp, _| scope.finish(lp));
+    this.settle(lp);
+    stream.on_message(lp, Events(Rc::clone(&this)), move |lp, event| {
+        this.is_receiving.set(true);
+        this.receive(lp, &handler, event);
+        this.is_receiving.set(false);
+        this.settle(lp);
+    });
+}
+
+impl Connection {
+    #[inline]
+    fn receive(self: &Rc<Self>, lp: &mut Loop, handler: &Handler, event: Event) {
+        match event {
+            Event::Head(..) if self.service.is_short_of(0) => self.refuse(lp, OVERLOADED),
+            Event::Head(request, length, framing) => {
+                let size = length + BYTES_PER_FIELD * request.headers().len();
+                match handler {
+                    Handler::Whole(handler) if framing == Framing::Length(0) => {
+                        self.dispatch(lp, handler, request, size, |_| Vec::new());
+                    }
+                    _ => self.begin_body(lp, handler, request, size, framing),
+                }
+            }
+            Event::Data(data) => _ = self.take_data(lp, data),
+            Event::End(data, trailers) => {
+                if self.take_data(lp, data) {
+                    self.end_body(lp, handler, trailers);
+                }
+            }
+            Event::Flaw(flaw) => self.refuse(lp, flaw),
+            Event::Pending => {
+                if self.machine.borrow().is_reading_head() && self.service.is_short_of(0) {
+                    self.refuse(lp, OVERLOADED);
+                }
+            }
+            Event::Early(bytes) => {
+                self.edit(|it| it.upgrade.iter_mut().for_each(|it| it.2.extend_from_slice(bytes)));
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn begin_body(
+        self: &Rc<Self>,
+        lp: &mut Loop,
+        handler: &Handler,
+        request: Box<Request<()>>,
+        size: usize,
+        framing: Framing,
+    ) {
+        let Handler::Streaming(handler) = handler else {
+            self.edit(|extras| extras.arriving = Some((request.map(|()| Vec::new()), size)));
+            return self.emit(lp, ServerSide::write_continue);
+        };
+        self.dispatch(lp, handler, request, size, |lp| {
+            let (site, source) = (self.service.site, Some(Rc::clone(self) as _));
+            let body = Body::open(lp, site, REQUEST_BODY, framing.length(), source);
+            self.edit(|extras| extras.body = Some(body));
+            if framing == Framing::Length(0) {
+                body.end(lp, Ok(()));
+            }
+            body
+        });
+    }
+
+    /// Returns whether the request goes on.
+    #[inline(never)]
+    fn take_data(&self, lp: &mut Loop, data: &[u8]) -> bool {
+        let to_come = self.machine.borrow().announced();
+        let has_room = match self.peek(|extras| extras.body) {
+            // What passes straight through takes no room.
+            Some(body) if body.held_bytes(lp) > Some(0) && self.service.is_short_of(data.len()) => {
+                false
+            }
+            Some(body) => {
+                body.push(lp, data);
+                true
+            }
+            None => (self.extras.borrow_mut().as_mut().and_then(|it| it.arriving.as_mut()))
+                .is_none_or(|(request, _)| {
+                    append(&self.service, request.body_mut(), data, to_come)
+                }),
+        };
+        if !has_room {
+            self.refuse(lp, OVERLOADED);
+        }
+        has_room
+    }
+
+    #[inline(never)]
+    fn end_body(&self, lp: &mut Loop, handler: &Handler, trailers: Option<Box<HeaderMap>>) {
+        if let Some(body) = self.peek(|extras| extras.body) {
+            body.set_trailers(lp, trailers);
+            body.end(lp, Ok(()));
+        } else if let Handler::Whole(handler) = handler
+            && let Some((request, size)) = self.extras.take().and_then(|extras| extras.arriving)
+        {
+            let (mut head, bytes) = request.into_parts();
+            trailers.into_iter().for_each(|fields| _ = head.extensions.insert(Trailers(*fields)));
+            self.measure(lp);
+            self.dispatch(
+                lp,
+                handler,
+                Request::from_parts(head, ()).into(),
+                size + bytes.len(),
+                |_| bytes,
+            );
+        }
+    }
+
+    /// Calls the handler in a new scope, in which `body` runs first.
+    #[inline]
+    fn dispatch<B>(
+        &self,
+        lp: &mut Loop,
+        handler: &Shared<B>,
+        request: Box<Request<()>>,
+        size: usize,
+        body: impl FnOnce(&mut Loop) -> B,
+    ) {
+        let (handle, service) = (self.handle(), &self.service);
+        let Some((scope, token)) = handle.open_request(lp) else {
+            return self.give_up(lp, StatusCode::SERVICE_UNAVAILABLE);
+        };
+        self.exchange.replace(Some(Exchange { scope, blame: None }));
+        if service.adopts_deadline
+            && let Some(value) = request.headers().get(DEADLINE_HEADER)
+            && let Some(millis) = parse_decimal(value.as_bytes())
+        {
+            scope.set_deadline(lp, lp.now() + Duration::from_millis(millis));
+        }
+        let responder = Responder::new(handle, scope, token, service.total.charge(size));
+        scope.run_at(lp, service.site, |lp| {
+            let body = body(lp);
+            handler.borrow_mut()(lp, request, body, responder)
+        });
+    }
+}
+
+/// Room is taken as the bytes come, so that announcing a large body costs the server nothing.
+/// Returns whether there was any.
+fn append(service: &Service, body: &mut Vec<u8>, data: &[u8], to_come: Option<u64>) -> bool {
+    let needed = body.len() + data.len();
+    if needed > body.capacity() {
+        let most =
+            to_come.and_then(|it| needed.checked_add(it.try_into().ok()?)).unwrap_or(usize::MAX);
+        let capacity = (2 * body.capacity()).min(most).max(needed);
+        if service.is_short_of(capacity - body.capacity()) {
+            return false;
+        }
+        body.reserve_exact(capacity - body.len());
+    }
+    body.extend_from_slice(data);
+    true
+}
