@@ -88,6 +88,14 @@ impl<T> Tree<T> {
         self.branch(key).children.first().is_none()
     }
 
+    /// The value, and whether it is a leaf.
+    #[inline]
+    pub(crate) fn get_with_shape(&mut self, key: Key) -> Option<(&mut T, bool)> {
+        let branch =
+            if key == Key::ROOT { &mut self.root } else { self.branches.get_mut(key.0)? };
+        Some((&mut branch.value, branch.children.first().is_none()))
+    }
+
     #[inline]
     pub(crate) fn add(&mut self, parent: Key, value: T) -> Key {
         let mut children = self.branch(parent).children;

@@ -356,7 +356,7 @@ impl<T: 'static> Custom<T> {
     pub fn open_request(self, lp: &mut Loop) -> Option<(Scope, DropToken)> {
         let Callee { scope: parent, site, .. } = lp.callee(self.id)?;
         let request = lp.add_scope(parent, site, Bond::Client);
-        let is_open = lp.registry.scopes.set_keeper(request.key, Some(self.id));
+        let is_open = lp.registry.scopes.keep_new(request.key, self.id, Instant::NEVER);
         is_open.then(|| (request, DropToken::of_scope(lp, request)))
     }
 

@@ -68,6 +68,15 @@ impl Loop {
         }
     }
 
+    /// The same, where it is known whether the scope is winding down.
+    #[inline]
+    pub(crate) fn admit_to(&mut self, id: Id, is_winding_down: bool) {
+        if is_winding_down || self.registry.entries().len() > self.config.queue_limit {
+            std::hint::cold_path();
+            self.admit(id);
+        }
+    }
+
     /// Does to a newcomer what has been done to the rest of its scope.
     fn follow_owner(&mut self, id: Id) {
         let Some(entry) = self.registry.get(id) else { return };
@@ -199,6 +208,13 @@ impl Loop {
         if self.registry.get(id).is_some_and(|entry| entry.life != Life::Retired) {
             self.time.set_alarm(id.slot, at);
         }
+    }
+
+    /// Both, for a handle that is known to be at work.
+    #[inline]
+    pub(crate) fn set_alarm_and_activity(&mut self, id: Id, at: Instant, activity: Activity) {
+        self.time.set_alarm(id.slot, at);
+        self.registry.set_activity(id, activity);
     }
 
     /// Calls the handle's [`Kind::pending`] in the next pending round.

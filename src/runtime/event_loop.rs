@@ -128,6 +128,7 @@ impl Loop {
     }
 
     /// Reads the clock, and leaves the cached time alone.
+    #[inline]
     pub fn read_clock(&self) -> Instant {
         self.time.clock().now()
     }

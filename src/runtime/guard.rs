@@ -310,6 +310,7 @@ impl Loop {
     }
 
     /// `mark` is called only if a timeline is being recorded.
+    #[inline]
     pub(crate) fn mark(&mut self, mark: impl Fn(&Loop) -> Option<Mark>) {
         self.observe(move |observer, lp| observer.mark(lp, &mark));
     }

@@ -107,6 +107,7 @@ impl<L> Queues<L> {
         self.pending.len()
     }
 
+    #[inline(always)]
     pub(super) fn push_pending(&mut self, waiting: Waiting<L>) {
         self.pending.push_back(waiting);
     }

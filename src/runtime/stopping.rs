@@ -91,6 +91,12 @@ impl Loop {
         Some((id, self.registry.get(id)?.kind))
     }
 
+    /// Takes an open scope out at once, if it holds nothing and nobody watches it.
+    #[inline]
+    pub(crate) fn free_scope_if_empty(&mut self, scope: Scope) -> bool {
+        !self.dispatch.is_observed() && self.registry.scopes.remove_if_unused(scope)
+    }
+
     /// Finishes a scope for its keeper, which hears no more of it.
     #[inline]
     pub(crate) fn release_scope(&mut self, key: ScopeKey) {

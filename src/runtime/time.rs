@@ -124,6 +124,7 @@ impl Time {
     }
 
     /// [`Instant::NEVER`] clears it.
+    #[inline]
     pub(super) fn set_alarm(&mut self, slot: u32, at: Instant) {
         match at {
             Instant::NEVER => self.deadlines.disarm(slot),
@@ -135,6 +136,7 @@ impl Time {
         self.deadlines.deadline(slot)
     }
 
+    #[inline]
     pub(super) fn forget(&mut self, slot: u32) {
         self.timers.release(slot);
         self.deadlines.disarm(slot);

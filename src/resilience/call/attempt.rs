@@ -8,7 +8,7 @@ use crate::time::Instant;
 pub(crate) type Handover = Box<dyn Fn(&mut Loop, Scope)>;
 
 pub(super) struct Attempt {
-    /// Once it has been left, the attempt only waits for the end of the callback that finished it.
+    /// Once it has been left, the attempt only waits for its scope to be finished.
     pub(super) passage: Passage,
     /// From its start.
     pub(super) scope: Option<Scope>,
@@ -16,14 +16,12 @@ pub(super) struct Attempt {
     pub(super) due: Instant,
     /// It is of no use to start at this time or later.
     pub(super) wait_limit: Instant,
-    pub(super) kept: Vec<Handover>,
 }
 
 impl Attempt {
     #[inline]
     pub(super) fn new(wait_limit: Instant) -> Self {
-        let passage = Passage::default();
-        Self { passage, scope: None, due: Instant::NEVER, wait_limit, kept: Vec::new() }
+        Self { passage: Passage::default(), scope: None, due: Instant::NEVER, wait_limit }
     }
 
     #[inline]
@@ -32,45 +30,74 @@ impl Attempt {
     }
 }
 
-/// The first is inside, so that a call without hedges needs no list.
+/// The first is inside, so that a plain call needs nothing more.
 #[derive(Default)]
 pub(super) struct Attempts {
     first: Option<Attempt>,
+    more: Option<Box<More>>,
+}
+
+#[derive(Default)]
+pub(super) struct More {
     hedges: Vec<Attempt>,
+    /// What [`Done::keep`](super::Done::keep) was given, by the attempt's scope.
+    pub(super) kept: Vec<(Scope, Handover)>,
+    /// What a failed attempt has kept, and the scope that holds it for as long as that failure may
+    /// still become the answer.
+    pub(super) parked: Option<(Scope, Vec<Handover>)>,
 }
 
 impl Attempts {
+    /// Whether there has been no more than one at a time, and none has kept anything.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.more.is_none()
+    }
+
+    pub(super) fn more(&mut self) -> &mut More {
+        self.more.get_or_insert_default()
+    }
+
     #[inline]
     pub(super) fn add(&mut self, attempt: Attempt) -> &mut Attempt {
-        match &mut self.first {
-            first @ None => first.insert(attempt),
-            Some(_) => self.hedges.push_mut(attempt),
+        match self.first {
+            None => self.first.insert(attempt),
+            Some(_) => self.more().hedges.push_mut(attempt),
         }
     }
 
     #[inline]
     pub(super) fn any(&self, test: impl Fn(&Attempt) -> bool) -> bool {
-        self.first.as_ref().is_some_and(&test) || self.hedges.iter().any(test)
+        self.first.as_ref().is_some_and(&test)
+            || self.more.as_ref().is_some_and(|more| more.hedges.iter().any(test))
     }
 
     #[inline]
     pub(super) fn find(&mut self, test: impl Fn(&Attempt) -> bool) -> Option<&mut Attempt> {
         match &mut self.first {
             Some(first) if test(first) => Some(first),
-            _ => self.hedges.iter_mut().find(|it| test(it)),
+            _ => self.more.as_mut()?.hedges.iter_mut().find(|it| test(it)),
         }
     }
 
     #[inline]
     pub(super) fn take(&mut self, test: impl Fn(&Attempt) -> bool) -> Option<Attempt> {
-        self.first
-            .take_if(|it| test(it))
-            .or_else(|| self.hedges.iter().position(test).map(|place| self.hedges.remove(place)))
+        self.first.take_if(|it| test(it)).or_else(|| {
+            let hedges = &mut self.more.as_mut()?.hedges;
+            hedges.iter().position(test).map(|place| hedges.remove(place))
+        })
+    }
+
+    /// The scope of the only attempt.
+    #[inline]
+    pub(super) fn plain_scope(&self) -> Option<Scope> {
+        self.first.as_ref().filter(|_| self.is_plain())?.scope
     }
 
     #[inline]
     pub(super) fn next_due(&self) -> Instant {
         let first = self.first.as_ref().map_or(Instant::NEVER, |it| it.due);
-        self.hedges.iter().map(|it| it.due).fold(first, Instant::min)
+        let Some(more) = &self.more else { return first };
+        more.hedges.iter().map(|it| it.due).fold(first, Instant::min)
     }
 }

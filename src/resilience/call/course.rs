@@ -48,6 +48,7 @@ pub(super) struct Course {
 
 impl Course {
     /// For a call that is refused before it is counted.
+    #[cold]
     pub(super) fn refused(now: Instant) -> Self {
         Self { stage: Stage::Settled, ..Self::begin(&Plan::default(), now, Repeat::Never) }
     }
@@ -71,7 +72,7 @@ impl Course {
 
     #[inline]
     pub(super) fn is_settled(&self) -> bool {
-        self.stage == Stage::Settled
+        matches!(self.stage, Stage::Settled)
     }
 
     #[inline]
@@ -202,13 +203,15 @@ impl Course {
     }
 
     /// Counts the call. Returns `false` if it had been settled already.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle(&mut self, plan: &Plan, now: Instant, verdict: Verdict) -> bool {
         if self.is_settled() {
             return false;
         }
         self.stage = Stage::Settled;
-        self.refund(plan, self.prepaid);
+        if self.prepaid > 0 {
+            self.refund(plan, self.prepaid);
+        }
         let took = now.since(self.began);
         plan.monitor.iter().for_each(|monitor| monitor.end(now, verdict, took));
         if let Some(shedder) = &plan.shedder {

@@ -15,7 +15,7 @@ use crate::data::contained::Contained;
 use crate::data::inline::{InlineMut, InlineOnce};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
-use crate::runtime::{Handler, Id, Loop, Outcome};
+use crate::runtime::{Id, Loop, Outcome};
 
 /// A guarded call that has not started, from `attempt` on a [`Policy`](crate::resilience::Policy) or a guard.
 ///
@@ -53,8 +53,9 @@ impl<T: 'static, E: 'static> Call<T, E> {
         mut operation: impl FnMut(&mut Loop, Done<T, E>) -> R + 'static,
     ) -> Self {
         let operation = InlineMut::new(move |lp, done| operation(lp, done).into_result());
-        let operation = Some(Handler::new(operation));
-        let order = Order { operation, rules: None, permits: 1, repeat: Repeat::AtOnce };
+        let (operation, operation_site) = (Some(operation), Location::caller());
+        let order =
+            Order { operation, operation_site, rules: None, permits: 1, repeat: Repeat::AtOnce };
         Self { guard, find_plan, order }
     }
 

@@ -94,7 +94,10 @@ impl<T: 'static, E: 'static> Done<T, E> {
     }
 
     pub(crate) fn keep_with(&self, lp: &mut Loop, handover: Handover) {
-        self.parts(lp).into_iter().zip([handover]).for_each(|((_, it), new)| it.kept.push(new));
+        let Shared { way, scope, .. } = &*self.shared;
+        if let Some((_, attempts)) = (way.parts)(lp, way.call) {
+            attempts.more().kept.push((*scope, handover));
+        }
     }
 
     /// Says that the operation may have had its effect from here on, so that the call is not tried

@@ -13,7 +13,7 @@ use crate::time::{Instant, Span};
 pub(super) struct Passage {
     stage: Stage,
     permit: Option<Permit>,
-    booking: Option<Box<Booking>>,
+    booking: Option<Booking>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -73,7 +73,7 @@ pub(super) struct Demand {
 
 /// How an attempt stopped.
 #[derive(Clone, Copy)]
-pub(super) enum Exit {
+pub(super) enum Leaving {
     As(Verdict),
     /// Its caller would wait no longer.
     GivenUp,
@@ -125,7 +125,7 @@ impl Passage {
                 return Step::Refused(Refusal::Limiter);
             };
             limiter.monitor.admitted.raise();
-            self.booking = Some(Box::new(booking));
+            self.booking = Some(booking);
             if from > now {
                 self.move_on(plan, Stage::Throttled);
                 return Step::WaitUntil(from);
@@ -181,7 +181,7 @@ impl Passage {
         demand: Demand,
         stage: Stage,
     ) -> Option<Step> {
-        let (booking, limiter) = (self.booking.as_mut()?, plan.limiter.as_ref()?);
+        let (limiter, booking) = (plan.limiter.as_ref()?, self.booking.as_mut()?);
         let ledger = &mut *limiter.state.borrow_mut();
         if ledger.spend(now, booking) {
             return None;
@@ -220,8 +220,8 @@ impl Passage {
     }
 
     /// What the guards are told, and the time that the dependency took.
-    #[inline]
-    fn judge(&self, plan: &Plan, now: Instant, exit: Exit) -> (Verdict, Span) {
+    #[inline(always)]
+    fn judge(&self, plan: &Plan, now: Instant, exit: Leaving) -> (Verdict, Span) {
         // An attempt that never started says nothing about the dependency.
         let Stage::Running(since, pace) = self.stage else { return (Verdict::Cancelled, Span(0)) };
         let took = now.since(since);
@@ -230,30 +230,32 @@ impl Passage {
             plan.breaker.iter().any(|it| it.state.borrow().machine.is_overdue(now, took, limit))
         };
         match (exit, pace) {
-            (Exit::As(verdict), Pace::Dependency) => (verdict, took),
+            (Leaving::As(verdict), Pace::Dependency) => (verdict, took),
             (_, Pace::Caller) => (Verdict::Cancelled, Span(0)),
-            (Exit::GivenUp | Exit::As(Verdict::TimedOut), _) => {
+            (Leaving::GivenUp | Leaving::As(Verdict::TimedOut), _) => {
                 (if is_overdue() { Verdict::TimedOut } else { Verdict::Cancelled }, took)
             }
-            (Exit::As(verdict), Pace::Resumed) => (verdict, took),
+            (Leaving::As(verdict), Pace::Resumed) => (verdict, took),
         }
     }
 
     /// Tells the guards how it went. Returns whether it holds a bulkhead's slot, which the caller
     /// releases when the work has really stopped.
-    #[inline]
+    #[inline(always)]
     #[must_use]
-    pub(super) fn leave(&mut self, plan: &Plan, now: Instant, exit: Exit) -> bool {
+    pub(super) fn leave(&mut self, plan: &Plan, now: Instant, exit: Leaving) -> bool {
         let (stage, (verdict, took)) = (self.stage, self.judge(plan, now, exit));
         self.move_on(plan, Stage::Outside);
         if let (Some(breaker), Some(permit)) = (&plan.breaker, self.permit.take()) {
             breaker.monitor.end(now, verdict, took);
             breaker.state.borrow_mut().machine.finish(now, permit, verdict, took);
         }
-        if let (Some(limiter), Some(booking)) = (&plan.limiter, self.booking.take()) {
+        if let Some(limiter) = &plan.limiter
+            && let Some(booking) = self.booking.take()
+        {
             limiter.monitor.end(now, verdict, took);
             if !matches!(stage, Stage::Running(..)) {
-                limiter.state.borrow_mut().give_back(now, *booking);
+                limiter.state.borrow_mut().give_back(now, booking);
             }
         }
         let Some(bulkhead) = &plan.bulkhead else { return false };

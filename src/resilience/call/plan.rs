@@ -8,7 +8,7 @@ use super::stations::{BreakerGuard, BulkheadGuard, LimiterGuard, ShedderGuard};
 use crate::failure::Site;
 use crate::resilience::figures::Monitor;
 use crate::resilience::guards::{Budget, RetryConfig, Verdict};
-use crate::runtime::Mark;
+use crate::runtime::{Loop, Mark};
 use crate::time::{Instant, Span};
 
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +46,17 @@ impl Plan {
             && self.breaker.as_ref().is_none_or(|guard| guard.is_open())
             && self.limiter.as_ref().is_none_or(|guard| guard.is_open())
             && self.bulkhead.as_ref().is_none_or(|guard| guard.is_open())
+    }
+
+    /// Whether the loop knows of all that has happened to the guards.
+    #[inline]
+    pub(super) fn is_in_sync(&self) -> bool {
+        self.breaker.as_ref().is_none_or(|guard| guard.is_in_sync())
+    }
+
+    pub(super) fn sync(&self, lp: &mut Loop, now: Instant) {
+        self.breaker.iter().for_each(|guard| guard.sync(lp, now));
+        self.bulkhead.iter().for_each(|guard| guard.sync(lp));
     }
 
     /// The longest that an attempt may take, if there is a limit.

@@ -24,19 +24,20 @@ pub fn is_at_most_once(lp: &Loop, scope: Scope) -> bool {
     std::iter::successors(Some(scope), |scope| scope.parent(lp)).any(is_marked)
 }
 
-/// The call itself enforces `limit`.
+/// The call itself enforces `limit`. It also tells whether the scope is open.
 #[inline]
-pub(super) fn open(lp: &mut Loop, call: Id, caller: ScopeKey, site: Site, limit: Instant) -> Scope {
+pub(super) fn open(
+    lp: &mut Loop,
+    call: Id,
+    caller: ScopeKey,
+    site: Site,
+    limit: Instant,
+) -> (Scope, bool) {
     let scope = lp.add_scope(caller, site, Bond::Request);
-    lp.registry.scopes.set_keeper(scope.key, Some(call));
-    if limit != Instant::NEVER {
-        lp.registry.scopes.limit_leaf(scope.key, limit);
-    }
-    scope
+    (scope, lp.registry.scopes.keep_new(scope.key, call, limit))
 }
 
 /// The attempt's limit, unless the attempt has set a deadline of its own in its place.
-#[inline]
 pub(super) fn limit(lp: &Loop, key: ScopeKey) -> Option<Instant> {
     let (at, entry) = lp.registry.scopes[key].extras()?.deadline?;
     entry.is_none().then_some(at)
@@ -47,12 +48,18 @@ pub(super) fn hold(lp: &mut Loop, key: ScopeKey) {
 }
 
 /// Finishes a scope whose result has been given. Its failures now go to the error hook.
-#[inline]
 pub(super) fn finish(lp: &mut Loop, scope: Scope) {
     let Some(key) = lp.registry.scopes.find(scope) else { return };
-    lp.registry.scopes.lift_limit_if_empty(key);
     if !lp.registry.release(key) {
         finish_with_work(lp, key);
+    }
+}
+
+/// With none of the loop's code using the scope, an empty one need not wait for the close phase.
+#[inline]
+pub(super) fn finish_between_callbacks(lp: &mut Loop, scope: Scope) {
+    if !lp.free_scope_if_empty(scope) {
+        finish(lp, scope);
     }
 }
 
@@ -112,18 +119,12 @@ fn requests_under(lp: &Loop, top: ScopeKey, life: Life) -> Vec<Id> {
 
 /// Frees an attempt's slot once no work that was given up goes on in its scope: a request that did
 /// not retire when it was told to close.
-#[inline]
 pub(super) fn release_slot(lp: &mut Loop, bulkhead: &Rc<BulkheadGuard>, scope: Option<Scope>) {
     let scopes = &lp.registry.scopes;
     let may_have_work = |&key: &ScopeKey| scopes[key].has(Role::Request) || !scopes.is_leaf(key);
-    match scope.and_then(|scope| scopes.find(scope)).filter(may_have_work) {
-        Some(key) => release_after_work(lp, bulkhead, key),
-        None => bulkhead.release(lp),
-    }
-}
-
-#[inline(never)]
-fn release_after_work(lp: &mut Loop, bulkhead: &Rc<BulkheadGuard>, key: ScopeKey) {
+    let Some(key) = scope.and_then(|scope| scopes.find(scope)).filter(may_have_work) else {
+        return bulkhead.release(lp);
+    };
     let slot = Rc::new(Rc::clone(bulkhead));
     let let_go = |lp: &mut Loop, slot| {
         Rc::into_inner(slot).into_iter().for_each(|it: Rc<BulkheadGuard>| it.release(lp))

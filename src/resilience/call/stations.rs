@@ -105,17 +105,18 @@ impl BreakerGuard {
         )
     }
 
-    /// Has the alarm and the observer follow the machine. Call it after each step.
     #[inline]
-    pub(crate) fn sync(&self, lp: &mut Loop, now: Instant) {
-        let circuit = &mut *self.state.borrow_mut();
-        if (circuit.machine.state, circuit.machine.due) != circuit.known {
-            self.catch_up(lp, circuit, now);
-        }
+    pub(super) fn is_in_sync(&self) -> bool {
+        let Circuit { machine, known, .. } = &*self.state.borrow();
+        (machine.state, machine.due) == *known
     }
 
-    #[cold]
-    fn catch_up(&self, lp: &mut Loop, circuit: &mut Circuit, at: Instant) {
+    /// Has the alarm and the observer follow the machine. Call it after each step.
+    pub(crate) fn sync(&self, lp: &mut Loop, at: Instant) {
+        if self.is_in_sync() {
+            return;
+        }
+        let circuit = &mut *self.state.borrow_mut();
         let Machine { state: to, due, .. } = circuit.machine;
         let (from, _) = mem::replace(&mut circuit.known, (to, due));
         lp.set_alarm(self.id, due);

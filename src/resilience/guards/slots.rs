@@ -183,9 +183,11 @@ impl<Waiter> Slots<Waiter> {
         }
     }
 
+    /// Gives the number of waiters.
     #[inline]
-    pub(crate) fn release(&mut self) {
+    pub(crate) fn release(&mut self) -> usize {
         self.in_use -= 1;
+        self.waiters.len()
     }
 
     pub(crate) fn resize(&mut self, limit: usize) {

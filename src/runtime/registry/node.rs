@@ -204,10 +204,9 @@ impl<L> Node<L> {
         self.requests() == 0 && self.tally[..Role::Request as usize] == [0; 3]
     }
 
-    /// Whether it holds nothing, and nobody watches it.
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.members.first().is_none() && self.jobs == 0 && self.extras.is_none()
+    pub(crate) fn is_empty(&self) -> bool {
+        self.members.first().is_none() && self.jobs == 0
     }
 
     pub(crate) fn extras(&self) -> Option<&Extras<L>> {

@@ -71,27 +71,21 @@ impl<L: Host> Registry<L> {
         (hooks, has_jobs)
     }
 
-    /// Takes the scope from its keeper. If it is empty, as that of most requests is, this also
-    /// finishes it, and says so.
+    /// Takes the scope from its keeper. Tells whether it was empty, and so has finished already.
     #[inline]
     pub(crate) fn release(&mut self, key: ScopeKey) -> bool {
-        let is_leaf = self.scopes.is_leaf(key);
-        let node = &mut self.scopes.tree[key];
-        node.keeper = None;
-        let is_empty = is_leaf && node.attention == Attention::None && node.is_empty();
-        if is_empty {
-            (node.status, node.attention) = (Status::Finished, Attention::Own);
-            (node.is_left_over, node.is_exit_queued) = (true, true);
+        let has_finished = self.scopes.release(key);
+        if has_finished {
             self.exits.push_back(key);
         }
-        is_empty
+        has_finished
     }
 
     /// Takes a scope out whose exit has nothing to close or call, and tells whether it was one.
     #[inline]
     pub(crate) fn exit_if_empty(&mut self, key: ScopeKey) -> bool {
-        let is_empty =
-            key != ScopeKey::ROOT && self.scopes[key].is_empty() && self.scopes.is_leaf(key);
+        let Some((node, is_leaf)) = self.scopes.tree.get_with_shape(key) else { return false };
+        let is_empty = key != ScopeKey::ROOT && is_leaf && node.is_empty() && node.extras.is_none();
         if is_empty {
             self.scopes.remove(key);
         }

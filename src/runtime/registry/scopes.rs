@@ -42,10 +42,12 @@ impl<L> Scopes<L> {
         Self { tree, touched: Vec::new(), uncounted: Vec::new(), spare_extras: Vec::new() }
     }
 
+    #[inline]
     pub(crate) fn find(&self, Scope { key, serial }: Scope) -> Option<ScopeKey> {
         self.get(key).filter(|node| node.serial == serial).map(|_| key)
     }
 
+    #[inline]
     pub(crate) fn handle(&self, key: ScopeKey) -> Scope {
         Scope { key, serial: self[key].serial }
     }
@@ -72,6 +74,7 @@ impl<L> Scopes<L> {
     }
 
     /// A child of a scope that has stopped is born stopped.
+    #[inline(always)]
     pub(super) fn add(&mut self, serial: Serial, site: Site, to: ScopeKey, bond: Bond) -> ScopeKey {
         let (parent, mut node) = (&self[to], Node::new(serial, site, bond));
         (node.status, node.is_draining) = (bond.inherit(parent.status), parent.is_draining);
@@ -87,8 +90,11 @@ impl<L> Scopes<L> {
         } else if node.status != Status::Open || bond == Bond::Detached {
             node.attention = Attention::Own;
         }
+        let is_watched = node.attention != Attention::None;
         let key = self.tree.add(to, node);
-        self.touch(key);
+        if is_watched {
+            self.touch(key);
+        }
         key
     }
 
@@ -98,7 +104,9 @@ impl<L> Scopes<L> {
             self.count_as(key, 0);
         }
         let parent = self.tree.remove(key);
-        self.touch(parent);
+        if self[parent].attention != Attention::None {
+            self.touch(parent);
+        }
     }
 
     /// Replaces the scope's own deadline, and gives the entry that enforced the earlier one.
@@ -118,27 +126,55 @@ impl<L> Scopes<L> {
         earlier.and_then(|(_, alarm)| alarm)
     }
 
-    /// Gives a new scope a deadline that its keeper enforces.
+    /// Gives a new scope its keeper, and a deadline that the keeper enforces. Tells whether it is open.
     #[inline]
-    pub(crate) fn limit_leaf(&mut self, key: ScopeKey, at: Instant) {
+    pub(crate) fn keep_new(&mut self, key: ScopeKey, keeper: Id, limit: Instant) -> bool {
         let node = &mut self.tree[key];
-        node.deadline = node.deadline.min(at);
-        let new = || self.spare_extras.pop().unwrap_or_default();
-        node.extras.get_or_insert_with(new).deadline = Some((at, None));
+        node.keeper = Some(keeper);
+        if limit != Instant::NEVER {
+            node.deadline = node.deadline.min(limit);
+            let new = || self.spare_extras.pop().unwrap_or_default();
+            node.extras.get_or_insert_with(new).deadline = Some((limit, None));
+        }
+        node.status == Status::Open
     }
 
-    /// Undoes [`Self::limit_leaf`], if there is nothing else in or on the scope.
+    /// Takes the scope from its keeper. If it is empty, as that of most requests is, this also
+    /// finishes it, and says so.
     #[inline]
-    pub(crate) fn lift_limit_if_empty(&mut self, key: ScopeKey) {
-        let is_leaf = self.is_leaf(key);
-        let node = &mut self.tree[key];
-        let is_empty = is_leaf && node.members.first().is_none() && node.jobs == 0;
-        if let Some(mut extras) = node.extras.take_if(|it| is_empty && it.has_only_a_limit()) {
-            extras.deadline = None;
-            if self.spare_extras.len() < SPARE_EXTRAS {
-                self.spare_extras.push(extras);
-            }
+    pub(super) fn release(&mut self, key: ScopeKey) -> bool {
+        let Some((node, is_leaf)) = self.tree.get_with_shape(key) else { return false };
+        node.keeper = None;
+        let is_empty = is_leaf
+            && node.attention == Attention::None
+            && node.is_empty()
+            && node.extras.is_none();
+        if is_empty {
+            (node.status, node.attention) = (Status::Finished, Attention::Own);
+            (node.is_left_over, node.is_exit_queued) = (true, true);
         }
+        is_empty
+    }
+
+    /// For an open scope that has no more than a deadline which its keeper enforces.
+    #[inline]
+    pub(crate) fn remove_if_unused(&mut self, Scope { key, serial }: Scope) -> bool {
+        let Some((node, true)) = self.tree.get_with_shape(key) else { return false };
+        let is_unused = node.serial == serial
+            && node.attention == Attention::None
+            && node.is_empty()
+            && node.extras.as_ref().is_none_or(|extras| extras.has_only_a_limit());
+        if !is_unused {
+            return false;
+        }
+        if let Some(mut extras) =
+            node.extras.take().filter(|_| self.spare_extras.len() < SPARE_EXTRAS)
+        {
+            extras.deadline = None;
+            self.spare_extras.push(extras);
+        }
+        self.remove(key);
+        true
     }
 
     pub(crate) fn replace_link(&mut self, key: ScopeKey, link: u32) -> u32 {
@@ -155,12 +191,8 @@ impl<L> Scopes<L> {
         self[key].keeper.filter(|_| self[key].client == key)
     }
 
-    /// Tells whether the scope is open.
-    #[inline]
-    pub(crate) fn set_keeper(&mut self, key: ScopeKey, keeper: Option<Id>) -> bool {
-        let node = &mut self.tree[key];
-        node.keeper = keeper;
-        node.status == Status::Open
+    pub(crate) fn set_keeper(&mut self, key: ScopeKey, keeper: Option<Id>) {
+        self.tree[key].keeper = keeper;
     }
 
     /// Gives the scopes that were not draining yet.

@@ -51,12 +51,22 @@ impl<L: Host> Registry<L> {
         &self.entries
     }
 
+    #[inline]
     pub(crate) fn get(&self, id: Id) -> Option<&Entry<L>> {
         self.entries.get(id.slot).filter(|entry| entry.serial == { id.serial })
     }
 
+    #[inline]
     pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut Entry<L>> {
         self.entries.get_mut(id.slot).filter(|entry| entry.serial == { id.serial })
+    }
+
+    /// The entry, and the deadline of its scope.
+    #[inline]
+    pub(crate) fn get_with_deadline(&mut self, id: Id) -> Option<(&mut Entry<L>, Instant)> {
+        let entry = self.entries.get_mut(id.slot).filter(|entry| entry.serial == { id.serial })?;
+        let deadline = self.scopes[entry.owner].deadline;
+        Some((entry, deadline))
     }
 
     pub(crate) fn get_both_mut(&mut self, a: Id, b: Id) -> Option<(&mut Entry<L>, &mut Entry<L>)> {
@@ -74,6 +84,7 @@ impl<L: Host> Registry<L> {
         self.scopes[key].members.iter(&self.entries).map(|(slot, entry)| (entry.id(slot), entry))
     }
 
+    #[inline(always)]
     pub(crate) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> ScopeKey {
         self.scopes.add(self.serials.next(), site, parent, bond)
     }
