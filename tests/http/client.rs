@@ -19,6 +19,17 @@ fn every_framing_is_read_and_a_bad_or_cut_one_is_an_error() {
         ("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n", "UnexpectedEof"),
         ("HTTP/1.1 200 OK\r\nContent-Length: 1, 2\r\n\r\nab", "InvalidData"),
         ("HTTP/1.1 200 OK\r\nContent-Length: 21\r\n\r\n", "TooLarge"),
+        ("HTTP/1.1 200 OK\r\nX-Served-By : shop\r\nContent-Length: 2\r\n\r\nok", "200 ok"),
+        ("HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\n\r\nto the end", "200 to the end"),
+        (
+            "HTTP/1.1 200 OK\r\nTransfer-Encoding: Identity\r\nContent-Length: 1\r\n\r\nall",
+            "200 all",
+        ),
+        (
+            "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n",
+            "InvalidData",
+        ),
+        ("HTTP/1.2 200 OK\r\nContent-Length: 2\r\n\r\nok", "200 ok"),
         ("SSH-2.0\r\n", "InvalidData"),
         ("", "UnexpectedEof"),
     ] {

@@ -1,24 +1,22 @@
 //! The client under a policy.
 
-use phaseloop::http::{Client, Request, Response};
-use phaseloop::resilience::{BreakerConfig, Policy, RetryConfig};
+use std::cell::Cell;
+use std::net::Ipv4Addr;
+
+use phaseloop::http::{AttemptError, Body, Client, Request, Response, Server};
+use phaseloop::resilience::{BreakerConfig, CallError, Jitter, Policy, RetryConfig};
 use phaseloop::{Loop, Scope, State};
 
 use crate::kit::*;
-use crate::support::{Trace, ms, virtual_loop};
+use crate::support::{Trace, ms, record_reports, virtual_loop};
 
 fn empty(status_and_fields: &str) -> String {
     format!("HTTP/1.1 {status_and_fields}\r\ncontent-length: 0\r\n\r\n")
 }
 
 fn call(lp: &mut Loop, client: Client, policy: Policy, method: &str, url: &str) -> Trace {
-    let (trace, request) = (Trace::default(), Request::builder().method(method).uri(url));
-    let results = trace.clone();
-    client.call(policy, request.body(()).unwrap()).start(lp, move |_, result| match result {
-        Ok(response) => results.push(response.status().as_u16()),
-        Err(error) => results.push(error),
-    });
-    trace
+    let request = Request::builder().method(method).uri(url);
+    start(lp, client.call(policy, request.body(()).unwrap()))
 }
 
 #[test]
@@ -141,7 +139,7 @@ fn a_fault_in_the_source_of_an_upload_does_not_open_the_breaker() {
     let breaker = BreakerConfig::new().consecutive_failures(1);
     let policy = Policy::builder("p").breaker(breaker).build(lp).unwrap();
     let url = upstream.url.clone();
-    let proxy = phaseloop::http::Server::streaming(move |lp, request, responder| {
+    let proxy = Server::streaming(move |lp, request, responder| {
         let request = Request::post(&url).body(request.into_body()).unwrap();
         client.call(policy, request).start(lp, |_, _| drop(responder));
     });
@@ -153,4 +151,116 @@ fn a_fault_in_the_source_of_an_upload_does_not_open_the_breaker() {
     assert_eq!(trace.take(), Vec::<String>::new());
     upstream.peer(lp, 1).ask(lp, OK);
     assert_eq!(trace.take(), ["200"]);
+}
+
+#[test]
+fn a_retry_waits_for_its_back_off_even_if_the_server_asks_for_less() {
+    for asked in ["0", "Sun, 06 Nov 1994 08:49:37 GMT"] {
+        let lp = &mut virtual_loop();
+        let (server, client) = (Puppet::start(lp), Client::new(lp));
+        let retry = RetryConfig::new(5).backoff(ms(200), ms(200)).jitter(Jitter::None);
+        let policy = Policy::builder("p").retry(retry).build(lp).unwrap();
+        call(lp, client, policy, "GET", &server.url);
+        let peer = server.peer(lp, 0);
+        peer.ask(lp, empty(&format!("503 Busy\r\nRetry-After: {asked}")));
+        lp.run_for(ms(198)).unwrap();
+        assert_eq!(peer.take(), "");
+        lp.run_for(ms(2)).unwrap();
+        assert!(peer.take().starts_with("GET"));
+    }
+}
+
+#[test]
+fn a_post_whose_connect_is_refused_is_retried() {
+    let lp = &mut virtual_loop();
+    let listener = mirror().bind(lp, "127.0.0.1:0").unwrap();
+    let (address, client) = (listener.local_addr(lp).unwrap(), Client::new(lp));
+    listener.close(lp);
+    let policy = Policy::builder("p").retry(RetryConfig::new(2).jitter(Jitter::None)).build(lp);
+    let trace = call(lp, client, policy.unwrap(), "POST", &format!("http://{address}/"));
+    lp.run_for(ms(50)).unwrap();
+    mirror().bind(lp, address).unwrap();
+    lp.run_for(ms(60)).unwrap();
+    assert_eq!(trace.take(), ["200"]);
+}
+
+#[test]
+fn a_post_is_retried_until_something_of_it_has_been_sent_and_is_never_hedged() {
+    for is_streamed in [false, true] {
+        let lp = &mut virtual_loop();
+        let (server, client) = (Puppet::start(lp), Client::new(lp));
+        let failure = Cell::new(Some(std::io::ErrorKind::WouldBlock.into()));
+        lp.set_resolver(move |lp, _, answer| {
+            answer.call(lp, failure.take().map_or(Ok(vec![Ipv4Addr::LOCALHOST.into()]), Err));
+        });
+        let policy =
+            Policy::builder("p").retry(RetryConfig::new(5)).hedge(ms(200), 1).timeout(secs(1));
+        let policy = policy.build(lp).unwrap();
+        let request = Request::post(server.url.replace("127.0.0.1", "localhost"));
+        let (writer, body) = Body::channel(lp);
+        writer.write(lp, "order");
+        writer.finish(lp);
+        let trace = match is_streamed {
+            true => start(lp, client.call(policy, request.body(body).unwrap())),
+            false => start(lp, client.call(policy, request.body("order").unwrap())),
+        };
+        lp.run_for(secs(9)).unwrap();
+        assert!(server.peer(lp, 0).take().contains("order"));
+        assert_eq!((server.connections(), trace.take()), (1, vec!["timed out".to_owned()]));
+        assert_eq!(policy.snapshot(lp).unwrap().total.retries, 1);
+    }
+}
+
+#[test]
+fn errors_name_the_policy_and_the_url_without_its_secrets() {
+    let lp = &mut virtual_loop();
+    let (server, client, reports) = (Puppet::start(lp), Client::new(lp), record_reports(lp));
+    let policy = Policy::builder("stock").timeout(secs(1)).build(lp).unwrap();
+    let (shown, url) = (format!("{}items", server.url), format!("{}items?key=secret", server.url));
+    let refused = call(lp, client, policy, "GET", &url.replace("//", "//me:secret@"));
+    let cut = call(lp, client, policy, "GET", &url);
+    server.peer(lp, 0).stream.abort(lp);
+    let call = client.call(policy, Request::get(&url).body(()).unwrap());
+    lp.detached(|lp| call.start(lp, |_, result| Ok(result.map(drop)?)));
+    lp.run_for(secs(2)).unwrap();
+    for said in [refused, cut, reports].map(|trace| trace.take().concat()) {
+        assert!(
+            said.contains(&format!("{shown} under \"stock\": ")) && !said.contains("secret"),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn a_large_failure_is_streamed_and_stays_readable_if_its_retry_is_rejected() {
+    for failures_to_open in [1, 9] {
+        let (lp, lengths) = (&mut virtual_loop(), Trace::default());
+        let large =
+            Server::new(|lp, _, it| it.send(lp, with_status(500).map(|()| vec![0; 1 << 20])));
+        let (url, client) = (format!("http://{}/", listen(lp, large)), Client::new(lp));
+        let breaker = BreakerConfig::new().consecutive_failures(failures_to_open);
+        let policy =
+            Policy::builder("p").retry(RetryConfig::new(3)).breaker(breaker).build(lp).unwrap();
+        let seen = lengths.clone();
+        client.call_streaming(policy, Request::get(url).body(()).unwrap()).start(
+            lp,
+            |lp, result| {
+                let Err(CallError::Operation(AttemptError::StreamedStatus { response, .. })) =
+                    result
+                else {
+                    panic!("{result:?}");
+                };
+                response
+                    .body()
+                    .collect(lp, 1 << 20, move |_, bytes| seen.push(bytes.unwrap().len()));
+            },
+        );
+        lp.run_for(secs(1)).unwrap();
+        assert_eq!(lengths.take(), [(1 << 20).to_string()]);
+        let retries = policy.snapshot(lp).unwrap().total.retries;
+        assert_eq!(
+            (retries, count(lp, "http body")),
+            (if failures_to_open == 1 { 0 } else { 2 }, 0)
+        );
+    }
 }

@@ -1,10 +1,11 @@
 //! Peers that speak raw bytes, and record what they see.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::rc::Rc;
 
-use phaseloop::http::{Response, Server, StatusCode};
+use phaseloop::http::{AttemptError, Client, Response, Server, StatusCode};
+use phaseloop::resilience::Call;
 use phaseloop::{Error, ErrorKind, Loop, Stream, TcpListener};
 
 use crate::support::Trace;
@@ -106,15 +107,26 @@ pub(crate) fn assert_status(reply: &str, status: u16) {
 pub(crate) struct Puppet {
     pub(crate) url: String,
     peers: Rc<RefCell<Vec<Peer>>>,
+    pauses: Rc<Cell<bool>>,
 }
 
 impl Puppet {
     pub(crate) fn start(lp: &mut Loop) -> Self {
         let peers = Rc::<RefCell<Vec<Peer>>>::default();
-        let accepted = Rc::clone(&peers);
-        let accept = move |lp: &mut Loop, conn| accepted.borrow_mut().push(Peer::of(lp, conn));
+        let pauses = Rc::<Cell<bool>>::default();
+        let (accepted, is_paused) = (Rc::clone(&peers), Rc::clone(&pauses));
+        let accept = move |lp: &mut Loop, conn: Stream| {
+            accepted.borrow_mut().push(Peer::of(lp, conn));
+            if is_paused.get() {
+                conn.pause(lp);
+            }
+        };
         let address = TcpListener::bind(lp, "127.0.0.1:0", accept).unwrap().local_addr(lp).unwrap();
-        Self { url: format!("http://{address}/"), peers }
+        Self { url: format!("http://{address}/"), peers, pauses }
+    }
+
+    pub(crate) fn pause_new_peers(&self) {
+        self.pauses.set(true);
     }
 
     #[track_caller]
@@ -135,4 +147,29 @@ pub(crate) fn note(trace: &Trace) -> impl Fn(&mut Loop, Result<Response<Vec<u8>>
         Ok(it) => trace.push(format!("{} {}", it.status().as_u16(), it.body().escape_ascii())),
         Err(error) => trace.push(format!("{:?}", error.kind())),
     }
+}
+
+/// Starts a call, and records its status or its error.
+pub(crate) fn start(lp: &mut Loop, call: Call<Response<Vec<u8>>, AttemptError>) -> Trace {
+    let trace = Trace::default();
+    let results = trace.clone();
+    call.start(lp, move |_, result| match result {
+        Ok(response) => results.push(response.status().as_u16()),
+        Err(error) => results.push(error),
+    });
+    trace
+}
+
+/// Leaves the client with an idle connection, and gives the server's end of it.
+pub(crate) fn pool_one(lp: &mut Loop, client: Client, server: &Puppet, response: &str) -> Peer {
+    client.get(lp, &server.url, |_, response| assert!(response.is_ok()));
+    let peer = server.peer(lp, server.connections());
+    peer.ask(lp, response);
+    peer
+}
+
+pub(crate) const NOTHING: [&str; 0] = [];
+
+pub(crate) fn count(lp: &Loop, kind: &str) -> usize {
+    lp.handles().filter(|handle| handle.kind == kind).count()
 }

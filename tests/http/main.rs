@@ -2,7 +2,10 @@
 
 mod bad_input;
 mod client;
+mod failures;
+mod fields;
 mod finishing;
+mod futures;
 mod guarded;
 #[cfg(feature = "tls")]
 #[allow(dead_code, reason = "its server is for the tests of bare TLS")]
@@ -10,6 +13,8 @@ mod guarded;
 mod identity;
 mod kit;
 mod lifecycle;
+mod limits;
+mod pooling;
 mod replies;
 #[cfg(feature = "sim")]
 mod simulated;
@@ -19,3 +24,4 @@ mod streaming;
 mod support;
 #[cfg(feature = "tls")]
 mod tls;
+mod uploads;

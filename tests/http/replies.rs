@@ -37,17 +37,21 @@ fn http_10_closes_unless_it_asks_to_stay_and_http_11_the_reverse() {
 }
 
 #[test]
-fn head_204_and_304_have_no_body() {
+fn head_204_205_304_and_a_tunnel_have_no_body() {
     let lp = &mut virtual_loop();
     let server = Server::new(|lp, request, responder| {
-        let response = with_status(request.uri().path()[1..].parse().unwrap());
-        responder.send(lp, response.map(|()| "body"));
+        let response = with_status(request.uri().path().trim_matches('/').parse().unwrap_or(200));
+        responder.send(lp, response.map(|()| if request.uri() == "/" { "" } else { "body" }));
     });
     let peer = visit(lp, server);
     for (line, head) in [
         ("HEAD /200", "200 OK\r\ncontent-length: 4"),
         ("GET /204", "204 No Content"),
+        ("HEAD /", "200 OK"),
+        ("GET /", "200 OK\r\ncontent-length: 0"),
+        ("GET /205", "205 Reset Content\r\ncontent-length: 0"),
         ("GET /304", "304 Not Modified"),
+        ("CONNECT h:80", "200 OK\r\nconnection: close"),
     ] {
         let reply = peer.ask(lp, format!("{line} HTTP/1.1\r\nHost: h\r\n\r\n"));
         assert_eq!(reply, format!("HTTP/1.1 {head}\r\n\r\n"));
@@ -132,4 +136,11 @@ fn what_lax_clients_leave_unescaped_in_a_target_is_escaped() {
     let lp = &mut virtual_loop();
     let reply = visit(lp, mirror()).ask(lp, "GET /<`>?q=\"a\"<b HTTP/1.1\r\nHost: h\r\n\r\n");
     assert_eq!(reply, reply_of("GET /%3C%60%3E?q=%22a%22%3Cb "));
+}
+
+#[test]
+fn a_later_minor_version_is_read_as_1_1() {
+    let lp = &mut virtual_loop();
+    let peer = visit(lp, mirror());
+    assert_eq!(peer.ask(lp, GET.replace("1.1", "1.2").repeat(2)), reply_of("GET / ").repeat(2));
 }

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use phaseloop::Scope;
 use phaseloop::http::{Client, Request};
+use phaseloop::resilience::{Policy, RetryConfig};
 
 use crate::identity::Identity;
 use crate::kit::*;
@@ -60,4 +61,33 @@ fn the_connect_timeout_covers_the_handshake() {
         lp.run_for(secs(2)).unwrap();
         assert_eq!(trace.take(), ["TimedOut"], "{limit}");
     }
+}
+
+#[test]
+fn a_certificate_that_is_not_trusted_costs_one_handshake() {
+    let lp = &mut virtual_loop();
+    let address = listen(lp, mirror().tls(Identity::of("127.0.0.1").acceptor()));
+    let client = Client::builder().tls(Identity::of("127.0.0.1").connector()).build(lp).unwrap();
+    let policy = Policy::builder("p").retry(RetryConfig::new(5)).build(lp).unwrap();
+    let request = Request::get(format!("https://{address}/")).body(()).unwrap();
+    let trace = start(lp, client.call(policy, request));
+    lp.run().unwrap();
+    assert!(trace.take().concat().contains("certificate"));
+    assert_eq!(policy.snapshot(lp).unwrap().total.retries, 0);
+}
+
+#[test]
+fn a_stall_before_the_handshake_does_not_use_up_the_connect_timeout() {
+    let (lp, trace, identity) = (&mut virtual_loop(), Trace::default(), Identity::of("127.0.0.1"));
+    let url = format!("https://{}/", listen(lp, mirror().tls(identity.acceptor())));
+    let client = Client::builder().tls(identity.connector()).connect_timeout(ms(300));
+    let client = client.build(lp).unwrap();
+    client.get(lp, &url, note(&trace));
+    lp.block_for(ms(500));
+    lp.run().unwrap();
+    // The session tickets that may be waiting do not spoil the pooled connection.
+    client.get(lp, &url, note(&trace));
+    let connections = count(lp, "http client connection");
+    lp.run().unwrap();
+    assert_eq!((trace.take(), connections), (vec!["200 GET / ".to_owned(); 2], 1));
 }

@@ -145,3 +145,19 @@ fn a_drain_waits_for_a_call_that_is_backing_off() {
     rig.root_scope().drain(&mut rig, ms(1000));
     assert_eq!(rig.finish(), ["ok@105"]);
 }
+
+#[test]
+fn an_attempt_whose_scope_is_ended_by_hand_may_still_finish() {
+    let mut rig = Rig::new(policy().timeout(ms(50)));
+    let (held, answer) = (State::new(&mut rig, None), State::new(&mut rig, String::new()));
+    let call = rig.policy.attempt(move |lp, done: TestDone| {
+        lp[held] = Some(done);
+        lp.scope().end(lp);
+    });
+    call.start(&mut rig, move |lp, result| lp[answer] = describe(&result));
+    rig.advance(10);
+    rig[held].take().unwrap().finish(&mut rig, Ok("ok"));
+    rig.finish();
+    assert_eq!(rig[answer], "ok");
+    rig.assert_clean();
+}

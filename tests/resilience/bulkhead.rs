@@ -3,11 +3,11 @@
 use std::sync::mpsc;
 
 use phaseloop::resilience::{BulkheadConfig, Snapshot};
-use phaseloop::work::Pool;
+use phaseloop::work::{Job, Pool};
 use phaseloop::{Loop, State};
 
 use crate::kit::{Act::*, NONE, Rig, TestDone, describe, policy};
-use crate::support::{PATIENCE, ms};
+use crate::support::{PATIENCE, ms, real_loop, spin_until};
 
 fn queued(limit: usize, length: usize, max_wait: u64) -> Rig {
     Rig::new(policy().bulkhead(BulkheadConfig::new(limit).queue(length, ms(max_wait))))
@@ -167,4 +167,42 @@ fn a_pool_job_that_outlasts_its_timeout_holds_the_slot_until_it_ends() {
     }
     rig.call(&[Succeed(0)]);
     assert_eq!(rig.finish(), ["ok@20"]);
+}
+
+#[test]
+fn a_job_that_its_attempt_has_given_up_holds_the_slot_until_it_returns() {
+    let ways: [fn(&mut Loop, Job, TestDone); 2] = [
+        |lp, job, _| job.set_timeout(lp, ms(20)),
+        |lp, job, done| {
+            job.cancel(lp);
+            done.finish(lp, Err("given up"));
+        },
+    ];
+    for (give_up, is_nested) in [(ways[0], false), (ways[1], false), (ways[0], true)] {
+        let mut rig = Rig::on(real_loop(), policy().bulkhead(1));
+        let ((release, released), (begin, begun)) = (mpsc::channel::<()>(), mpsc::channel());
+        let mut ends = Some((begin, released));
+        let operation = move |lp: &mut Loop, done: TestDone| {
+            let ((begin, released), answer) = (ends.take().unwrap(), done.clone());
+            let work = move |_: &_| (begin.send(()), released.recv_timeout(PATIENCE));
+            let job = lp.offload(work, move |lp, _| answer.finish(lp, Err("given up")));
+            begun.recv_timeout(PATIENCE).unwrap();
+            give_up(lp, job, done);
+        };
+        let call = if is_nested {
+            let mut inner = Some(policy().build(&mut rig).unwrap().attempt(operation));
+            rig.policy.attempt(move |lp, done: TestDone| {
+                inner.take().unwrap().start(lp, move |lp, _| done.finish(lp, Err("inner")));
+            })
+        } else {
+            rig.policy.attempt(operation)
+        };
+        let is_answered = State::new(&mut rig, false);
+        call.start(&mut rig, move |lp, _| lp[is_answered] = true);
+        spin_until(&mut rig, |lp| lp[is_answered]);
+        assert_eq!(bulkhead(&rig).in_flight, 1);
+        release.send(()).unwrap();
+        rig.finish();
+        assert_eq!(bulkhead(&rig).in_flight, 0);
+    }
 }

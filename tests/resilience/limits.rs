@@ -137,3 +137,23 @@ fn an_unused_shedder_stops_waking_the_loop() {
     rig.advance(60_000);
     assert!(rig.turn() - turn <= 2, "{} turns", rig.turn() - turn);
 }
+
+#[test]
+fn neither_a_stall_nor_a_bulkheads_queue_lets_more_start_than_a_period_has() {
+    let rate = RateLimiterConfig::new(2, ms(100)).max_wait(ms(5000));
+    for is_stalled in [true, false] {
+        let queue = phaseloop::resilience::BulkheadConfig::new(if is_stalled { 99 } else { 1 });
+        let mut rig =
+            Rig::new(policy().rate_limiter(rate.clone()).bulkhead(queue.queue(99, ms(5000))));
+        rig.call(&[Succeed(if is_stalled { 0 } else { 650 })]);
+        (1..24).for_each(|_| _ = rig.call(&[Succeed(0)]));
+        if is_stalled {
+            rig.set_timeout(ms(50), |lp| lp.block_for(ms(600)));
+        }
+        assert!(rig.finish().iter().all(|answer| answer.starts_with("ok")));
+        let starts = rig.starts();
+        let most = starts.chunk_by(|a, b| a / 100 == b / 100).map(<[_]>::len).max();
+        assert_eq!((starts.len(), most), (24, Some(2)), "{starts:?}");
+        rig.assert_clean();
+    }
+}

@@ -6,6 +6,7 @@ mod support;
 mod attempts;
 mod breaker;
 mod bulkhead;
+mod judging;
 mod kit;
 mod limits;
 mod memory;

@@ -100,6 +100,18 @@ enum Wait {
     Request,
     RestOfHead,
     MoreBody,
+    /// It is not the client, but a handler that has replied and is still reading the body.
+    Reader,
+}
+
+/// What the connection's owner is doing with input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Intake {
+    Open,
+    /// It takes none until a reader or the write queue has moved.
+    Held,
+    /// The same, for the reader of a request that has had its reply.
+    Lingering,
 }
 
 pub(crate) struct ServerSide {
@@ -285,10 +297,11 @@ impl ServerSide {
         (self.reading, self.writing, self.unread) = (Reading::Over, Writing::Over, Unread::None);
     }
 
-    /// If `is_held`, it is we who keep input from being read.
     #[inline]
-    pub(crate) fn next(&mut self, now: Instant, is_held: bool, limits: &Limits) -> Next {
+    pub(crate) fn next(&mut self, now: Instant, intake: Intake, limits: &Limits) -> Next {
+        let is_held = intake == Intake::Held;
         let wait = match (&self.reading, self.writing) {
+            _ if intake == Intake::Lingering => Some(Wait::Reader),
             (_, Writing::Upgraded) => None,
             (Reading::Body(incoming), _) if is_held || incoming.owes_continue => None,
             (Reading::Body(_), _) => Some(Wait::MoreBody),
@@ -301,8 +314,8 @@ impl ServerSide {
         };
         match wait.filter(|_| self.has_input_ended) {
             Some(Wait::Request) => return Next::Close,
+            Some(Wait::Reader) | None => {}
             Some(_) => return Next::Refuse(Flaw::malformed("the request is incomplete")),
-            None => {}
         }
         if self.waiting.map(|(wait, _)| wait) != wait {
             self.waiting = wait.zip(Some(now));
@@ -313,7 +326,10 @@ impl ServerSide {
     /// What follows when the time of [`Next::Wait`] has come.
     pub(crate) fn on_timeout(&self, now: Instant, limits: &Limits) -> Option<Next> {
         let (wait, since) = self.waiting?;
-        let next = if wait == Wait::Request { Next::Close } else { Next::Refuse(TOO_SLOW) };
+        let next = match wait {
+            Wait::Request | Wait::Reader => Next::Close,
+            Wait::RestOfHead | Wait::MoreBody => Next::Refuse(TOO_SLOW),
+        };
         (since + self.patience(wait, limits) <= now).then_some(next)
     }
 
@@ -325,7 +341,7 @@ impl ServerSide {
             Wait::Request if self.is_draining => FIRST_REQUEST_GRACE,
             Wait::Request => limits.idle_timeout,
             Wait::RestOfHead => limits.head_timeout,
-            Wait::MoreBody => limits.stall_timeout,
+            Wait::MoreBody | Wait::Reader => limits.stall_timeout,
         }
     }
 
@@ -333,7 +349,7 @@ impl ServerSide {
     #[inline]
     pub(crate) fn probe(&mut self) -> Option<&'static [u8]> {
         let (peer, bytes): (_, &[u8]) = match self.writing {
-            _ if self.peer != Peer::HungUp => return None,
+            _ if self.peer != Peer::HungUp || self.is_reading_body() => return None,
             Writing::Owed => (Peer::SentPrefix, PREFIX),
             // A chunk's size may begin with zeros.
             Writing::Body(Encoder(Framing::Chunked)) => (Peer::Probed, b"0"),

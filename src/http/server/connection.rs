@@ -14,7 +14,7 @@ use crate::http::Site;
 use crate::http::body::{Body, REQUEST_BODY, Source};
 use crate::http::payload::send;
 use crate::http::proto::date::{Date, DateCache};
-use crate::http::proto::server::{Limits, Next, ServerSide, TOO_LARGE, TOO_SLOW};
+use crate::http::proto::server::{Intake, Limits, Next, ServerSide, TOO_LARGE, TOO_SLOW};
 use crate::http::proto::wire::{Flaw, Output};
 use crate::{Error, ErrorKind, Failure, Instant, Loop, Scope, Stream, StreamTimeout};
 
@@ -159,25 +159,24 @@ impl Connection {
         if self.is_receiving.get() {
             return;
         }
-        let has_extras = self.extras.borrow().is_some();
-        let is_body_held = has_extras && self.follow_body(lp);
+        let is_body_full = self.follow_body(lp);
         let is_queue_full = self.measure(lp);
         let mut machine = self.machine.borrow_mut();
-        let is_lingering = has_extras && self.exchange.borrow().is_some() && machine.has_replied();
         // A body must flow while its reply is held up. Heads wait for the write queue instead.
-        let is_held = match machine.is_reading_body() {
-            true => is_body_held,
-            false => machine.has_replied() && (is_queue_full || is_lingering),
+        let intake = match (machine.is_reading_body(), machine.has_replied()) {
+            (true, _) if !is_body_full => Intake::Open,
+            (_, true) if self.exchange.borrow().is_some() => Intake::Lingering,
+            (true, _) => Intake::Held,
+            (false, true) if is_queue_full => Intake::Held,
+            (false, _) => Intake::Open,
         };
-        // Once it has been answered, a body whose reader has stopped must not stay for ever.
-        let next = match machine.next(lp.now(), is_held && !is_lingering, &self.service.limits) {
-            Next::Close if is_lingering => {
-                Next::Wait(Some(lp.now() + self.service.limits.stall_timeout))
-            }
-            next => next,
-        };
-        let (must_pause, idle_since) = (is_held || machine.holds_input(), machine.idle_since());
-        let probe = if let Next::Wait(_) = next { machine.probe() } else { None };
+        let next = machine.next(lp.now(), intake, &self.service.limits);
+        let (must_pause, idle_since) =
+            (intake != Intake::Open || machine.holds_input(), machine.idle_since());
+        // The reset of a client that sent its request and left would cost the handler the body.
+        let has_unread_body = self.peek(|it| it.body.filter(|_| it.body_bytes > 0)).is_some();
+        let may_probe = matches!(next, Next::Wait(_)) && !has_unread_body;
+        let probe = if may_probe { machine.probe() } else { None };
         drop(machine);
         match next {
             Next::Wait(Some(at)) if self.alarm.get().is_none_or(|alarm| at < alarm) => {
@@ -205,15 +204,21 @@ impl Connection {
                 lp,
                 self.later(|this, lp| {
                     this.machine.borrow_mut().on_hang_up();
+                    // A stream that is reset would wait for its held input to be taken.
+                    if !this.machine.borrow().is_reading_body() {
+                        this.stream.set_timeout(lp, StreamTimeout::Flush, Duration::ZERO);
+                    }
                     this.settle(lp);
                 }),
             );
         } else {
+            self.stream.set_timeout(lp, StreamTimeout::Flush, self.service.limits.stall_timeout);
             self.stream.resume(lp);
         }
     }
 
     /// Follows what the handler has done with a streamed body. Tells whether that is full.
+    #[inline]
     fn follow_body(&self, lp: &mut Loop) -> bool {
         let Some((body, reads_on)) = self.peek(|it| Some((it.body?, it.reads_on))) else {
             return false;
@@ -289,11 +294,10 @@ impl Connection {
 
     pub(super) fn time_out(&self, lp: &mut Loop) {
         let Some(at) = self.alarm.take() else { return };
-        let is_lingering = self.exchange.borrow().is_some() && self.machine.borrow().has_replied();
         let next = self.machine.borrow().on_timeout(at, &self.service.limits);
         match next {
             Some(Next::Refuse(flaw)) => self.refuse(lp, flaw),
-            Some(_) if self.stream.queued_bytes(lp) == Some(0) && !is_lingering => {
+            Some(_) if self.stream.queued_bytes(lp) == Some(0) => {
                 self.stream.set_timeout(lp, StreamTimeout::Linger, IDLE_LINGER);
                 self.close(lp);
             }
@@ -349,6 +353,7 @@ impl Connection {
         self.machine.borrow_mut().close();
         let _gone = (self.exchange.take(), self.extras.take());
         self.charge.set(self.stream.queued_bytes(lp).unwrap_or(0));
+        self.stream.set_timeout(lp, StreamTimeout::Flush, self.service.limits.stall_timeout);
         if is_cut { self.stream.break_off(lp) } else { self.stream.close(lp) }
     }
 }
