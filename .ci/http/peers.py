@@ -1,8 +1,11 @@
 """peers.py EXAMPLES [TESTS]: the checks that .ci/http-peers runs."""
 
+import http.client
 import json
+import os
 import random
 import re
+import resource
 import socket
 import subprocess
 import sys
@@ -25,7 +28,12 @@ http {{
     server {{
         listen 127.0.0.1:{plain}; listen 127.0.0.1:{secure} ssl;
         ssl_certificate cert.pem; ssl_certificate_key key.pem;
-        location = / {{ return 200 nginx; }}
+        location = / {{ if ($request_method = BREW) {{ return 501; }} return 200 nginx; }}
+        location = /busy {{ return 429; }}
+        location = /broken {{ error_page 500 /huge; return 500; }}
+        location = /hops {{ return 200 "$http_via, $http_max_forwards"; }}
+        location = /trailer {{ add_trailer x-sum 7; return 200 summed; }}
+        location /files/ {{ dav_methods PUT; create_full_put_path on; client_max_body_size 0; }}
         location = /count {{ return 200 $connection_requests; }}
         location = /chunked {{ ssi on; ssi_types *; return 200 chunked; }}
     }}
@@ -45,6 +53,23 @@ def free_port():
 def accepts(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def peak_mib(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) / 1024
+
+
+def descriptors(process):
+    return len(os.listdir(f"/proc/{process.pid}/fd"))
+
+
+def read_until(client, end):
+    received = b""
+    while end not in received:
+        received += (piece := client.recv(65536))
+        assert piece, f"the connection ended after {received[-200:]}"
+    return received
 
 
 class Peers(unittest.TestCase):
@@ -76,6 +101,15 @@ class Peers(unittest.TestCase):
         process = self.start("nginx", "-e", "stderr", "-p", self.dir, "-c", "nginx.conf")
         self.wait_for(lambda: accepts(self.ports["secure"]))
         return process
+
+    def gateway_to_nginx(self, *flags):
+        self.nginx()
+        return self.gateway("127.0.0.1:{plain}".format(**self.ports), *flags)
+
+    def send(self, url, request):
+        client = self.enterContext(socket.create_connection(("127.0.0.1", url.rsplit(":")[-1]), PATIENCE))
+        client.sendall(request)
+        return client
 
     def wait_for(self, condition):
         deadline = time.monotonic() + PATIENCE
@@ -159,6 +193,97 @@ class Peers(unittest.TestCase):
         self.assertEqual(node.stdout.readline(), "slow\n")
         gateway.terminate()
         self.assertEqual((slow.stdout.read(), gateway.wait(PATIENCE)), ("slow", 0))
+
+    def test_gateway_passes_on_early_hints_and_an_upload_that_is_accepted_early(self):
+        node, upstream = self.serve("node", HERE / "server.js")
+        _, url = self.gateway(upstream)
+        hints = read_until(self.send(url, b"GET /hints HTTP/1.1\r\nHost: h\r\n\r\n"), b"\r\n\r\n")
+        self.assertRegex(hints, rb"^HTTP/1.1 103 Early Hints\r\nlink: </a.css>; rel=preload\r\n\r\n$")
+        head = b"POST /accept HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n" % 2**24
+        client = self.send(url, head + bytes(2**24))
+        self.assertIn(b" 202 ", read_until(client, b"\r\n"))
+        self.assertEqual(node.stdout.readline(), f"{2**24}\n")
+
+    def test_gateway_keeps_to_the_rules_for_proxies(self):
+        _, url = self.gateway_to_nginx()
+        options = (f"{url}/hops", "-X", "OPTIONS", "-H")
+        self.assertEqual(self.curl(*options, "Max-Forwards: 3"), (200, b"1.1 gateway, 2"))
+        self.assertEqual(self.curl(*options, "Max-Forwards: 0"), (200, b""))
+        self.assertEqual(self.curl(f"{url}/hops", "--http1.0", "-H", "Max-Forwards: 0"), (200, b"1.0 gateway, 0"))
+        _, trace = self.curl(url, "-X", "TRACE", "-H", "Max-Forwards: 0", "-H", "Cookie: secret")
+        self.assertTrue(trace.startswith(b"TRACE / HTTP/1.1\r\n") and b"secret" not in trace)
+        reply = read_until(self.send(url, b"GET /trailer HTTP/1.1\r\nHost: h\r\n\r\n"), b"x-sum: 7\r\n\r\n")
+        self.assertIn(b"summed\r\n0\r\nx-sum", reply)
+
+    def test_gateway_stays_up_for_others_when_one_client_gets_errors(self):
+        _, url = self.gateway_to_nginx()
+        for _ in range(20):
+            self.assertEqual((self.curl(url, "-X", "BREW")[0], self.curl(f"{url}/busy")[0]), (501, 429))
+        self.assertEqual(self.curl(url), (200, b"nginx"))
+
+    def test_gateway_stays_up_for_others_during_slow_uploads(self):
+        _, url = self.gateway_to_nginx("--timeout", "500ms", "--bulkhead", "12")
+        head = b"PUT /files/%d HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n"
+        clients = [self.send(url, head % number) for number in range(12)]
+        longer_than_the_timeout = time.monotonic() + 1
+        while time.monotonic() < longer_than_the_timeout:
+            self.assertEqual(self.curl(url), (200, b"nginx"))
+        for client in clients:
+            client.sendall(b"0\r\n\r\n")
+            self.assertIn(b" 201 ", read_until(client, b"\r\n"))
+
+    def test_gateway_does_not_blame_the_upstream_for_its_own_lack_of_descriptors(self):
+        gateway, url = self.gateway_to_nginx()
+        client = http.client.HTTPConnection(url.removeprefix("http://"), timeout=PATIENCE)
+        self.addCleanup(client.close)
+
+        def status(path):
+            client.request("GET", path)
+            with client.getresponse() as response:
+                response.read()
+                return response.status
+
+        self.assertEqual(status("/healthz"), 200)
+        usual = resource.prlimit(gateway.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(gateway.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
+        self.assertEqual([status("/") for _ in range(12)], [502] * 12)
+        resource.prlimit(gateway.pid, resource.RLIMIT_NOFILE, usual)
+        self.assertEqual(status("/"), 200)
+
+    def test_gateway_streams_large_errors_and_uploads_in_little_memory(self):
+        huge = bytes(48 << 20)
+        (self.dir / "huge").write_bytes(huge)
+        gateway, url = self.gateway_to_nginx("--retries", "0", "--timeout", "30s")
+        unread = [self.send(url, b"GET /broken HTTP/1.1\r\nHost: h\r\n\r\n") for _ in range(9)]
+        for client in unread:
+            self.assertEqual(client.recv(12, socket.MSG_PEEK | socket.MSG_WAITALL), b"HTTP/1.1 500")
+        self.assertEqual(self.curl(f"{url}/files/copy", "-T", self.dir / "huge")[0], 201)
+        self.assertEqual((self.dir / "files/copy").stat().st_size, len(huge))
+        response = http.client.HTTPResponse(unread[0])
+        response.begin()
+        self.assertTrue(response.read() == huge)
+        self.assertLess(peak_mib(gateway), 40)
+
+    def test_gateway_closes_the_uploads_that_its_breaker_rejects(self):
+        gateway, url = self.gateway("127.0.0.1:{plain}".format(**self.ports), "--breaker-open", "600s")
+        self.wait_for(lambda: self.curl(url)[0] == 503)
+        before = descriptors(gateway)
+        for _ in range(1000):
+            with self.send(url, b"POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 9999999\r\n\r\n" + bytes(60_000)) as it:
+                self.assertIn(b" 503 ", read_until(it, b"\r\n"))
+        self.wait_for(lambda: descriptors(gateway) <= before)
+        self.assertIn(b'phaseloop_handles{kind="http body"} 1\n', self.curl(f"{url}/metrics")[1])
+        self.assertLess(peak_mib(gateway), 40)
+
+    def test_server_holds_no_more_than_its_total(self):
+        server, url = self.serve(EXAMPLES / "hello_http", "127.0.0.1:0")
+        request = b"POST /echo HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n" % 2**24 + bytes(15 << 20)
+        clients = [self.send(url, request) for _ in range(98)]
+        self.assertIn(b" 503 ", read_until(clients[-1], b"\r\n"))
+        self.assertLess(peak_mib(server), 300)
+        for client in clients:
+            client.close()
+        self.wait_for(lambda: self.curl(f"{url}/echo", "--data-binary", "@-", stdin=LARGE)[0] == 200)
 
     def test_gateway_recovers_when_nginx_comes_back_under_load(self):
         upstream = "127.0.0.1:{plain}".format(**self.ports)

@@ -7,6 +7,12 @@ const server = require('http').createServer((request, response) => {
     case '/until-close': return request.socket.end('HTTP/1.0 200 OK\r\n\r\nto the end');
     case '/empty': return response.writeHead(204).end();
     case '/switch': return request.socket.end('HTTP/1.1 101 Switching Protocols\r\n\r\n');
+    case '/hints': return response.writeEarlyHints({ link: '</a.css>; rel=preload' });
+    case '/accept': {
+      let length = 0;
+      request.on('data', (piece) => { length += piece.length; }).on('end', () => console.log(length));
+      return response.writeHead(202).end();
+    }
     case '/hang': return console.log('hanging');
     case '/slow':
       console.log('slow');
