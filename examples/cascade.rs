@@ -4,14 +4,17 @@
 //! not. For each way that the history service can go wrong, four copies of the whole system run
 //! side by side on loopback, each with one more guard than the last.
 //!
-//! `cargo run --example cascade [-- --json]` takes about 20 seconds.
+//! `cargo run --example cascade` takes about 20 seconds. With `--virtual-clock` it skips the waits,
+//! and `--json` prints only the share of the charges that were answered in time.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use phaseloop::resilience::{BreakerConfig, Bulkhead, Done, Policy, Snapshot};
 use phaseloop::{Error, Failure, Instant, Loop, State, Stream, TcpListener, Timer};
+use serde_json::json;
 
+const FLAGS: [&str; 2] = ["--json", "--virtual-clock"];
 const BILLING_SLOTS: usize = 20;
 const HISTORY_SLOTS: usize = 5;
 const HISTORY_TIMEOUT: Duration = Duration::from_millis(300);
@@ -187,8 +190,9 @@ struct Row {
     history: Snapshot,
 }
 
-fn measure(fault: Fault) -> Result<Vec<Row>, Failure> {
-    let lp = &mut Loop::builder().seed(1).propagate_panics(true).build()?;
+fn measure(fault: Fault, is_virtual: bool) -> Result<Vec<Row>, Failure> {
+    let lp =
+        &mut Loop::builder().seed(1).virtual_clock(is_virtual).propagate_panics(true).build()?;
     let mut systems = Vec::new();
     for protection in Protection::ALL {
         let history = protection.policy(lp)?;
@@ -243,29 +247,26 @@ fn print_row(Row { fault, protection, critical_ok, history }: &Row) {
 }
 
 fn main() -> Result<(), Failure> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match arguments.as_slice() {
-        [] => {
-            print_heading();
-            for fault in FAULTS {
-                measure(fault)?.iter().for_each(print_row);
-                println!();
+    let flags: Vec<String> = std::env::args().skip(1).collect();
+    let [is_json, is_virtual] = FLAGS.map(|flag| flags.iter().any(|it| it == flag));
+    if flags.iter().any(|flag| !FLAGS.contains(&&**flag)) {
+        return Err("usage: cascade [--json] [--virtual-clock]".into());
+    } else if is_json {
+        let mut rows = Vec::new();
+        for fault in FAULTS {
+            for Row { fault, protection, critical_ok, .. } in measure(fault, is_virtual)? {
+                rows.push(
+                    json!({ "fault": fault, "protection": protection, "critical_ok": critical_ok }),
+                );
             }
         }
-        [flag] if flag == "--json" => {
-            let mut rows = Vec::new();
-            for fault in FAULTS {
-                rows.extend(measure(fault)?.iter().map(
-                    |Row { fault, protection, critical_ok, .. }| {
-                        serde_json::json!({
-                            "fault": fault, "protection": protection, "critical_ok": critical_ok,
-                        })
-                    },
-                ));
-            }
-            println!("{}", serde_json::to_string_pretty(&rows)?);
+        println!("{}", serde_json::to_string_pretty(&rows)?);
+    } else {
+        print_heading();
+        for fault in FAULTS {
+            measure(fault, is_virtual)?.iter().for_each(print_row);
+            println!();
         }
-        _ => return Err("usage: cascade [--json]".into()),
     }
     Ok(())
 }

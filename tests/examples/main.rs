@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cascade;
 mod kv;
 mod program;
 mod servers;
