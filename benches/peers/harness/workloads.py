@@ -165,16 +165,17 @@ def instructions_hello(connections, batches):
     def trial(impl):
         return traced_server(f"hello-{impl}", hello, connections, batches)
 
-    return instructions("http-hello", "request", each(("hyper",), trial), descriptors=connections)
+    trials = each(("hyper",), trial)
+    return instructions("http-hello", "request", trials, {BASELINE: 6000}, connections)
 
 
-def instructions_of(subject, operation, program, arguments, count, peers=(), completions=None):
+def instructions_of(subject, operation, program, arguments, count, peers=(), completions=None, most=None):
     """The programs `program-IMPL` make `count` operations, and by default report as many."""
 
     def trial(impl):
         return traced(f"{program}-{impl}", arguments, count, completions or count)
 
-    return instructions(subject, operation, each(peers, trial))
+    return instructions(subject, operation, each(peers, trial), {BASELINE: most} if most else ())
 
 
 def instruction_rows(scaled):
@@ -183,7 +184,7 @@ def instruction_rows(scaled):
         instructions_echo(connections=1, batches=scaled(500)),
         instructions_echo(100, scaled(50), {BASELINE: 1200, "phaseloop-timeout": 1.1}),
         instructions_hello(connections=100, batches=scaled(50)),
-        instructions_of("guard", "call", "guard", (calls,), calls, peers=("tower",)),
+        instructions_of("guard", "call", "guard", (calls,), calls, peers=("tower",), most=3000),
         instructions_of("empty-turn", "turn", "turns", (count,), count),
         instructions_of("dispatch", "closure", "dispatch", (count, 1_000), count),
         instructions_of("timers-fire", "timer", "wheel", ("spread", count), count),
@@ -268,5 +269,6 @@ def all_workloads(quick):
         scale_items("timers-crowded", "ns/timer", scaled(2_000), "wheel", "crowded"),
         scale_items("drain", "ns/request", scaled(200), "drain"),
         scale_items("nested-scopes", "ns/scope", scaled(2_000), "nested"),
+        scale_items("waiting-requests", "ns/request", scaled(10_000), "waiting"),
         scale_items("sim-hosts", "ns/host", scaled(100), "hosts"),
     ]
