@@ -93,7 +93,7 @@ impl Redis {
 
     fn borrow(self, lp: &mut Loop) -> Option<Stream> {
         while let Some(conn) = self.pool.get_mut(lp)?.idle.pop() {
-            if !conn.is_closed(lp) {
+            if !conn.has_news(lp) {
                 conn.move_to(lp, lp.scope());
                 conn.reref(lp);
                 conn.set_timeout(lp, StreamTimeout::Idle, None);

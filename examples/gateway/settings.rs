@@ -12,7 +12,7 @@ usage: gateway [LISTEN] [UPSTREAM] [FLAGS]
   LISTEN               127.0.0.1:8000 by default
   UPSTREAM             HOST:PORT or a URL; 127.0.0.1:8080 by default
   --timeout TIME       for the head of the response, retries included (2s)
-  --retries N          further attempts at an idempotent request (2)
+  --retries N          further attempts, where they are safe (2)
   --breaker-open TIME  how long the breaker stays open (5s)
   --bulkhead N         requests that wait for the upstream at once, on each loop (1024)
   --loops N|cores      how many loops share the port (1)

@@ -1,4 +1,4 @@
-use phaseloop::inspect::{self, Health};
+use phaseloop::inspect::{self, Health, Metrics};
 use phaseloop::resilience::{BreakerConfig, Done, Policy, RateLimiterConfig};
 
 use crate::support::{ms, virtual_loop};
@@ -23,5 +23,26 @@ fn every_guard_is_exported_once_and_names_stay_text() {
     // For .ci/metrics, which gives it to promtool.
     if let Some(path) = std::env::var_os("METRICS_PAGE") {
         std::fs::write(path, page).unwrap();
+    }
+}
+
+#[test]
+fn a_breaker_has_a_sample_for_each_state_and_each_loop() {
+    let pages = ["a", "b"].map(|name| {
+        let lp = &mut virtual_loop();
+        let policy = Policy::builder("db").breaker(BreakerConfig::new()).build(lp).unwrap();
+        if name == "b" {
+            policy.breaker(lp).unwrap().trip(lp);
+        }
+        Metrics::read(lp).of_loop(name)
+    });
+    let page = pages.into_iter().collect::<Metrics>().to_string();
+    assert_eq!(page.matches("# TYPE phaseloop_guard_state ").count(), 1);
+    for (name, current) in [("a", "closed"), ("b", "open")] {
+        let series = format!("phaseloop_guard_state{{loop=\"{name}\",kind=\"breaker\",name=\"db\"");
+        let samples: Vec<_> = page.lines().filter_map(|line| line.strip_prefix(&series)).collect();
+        let (zeros, others): (Vec<&str>, Vec<&str>) =
+            samples.into_iter().partition(|it| it.ends_with(" 0"));
+        assert_eq!((zeros.len(), others), (5, vec![&*format!(",state=\"{current}\"}} 1")]));
     }
 }
