@@ -107,6 +107,7 @@ impl Port<'_> {
     }
 
     /// Calls the handle's `flush` again when the gathering is over.
+    #[inline(always)]
     pub(crate) fn flush_later(&mut self) {
         self.reactor.gathered.push(self.id);
     }
@@ -184,6 +185,7 @@ impl Reactor {
 
     /// A source says before each callback whether `more` messages follow in this turn, so that
     /// the replies to all of them leave together.
+    #[inline(always)]
     pub(crate) fn gather(&mut self, more: bool) {
         self.is_gathering = more;
         if !more && !self.gathered.is_empty() {

@@ -21,6 +21,7 @@ fn owes_many_replies(lp: &Loop, scope: ScopeKey) -> bool {
 
 impl Connection {
     /// Reads until the buffer is full or nothing is left, and tells how much and which it was.
+    #[inline(always)]
     fn fill(&mut self, buffer: &mut [u8], ready: Ready) -> (usize, bool) {
         let (mut filled, is_irregular) = (0, ready.intersects(Ready::IRREGULAR));
         while let Some(transport) = &mut self.transport

@@ -157,7 +157,7 @@ impl Machine {
     }
 
     /// Takes the outcome of one read, and gives the number of bytes, if there are any.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn on_read(&mut self, outcome: io::Result<usize>, peer: &Endpoint) -> Option<usize> {
         match outcome {
             Ok(0) => {}
