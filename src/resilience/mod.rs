@@ -34,6 +34,7 @@ mod figures;
 mod guards;
 mod handles;
 
+pub(crate) use call::LastOrigin;
 pub use call::{Call, CallError, Done, StateChange, is_at_most_once};
 pub use figures::{Counts, GuardKind, Latency, Snapshot};
 pub use guards::{

@@ -64,7 +64,8 @@ impl Task {
         let site = Location::caller();
         self.wait_or_undo(
             move |lp, resume| {
-                let flight = call().start_at(lp, site, resume);
+                let origin = self.0.last_origin.get_or_init(Default::default).clone();
+                let flight = call().note_origin_in(origin).start_at(lp, site, resume);
                 // Nobody else may poll its attempts, so it must stop even if the loop is not at hand.
                 (flight, DropToken::new(lp, flight))
             },

@@ -1,6 +1,6 @@
 //! How a future reaches the loop, and awaits a callback.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::future::{pending, poll_fn};
 use std::panic::Location;
@@ -13,6 +13,7 @@ use super::signal::Signal;
 use super::slot::Slot;
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
+use crate::resilience::LastOrigin;
 use crate::runtime::{Loop, Outcome, Scope};
 use crate::sys;
 
@@ -59,6 +60,7 @@ pub(super) struct Shared {
     pub(super) reads: RefCell<Reads>,
     /// What [`Task::keep`] was given, and in which scope.
     pub(super) kept: RefCell<Vec<(Scope, Handover)>>,
+    pub(super) last_origin: OnceCell<LastOrigin>,
 }
 
 impl Shared {

@@ -96,9 +96,15 @@ impl Loop {
             is_due_again: false.into(),
             reads: Reads { client, ..Reads::default() }.into(),
             kept: Default::default(),
+            last_origin: Default::default(),
         });
         let task = Task(Rc::clone(&shared));
-        let future = Box::pin(async move { body(&task).await.into_result() });
+        let future = Box::pin(async move {
+            body(&task).await.into_result().map_err(|failure| match task.0.last_origin.get() {
+                Some(origin) => origin.explain(failure),
+                None => failure,
+            })
+        });
         let (stage, turn) = (Stage::Asleep, lp.turn());
         let runner = Runner { future: Some(future), shared, catch, stage, turn, polls: 0 };
         lp.swap_object(id, Object::Boxed(Box::new(runner)));

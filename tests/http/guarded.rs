@@ -223,7 +223,11 @@ fn errors_name_the_policy_and_the_url_without_its_secrets() {
     let call = client.call(policy, Request::get(&url).body(()).unwrap());
     lp.detached(|lp| call.start(lp, |_, result| Ok(result.map(drop)?)));
     lp.run_for(secs(2)).unwrap();
-    for said in [refused, cut, reports].map(|trace| trace.take().concat()) {
+    let from_callback = reports.take();
+    let call = client.call(policy, Request::get(&url).body(()).unwrap());
+    lp.spawn(async |task| Ok(task.start(call).await.map(drop)?));
+    lp.run_for(secs(2)).unwrap();
+    for said in [refused.take(), cut.take(), from_callback, reports.take()].map(|it| it.concat()) {
         assert!(
             said.contains(&format!("{shown} under \"stock\": ")) && !said.contains("secret"),
             "{said}"

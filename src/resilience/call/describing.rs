@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::course::Repeat;
 use super::done::Done;
-use super::error::CallError;
+use super::error::{CallError, LastOrigin};
 use super::flight::{Flight, Order};
 use super::plan::Plan;
 use super::rules::Rules;
@@ -121,10 +121,16 @@ impl<T: 'static, E: 'static> Call<T, E> {
         self
     }
 
-    /// Says what the call is for, such as a URL. If its callback fails after an error that cannot
-    /// name its policy, such as a timeout, the report names both.
+    /// Says what the call is for, such as a URL. If its callback or the future that awaits it fails
+    /// with a timeout or a rejection, the report names this and the policy.
     pub fn about(mut self, subject: impl fmt::Display + 'static) -> Self {
         self.rules().subject = Some(Contained::new(Box::new(subject)));
+        self
+    }
+
+    /// For a future, which passes the error on after the callback has returned.
+    pub(crate) fn note_origin_in(mut self, origin: LastOrigin) -> Self {
+        self.rules().origin = Some(origin);
         self
     }
 

@@ -1,7 +1,9 @@
 //! Why a guarded call has no value.
 
+use std::cell::Cell;
 use std::error::Error as StdError;
 use std::fmt;
+use std::rc::Rc;
 
 use crate::error::ErrorKind;
 use crate::failure::Failure;
@@ -57,13 +59,10 @@ impl<E> CallError<E> {
     pub fn is_rejection(&self) -> bool {
         matches!(self, Self::CircuitOpen | Self::BulkheadFull | Self::RateLimited | Self::Shed)
     }
-}
 
-impl<E: fmt::Display> fmt::Display for CallError<E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Operation(error) => return error.fmt(f),
-            Self::Panicked(failure) | Self::Failed(failure) => return failure.fmt(f),
+    fn own_text(&self) -> &'static str {
+        match self {
+            Self::Operation(_) | Self::Panicked(_) | Self::Failed(_) => "",
             Self::TimedOut => "timed out",
             Self::CircuitOpen => "circuit open",
             Self::BulkheadFull => "bulkhead full",
@@ -71,7 +70,50 @@ impl<E: fmt::Display> fmt::Display for CallError<E> {
             Self::Shed => "shed because the loop is lagging",
             Self::Abandoned => "the attempt was abandoned without a result",
             Self::Closed => "closed: the policy was closed, or its scope has gone; see `lp.shared`",
-        })
+        }
+    }
+}
+
+/// A timeout or a rejection holds no data, so this says which call it came from.
+pub(super) struct Origin {
+    error: &'static str,
+    call: String,
+}
+
+impl Origin {
+    pub(super) fn of<E>(error: &CallError<E>, call: impl FnOnce() -> String) -> Option<Self> {
+        let is_nameless = error.is_rejection() || matches!(error, CallError::TimedOut);
+        is_nameless.then(|| Self { error: error.own_text(), call: call() })
+    }
+}
+
+/// The origin of the last such error that a callback or a future was given.
+#[derive(Clone, Default)]
+pub(crate) struct LastOrigin(Rc<Cell<Option<Origin>>>);
+
+impl LastOrigin {
+    pub(super) fn set(&self, origin: Origin) {
+        self.0.set(Some(origin));
+    }
+
+    /// Names the call in `failure`, if that was made of its error.
+    pub(crate) fn explain(&self, failure: Failure) -> Failure {
+        let error = failure.as_error();
+        let is_guards = error.source().is_some_and(|source| source.is::<ErrorKind>());
+        match self.0.take() {
+            Some(it) if is_guards && error.to_string() == it.error => failure.about(it.call),
+            _ => failure,
+        }
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for CallError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Operation(error) => error.fmt(f),
+            Self::Panicked(failure) | Self::Failed(failure) => failure.fmt(f),
+            _ => f.write_str(self.own_text()),
+        }
     }
 }
 

@@ -16,6 +16,7 @@ mod stations;
 pub use describing::Call;
 pub use done::Done;
 pub use error::CallError;
+pub(crate) use error::LastOrigin;
 pub(super) use named::Named;
 pub(super) use plan::{Hedge, Plan};
 pub use scopes::is_at_most_once;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use derive_where::derive_where;
 
-use super::error::CallError;
+use super::error::{CallError, LastOrigin};
 use crate::data::contained::Contained;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Failure;
@@ -29,6 +29,7 @@ pub(super) struct Rules<T, E> {
     pub(super) fallback: Option<Fallback<T, E>>,
     pub(super) on_start: Vec<OnStart>,
     pub(super) subject: Option<Contained<Box<dyn Display>>>,
+    pub(super) origin: Option<LastOrigin>,
 }
 
 impl<T, E: 'static> Rules<T, E> {

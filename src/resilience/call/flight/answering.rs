@@ -7,7 +7,7 @@ use super::record::{Ending, Flight, Record, Reply};
 use crate::failure::Site;
 use crate::resilience::call::attempt::{Attempt, Handover};
 use crate::resilience::call::course;
-use crate::resilience::call::error::CallError;
+use crate::resilience::call::error::{CallError, Origin};
 use crate::resilience::call::passage::Leaving;
 use crate::resilience::call::plan::Plan;
 use crate::resilience::call::rules::Rules;
@@ -177,11 +177,14 @@ fn deliver_error<T, E>(
             answer
         }
     };
-    let is_nameless =
-        matches!(&answer, Err(it) if it.is_rejection() || matches!(it, CallError::TimedOut));
-    reply.call(lp, answer).map_err(|failure| match &rules.subject {
-        _ if !is_nameless => failure,
-        Some(subject) => failure.about(format!("{} under {:?}", **subject, plan.label())),
-        None => failure.about(format!("call under {:?}", plan.label())),
-    })
+    let origin = answer.as_ref().err().and_then(|error| {
+        Origin::of(error, || match &rules.subject {
+            Some(subject) => format!("{} under {:?}", **subject, plan.label()),
+            None => format!("call under {:?}", plan.label()),
+        })
+    });
+    let Some(origin) = origin else { return reply.call(lp, answer) };
+    let note = rules.origin.unwrap_or_default();
+    note.set(origin);
+    reply.call(lp, answer).map_err(|failure| note.explain(failure))
 }
