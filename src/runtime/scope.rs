@@ -381,6 +381,14 @@ impl Scope {
         self.node(lp).is_some_and(|node| node.status == Status::Open)
     }
 
+    /// Whether it or a descendant has work that would go on if it [finished](Self::finish) now: a
+    /// request, or a timeout or a future that is referenced.
+    pub fn has_work(self, lp: &Loop) -> bool {
+        let scopes = &lp.registry.scopes;
+        let mut all = scopes.find(self).into_iter().flat_map(|top| scopes.subtree(top, |_| true));
+        all.any(|key| scopes[key].has(Role::Request) || scopes[key].has(Role::Timeout))
+    }
+
     /// Why it stopped, from then until it has exited. Close callbacks read this to learn of a
     /// cancellation.
     pub fn stop_reason(self, lp: &Loop) -> Option<Exit> {

@@ -268,3 +268,17 @@ fn a_large_failure_is_streamed_and_stays_readable_if_its_retry_is_rejected() {
         );
     }
 }
+
+#[test]
+fn a_wait_for_our_own_connections_does_not_count_against_the_breaker() {
+    let lp = &mut virtual_loop();
+    let (server, client) = (Puppet::start(lp), Client::builder().max_connections(1));
+    let client = client.build(lp).unwrap();
+    let policy = Policy::builder("p").timeout(secs(1)).breaker(BreakerConfig::new());
+    let policy = policy.build(lp).unwrap();
+    client.get(lp, &server.url, |_, _| {});
+    let results = [(); 20].map(|()| call(lp, client, policy, "GET", &server.url));
+    lp.run_for(secs(2)).unwrap();
+    assert!(results.iter().all(|it| it.take() == ["timed out"]));
+    assert_eq!(policy.snapshot(lp).unwrap().window.unwrap().failed, 0);
+}

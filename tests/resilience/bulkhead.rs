@@ -171,14 +171,18 @@ fn a_pool_job_that_outlasts_its_timeout_holds_the_slot_until_it_ends() {
 
 #[test]
 fn a_job_that_its_attempt_has_given_up_holds_the_slot_until_it_returns() {
-    let ways: [fn(&mut Loop, Job, TestDone); 2] = [
+    let ways: [fn(&mut Loop, Job, TestDone); 3] = [
         |lp, job, _| job.set_timeout(lp, ms(20)),
         |lp, job, done| {
             job.cancel(lp);
             done.finish(lp, Err("given up"));
         },
+        |lp, job, done| {
+            done.finish(lp, Err("given up"));
+            job.cancel(lp);
+        },
     ];
-    for (give_up, is_nested) in [(ways[0], false), (ways[1], false), (ways[0], true)] {
+    for (give_up, is_nested) in ways.map(|it| (it, false)).into_iter().chain([(ways[0], true)]) {
         let mut rig = Rig::on(real_loop(), policy().bulkhead(1));
         let ((release, released), (begin, begun)) = (mpsc::channel::<()>(), mpsc::channel());
         let mut ends = Some((begin, released));

@@ -24,7 +24,9 @@ fn call_in_a_hurry(rig: &mut Rig, deadline: u64, act: Act) -> Option<BreakerStat
 
 #[test]
 fn a_hang_opens_it_though_callers_give_up_first() {
-    for (deadline, was_healthy) in [(1000, false), (500, false), (100, false), (100, true)] {
+    for (deadline, was_healthy) in
+        [(1000, false), (500, false), (100, false), (100, true), (20, true)]
+    {
         let mut rig = rig(1000);
         rig.warm_up(&[Succeed(5); 100][..if was_healthy { 100 } else { 0 }]);
         assert_eq!(
@@ -43,6 +45,32 @@ fn a_caller_in_a_hurry_does_not_open_it() {
         assert_eq!(call_in_a_hurry(&mut rig, deadline, Succeed(takes)), Some(BreakerState::Closed));
         assert_eq!(rig.figures().window.unwrap().failed, 0);
     }
+}
+
+#[test]
+fn callers_in_a_hurry_do_not_open_it_while_patient_ones_are_answered() {
+    let mut rig = rig(1000);
+    for _ in 0..9 {
+        for _ in 0..10 {
+            let caller = Scope::with_timeout(&mut rig, ms(80));
+            rig.call_in(caller, &[Succeed(150)], |call| call);
+        }
+        rig.finish();
+        rig.warm_up(&[Succeed(1)]);
+    }
+    assert_eq!(rig.figures().window.unwrap().failed, 0);
+}
+
+#[test]
+fn our_own_stall_does_not_count() {
+    let mut rig = rig(100);
+    for _ in 0..30 {
+        let caller = Scope::with_timeout(&mut rig, ms(20));
+        rig.call_in(caller, &[Hang], |call| call);
+        rig.set_timeout(ms(1), |lp| lp.block_for(ms(60)));
+        rig.finish();
+    }
+    assert_eq!(rig.figures().window.unwrap().failed, 0);
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn a_call_with_nothing_to_wait_for_does_not_hold_the_loop() {
 #[test]
 fn a_nested_call_inherits_the_earlier_deadline() {
     for (inner_timeout, answer, inner_failures) in
-        [(30, "inner failed", 1), (50, "TimedOut", 1), (500, "TimedOut", 1), (5000, "TimedOut", 0)]
+        [(30, "inner failed", 1), (50, "TimedOut", 1), (500, "TimedOut", 0)]
     {
         let mut rig = Rig::new(policy().timeout(ms(50)));
         let inner = Policy::builder("inner").timeout(ms(inner_timeout));

@@ -49,6 +49,9 @@ impl Dispatcher {
             fetch.set_deadline(lp, lp.read_clock() + self.settings.timeout);
         }
         self.serve(lp, origin);
+        if self.pool.borrow().is_crowded(origin) {
+            fetch.note_held_up(lp, true);
+        }
     }
 
     fn serve(self: &Rc<Self>, lp: &mut Loop, origin: &Origin) {
@@ -113,6 +116,7 @@ impl Dispatcher {
             Report::Gone(error) => {
                 if let Some((fetch, error)) = pool.remove(origin, place, error.is_some()).zip(error)
                 {
+                    fetch.note_held_up(lp, false);
                     fetch.fail(lp, error);
                 }
             }

@@ -55,7 +55,8 @@ pub(super) trait Holder {
 /// Hears how a request is getting on. It runs no callback.
 pub(super) trait Watcher {
     fn sending(&self, lp: &mut Loop);
-    fn awaits_source(&self, lp: &mut Loop, is_waiting: bool);
+    /// Whether it waits for this side: for its upload's source, or for a connection in use.
+    fn held_up(&self, lp: &mut Loop, is_waiting: bool);
 }
 
 pub(super) struct Record {
@@ -101,6 +102,12 @@ impl Fetch {
     /// Until it has its answer.
     pub(super) fn record(self, lp: &mut Loop) -> Option<&mut Record> {
         self.0.get_mut(lp).filter(|record| record.answer.is_none())
+    }
+
+    pub(super) fn note_held_up(self, lp: &mut Loop, is_waiting: bool) {
+        if let Some(watcher) = self.record(lp).and_then(|record| record.watcher.clone()) {
+            watcher.held_up(lp, is_waiting);
+        }
     }
 
     pub(super) fn set_deadline(self, lp: &mut Loop, deadline: Instant) {

@@ -195,12 +195,13 @@ impl<T: 'static> Attempt<T> {
 
 impl<T: 'static> Watcher for Attempt<T> {
     fn sending(&self, lp: &mut Loop) {
+        self.held_up(lp, false);
         if !self.message.is_repeatable() {
             self.done.commit(lp);
         }
     }
 
-    fn awaits_source(&self, lp: &mut Loop, is_waiting: bool) {
+    fn held_up(&self, lp: &mut Loop, is_waiting: bool) {
         self.done.set_waiting_for_caller(lp, is_waiting);
     }
 }

@@ -415,10 +415,8 @@ impl Link {
     }
 
     fn note_source(&self, lp: &mut Loop, fetch: Fetch, is_waiting: bool) {
-        if self.awaits_source.replace(is_waiting) != is_waiting
-            && let Some(watcher) = fetch.record(lp).and_then(|record| record.watcher.clone())
-        {
-            watcher.awaits_source(lp, is_waiting);
+        if self.awaits_source.replace(is_waiting) != is_waiting {
+            fetch.note_held_up(lp, is_waiting);
         }
     }
 

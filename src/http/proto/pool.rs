@@ -108,6 +108,11 @@ impl<Key: Ord + Clone, Link: Copy, Request: Copy> Pool<Key, Link, Request> {
         }
     }
 
+    /// Whether the last in line has no dial, and so waits for this side's own connections.
+    pub(crate) fn is_crowded(&self, key: &Key) -> bool {
+        self.hosts.get(key).is_some_and(|host| host.waiting.len() > host.dialing.len())
+    }
+
     pub(crate) fn add_dial(&mut self, key: &Key, link: Link) -> Place {
         let place = self.new_place();
         self.change(key, |host| {

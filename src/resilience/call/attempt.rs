@@ -16,12 +16,20 @@ pub(super) struct Attempt {
     pub(super) due: Instant,
     /// It is of no use to start at this time or later.
     pub(super) wait_limit: Instant,
+    /// It has finished, and keeps its bulkhead's slot until the end of that callback.
+    pub(super) owes_slot: bool,
 }
 
 impl Attempt {
     #[inline]
     pub(super) fn new(wait_limit: Instant) -> Self {
-        Self { passage: Passage::default(), scope: None, due: Instant::NEVER, wait_limit }
+        Self {
+            passage: Passage::default(),
+            scope: None,
+            due: Instant::NEVER,
+            wait_limit,
+            owes_slot: false,
+        }
     }
 
     #[inline]
@@ -91,7 +99,7 @@ impl Attempts {
     /// The scope of the only attempt.
     #[inline]
     pub(super) fn plain_scope(&self) -> Option<Scope> {
-        self.first.as_ref().filter(|_| self.is_plain())?.scope
+        self.first.as_ref().filter(|it| self.is_plain() && !it.owes_slot)?.scope
     }
 
     #[inline]

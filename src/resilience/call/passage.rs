@@ -75,8 +75,8 @@ pub(super) struct Demand {
 #[derive(Clone, Copy)]
 pub(super) enum Leaving {
     As(Verdict),
-    /// Its caller would wait no longer.
-    GivenUp,
+    /// Its caller would wait no longer than this.
+    GivenUp(Instant),
 }
 
 #[inline]
@@ -225,18 +225,26 @@ impl Passage {
         // An attempt that never started says nothing about the dependency.
         let Stage::Running(since, pace) = self.stage else { return (Verdict::Cancelled, Span(0)) };
         let took = now.since(since);
-        let is_overdue = || {
-            let limit = plan.time_limit().unwrap_or(Span::FOREVER);
-            plan.breaker.iter().any(|it| it.state.borrow().machine.is_overdue(now, took, limit))
-        };
         match (exit, pace) {
             (Leaving::As(verdict), Pace::Dependency) => (verdict, took),
             (_, Pace::Caller) => (Verdict::Cancelled, Span(0)),
-            (Leaving::GivenUp | Leaving::As(Verdict::TimedOut), _) => {
-                (if is_overdue() { Verdict::TimedOut } else { Verdict::Cancelled }, took)
+            (Leaving::GivenUp(at), _) => {
+                // A loop that comes late to the deadline has held the attempt up too.
+                let waited = Span(at.since(since).0.saturating_sub(now.since(at).0));
+                (self.judge_wait(plan, now, waited), took)
             }
+            (Leaving::As(Verdict::TimedOut), _) => (self.judge_wait(plan, now, took), took),
             (Leaving::As(verdict), Pace::Resumed) => (verdict, took),
         }
+    }
+
+    #[cold]
+    fn judge_wait(&self, plan: &Plan, now: Instant, waited: Span) -> Verdict {
+        let limit = plan.time_limit().unwrap_or(Span::FOREVER);
+        let is_overdue = plan.breaker.as_ref().zip(self.permit).is_some_and(|(it, permit)| {
+            it.state.borrow_mut().machine.is_overdue(now, permit, waited, limit)
+        });
+        if is_overdue { Verdict::TimedOut } else { Verdict::Cancelled }
     }
 
     /// Tells the guards how it went. Returns whether it holds a bulkhead's slot, which the caller

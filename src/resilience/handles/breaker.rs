@@ -18,9 +18,9 @@ use crate::time::Instant;
 /// Running out of descriptors does not, and neither does a call whose caller is cancelled.
 ///
 /// When a caller's own deadline ends an attempt, or a future drops it, that counts as a timeout only
-/// if the answer was overdue. It is overdue after nine tenths of the policy's timeout. It is so
-/// sooner once the attempt has run twice as long as the slowest recent success, and at least a
-/// sixteenth of the timeout (but between 10 and 250 ms).
+/// if the answer was overdue. It is overdue after nine tenths of the policy's timeout. Shorter waits
+/// all count once they add up to the timeout, or to 2 s, with no success in between. Left out of that
+/// sum are waits of under 10 ms, and of under twice the slowest success of the last minute.
 ///
 /// ```
 /// use phaseloop::resilience::{Breaker, BreakerConfig, BreakerState, Done};

@@ -23,11 +23,13 @@ impl<T: 'static, E: 'static> Flight<T, E> {
             && let Some(attempt) = record.attempts.take(Attempt::has_finished)
             && let Some(scope) = attempt.scope
         {
+            let bulkhead = record.plan.bulkhead.clone().filter(|_| attempt.owes_slot);
             if !record.attempts.is_plain() {
                 let kept = record.attempts.more().kept.extract_if(.., |it| it.0 == scope);
                 let kept = kept.map(|(_, handover)| handover).collect();
                 self.pass_on(lp, scope, kept);
             }
+            bulkhead.iter().for_each(|it| scopes::release_slot(lp, it, Some(scope)));
             scopes::finish(lp, scope);
         }
     }
@@ -118,8 +120,8 @@ impl<T: 'static, E: 'static> Flight<T, E> {
             self.mark(lp, Verdict::Cancelled);
         }
         let leaving = match lp.registry.scopes.handle(caller).stop_reason(lp) {
-            Some(Exit::TimedOut) => Leaving::GivenUp,
-            None | Some(Exit::Ended) if has_time_limit => Leaving::GivenUp,
+            Some(Exit::TimedOut) => Leaving::GivenUp(lp.registry.scopes[caller].deadline.min(now)),
+            None | Some(Exit::Ended) if has_time_limit => Leaving::GivenUp(now),
             _ => Leaving::As(Verdict::Cancelled),
         };
         self.clear_up(lp, leaving, Exit::Cancelled, false);

@@ -86,8 +86,21 @@ impl Machine {
     }
 
     /// Whether an attempt that was cut short after it had `waited` this long counts as a timeout.
-    pub(crate) fn is_overdue(&self, now: Instant, waited: Span, limit: Span) -> bool {
-        self.patience.has_run_out(now, waited, limit)
+    /// If so, this counts the earlier ones that were in doubt.
+    pub(crate) fn is_overdue(
+        &mut self,
+        now: Instant,
+        permit: Permit,
+        waited: Span,
+        limit: Span,
+    ) -> bool {
+        let overdue = self.patience.give_up(now, waited, limit);
+        for _ in 1..overdue {
+            if self.state == BreakerState::Closed {
+                self.finish(now, permit, Verdict::TimedOut, waited);
+            }
+        }
+        overdue > 0
     }
 
     #[inline]
