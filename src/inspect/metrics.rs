@@ -34,7 +34,7 @@ pub fn prometheus(lp: &Loop) -> String {
     Metrics::read(lp).to_string()
 }
 
-/// What [`prometheus`] prints, as a value that can be sent to another thread and joined with those
+/// What [`prometheus()`] prints, as a value that can be sent to another thread and joined with those
 /// of other loops. It needs the `prometheus` feature.
 ///
 /// ```

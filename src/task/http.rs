@@ -1,5 +1,6 @@
 //! HTTP for futures: async handlers, requests and bodies.
 
+use std::future::pending;
 use std::panic::Location;
 use std::rc::Rc;
 
@@ -15,7 +16,8 @@ impl Server {
     /// Like [`new`](Self::new), for a handler that is an async closure and returns its response.
     ///
     /// Each request runs as a [future](Loop::spawn) in the request's scope, so it goes on if the client
-    /// leaves. An `Err` is reported, and answered as that of a callback is. The request's extensions
+    /// leaves, unless its own scope is [unreferenced](crate::Scope::unref). That scope stays open until
+    /// the reply has ended, for the intervals and futures that write a streamed body. An `Err` is reported, and answered as that of a callback is. The request's extensions
     /// hold an [`Interim`](crate::http::Interim) and, over TCP, the client's
     /// [`SocketAddr`](std::net::SocketAddr).
     ///
@@ -69,8 +71,15 @@ fn spawning<B: 'static, P: Payload + 'static>(
         responder.peer_addr(lp).into_iter().for_each(|peer| _ = extensions.insert(peer));
         let answer = async move |task: &Task| {
             let response = handler(task, request).await?;
-            task.reach(|lp| responder.send(lp, response)).await;
-            Ok(())
+            // Its scope now lasts as long as the request, for the sake of a streamed body. The
+            // pause lets the futures that it has spawned begin.
+            task.with(|_| {}).await;
+            task.reach(|lp| {
+                lp.scope().unref(lp);
+                responder.send(lp, response);
+            })
+            .await;
+            pending::<Result<(), Failure>>().await
         };
         lp.spawn_at(site, answer, None);
     }
@@ -139,13 +148,21 @@ impl Task {
         )
     }
 
-    /// Awaits [`BodyWriter::write_then`]. It needs the `http` feature.
+    /// Awaits [`BodyWriter::write_then`]. If the body's reader has gone and the future returns that
+    /// error, nothing is reported. It needs the `http` feature.
     #[track_caller]
     pub fn write_body(
         &self,
         writer: &BodyWriter,
         bytes: impl AsRef<[u8]>,
     ) -> impl Future<Output = Result<(), Error>> {
-        self.wait_for(|lp, resume| writer.write_then(lp, bytes, resume))
+        let written = self.wait_for(|lp, resume| writer.write_then(lp, bytes, resume));
+        async {
+            written.await.inspect_err(|error| {
+                if self.lp(|lp| writer.is_closed(lp)) {
+                    self.0.reads.borrow_mut().reader_gone = Some(error.clone());
+                }
+            })
+        }
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Reads {
     pub(super) dropped: Vec<(Stream, Slot<Pulled>)>,
     /// The last error that a read or a write gave, and its stream.
     pub(super) last_error: Option<(Stream, Error)>,
+    /// The error of a write to an HTTP body that nobody reads any more.
+    pub(super) reader_gone: Option<Error>,
     /// The connection in whose scope it was spawned, and whether it has written to that.
     pub(super) client: Option<(Stream, bool)>,
     /// The connection that it has accepted last, unless it reads that itself.
@@ -84,6 +86,11 @@ impl Reads {
 
     /// Whether the future only passes on that its own client has left, which is no failure.
     pub(super) fn is_hang_up(&self, lp: &Loop, failure: &Failure) -> bool {
+        let is_returned =
+            |error: &Error| failure.downcast_ref().is_some_and(|it| error.is_clone_of(it));
+        if self.reader_gone.as_ref().is_some_and(is_returned) {
+            return true;
+        }
         let Some((stream, error)) = &self.last_error else { return false };
         let is_left_over = lp.registry.scopes[lp.current()].is_left_over;
         let is_own = match lp.client_of(lp.scope()) {
@@ -91,7 +98,7 @@ impl Reads {
             None => self.streams.contains(&(*stream, true)),
         };
         is_own
-            && failure.downcast_ref().is_some_and(|returned| error.is_clone_of(returned))
+            && is_returned(error)
             && (error.kind().is_hang_up() || (error.kind() == ErrorKind::Closed && is_left_over))
     }
 }

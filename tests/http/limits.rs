@@ -120,3 +120,58 @@ fn the_connection_that_has_been_idle_longest_makes_way_and_a_busy_one_never_does
     assert_status(&fourth.take(), 200);
     assert_eq!([first.ending(), third.ending()], [Ending::Open, Ending::Closed]);
 }
+
+#[test]
+fn a_connection_that_has_sent_nothing_makes_way_after_half_a_second() {
+    let lp = &mut virtual_loop();
+    let listener = mirror().bind_with(lp, "127.0.0.1:0", ListenOptions::new().max_connections(1));
+    let address = listener.unwrap().local_addr(lp).unwrap();
+    let [silent, second] = [(); 2].map(|()| Peer::connect(lp, address));
+    assert_eq!((second.ask(lp, GET), silent.ending()), (String::new(), Ending::Open));
+    lp.run_for(ms(600)).unwrap();
+    assert_status(&second.take(), 200);
+    assert_eq!(silent.ending(), Ending::Closed);
+}
+
+#[test]
+fn what_a_handler_holds_counts_after_its_client_has_left() {
+    let long = "x".repeat(60_000);
+    let chunked = format!("{POST}Transfer-Encoding: chunked\r\n\r\n");
+    for (is_streaming, input) in [
+        (true, format!("{chunked}ea60\r\n{long}\r\n0\r\n\r\n")),
+        (false, format!("{chunked}0\r\nA: {long}\r\n\r\n")),
+    ] {
+        let lp = &mut virtual_loop();
+        let hold = |lp: &mut Loop, it: Responder| _ = lp.set_timeout(secs(1), move |_| drop(it));
+        let server = match is_streaming {
+            true => Server::streaming(move |lp, request, it| {
+                request.body().collect(lp, MIB, move |lp, _| hold(lp, it));
+            }),
+            false => Server::new(move |lp, _, it| hold(lp, it)),
+        };
+        let address = listen(lp, server.max_buffered(100_000));
+        let replies = [(); 3].map(|()| {
+            let peer = Peer::connect(lp, address);
+            let reply = peer.ask(lp, &input);
+            peer.stream.abort(lp);
+            settle(lp);
+            reply
+        });
+        assert_eq!(replies[0], "");
+        assert_status(&replies[2], 503);
+        lp.run_for(secs(2)).unwrap();
+        assert_eq!(Peer::connect(lp, address).ask(lp, GET), "");
+    }
+}
+
+#[test]
+fn a_client_that_pipelines_and_never_reads_is_timed_out() {
+    let lp = &mut virtual_loop();
+    let server = Server::new_async(async |_, _| Ok(Response::new(vec![0; 10_000])));
+    let peer = visit(lp, server.stall_timeout(secs(1)));
+    peer.stream.pause(lp);
+    peer.ask(lp, GET.repeat(5000));
+    assert_eq!(count(lp, "http connection"), 1);
+    lp.run_for(secs(9)).unwrap();
+    assert_eq!(count(lp, "http connection"), 0);
+}

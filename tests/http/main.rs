@@ -12,6 +12,7 @@ mod guarded;
 #[path = "../tls/identity.rs"]
 mod identity;
 mod kit;
+mod late_readers;
 mod lifecycle;
 mod limits;
 mod pooling;

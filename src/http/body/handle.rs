@@ -6,15 +6,25 @@ use std::rc::Rc;
 
 use http::HeaderMap;
 
+use super::REQUEST_BODY;
 use super::pipe::{OnDrain, OnEnd, Pipe, Reader, Sink, Source};
-use crate::extend::{Custom, HandleKind};
+use crate::extend::{Custom, HandleKind, Role};
 use crate::http::Site;
-use crate::http::proto::wire::Flaw;
+use crate::http::proto::wire::{Flaw, size_of_fields};
 use crate::{Callback, Error, ErrorKind, Exit, Failure, Loop, Outcome, handle_verbs};
 
-static BODY: HandleKind<Pipe> = HandleKind::<Pipe>::new("http body")
-    .on_wake(|lp, pipe| Body(pipe).deliver(lp))
-    .on_close(|lp, pipe, _| Body(pipe).begin_close(lp));
+const fn kind(role: Role) -> HandleKind<Pipe> {
+    HandleKind::<Pipe>::new("http body")
+        .role(role)
+        .on_wake(|lp, pipe| Body(pipe).deliver(lp))
+        .on_close(|lp, pipe, _| Body(pipe).begin_close(lp))
+}
+
+static BODY: HandleKind<Pipe> = kind(Role::Plain);
+/// It stays for the work that its handler has started, which may read it after the reply.
+static INCOMING: HandleKind<Pipe> = kind(Role::Service);
+/// A callback that reads such a body is work too, and ends when the client stops sending.
+static READING: HandleKind<()> = HandleKind::new("http body reader").role(Role::Request);
 
 /// A body that comes in pieces, no faster than it is read.
 ///
@@ -43,6 +53,17 @@ pub struct Body(pub(super) Custom<Pipe>);
 handle_verbs!(Body, 0);
 
 impl Body {
+    /// A body that holds these bytes and no more, for a handler whose other responses are streamed.
+    #[track_caller]
+    pub fn from_bytes(lp: &mut Loop, bytes: impl Into<Vec<u8>>) -> Self {
+        let bytes = bytes.into();
+        let body = Self::open(lp, Location::caller(), "HTTP body", Some(bytes.len() as u64), None);
+        if let Some(pipe) = body.pipe(lp) {
+            (pipe.buffer, pipe.end) = (bytes, Some(Ok(())));
+        }
+        body
+    }
+
     /// How many bytes are left to read, if the sender has said.
     pub fn remaining(self, lp: &Loop) -> Option<u64> {
         self.0.get(lp)?.remaining
@@ -111,6 +132,10 @@ impl Body {
         let piece = |bytes: Vec<u8>| Some(bytes).filter(|bytes| !bytes.is_empty());
         self.set_on_end(lp, move |lp, bytes| callback(lp, bytes.map(piece)));
         self.read_with(lp, Reader::Puller);
+        // Nothing else would keep it between two reads.
+        if self.scope(lp).is_some_and(|own| !own.is_open(lp)) && lp.scope().is_open(lp) {
+            self.move_to(lp, lp.scope());
+        }
     }
 
     /// Undoes a [`read`](Self::read) or a [`collect`](Self::collect) that has not been answered.
@@ -136,11 +161,13 @@ impl Body {
     /// sender too.
     pub fn pause(self, lp: &mut Loop) {
         self.pipe(lp).into_iter().for_each(|pipe| pipe.paused = true);
+        self.hold_scope(lp);
     }
 
     /// Undoes [`pause`](Self::pause).
     pub fn resume(self, lp: &mut Loop) {
         self.pipe(lp).into_iter().for_each(|pipe| pipe.paused = false);
+        self.hold_scope(lp);
         self.wake(lp);
     }
 
@@ -151,7 +178,8 @@ impl Body {
         length: Option<u64>,
         source: Option<Rc<dyn Source>>,
     ) -> Self {
-        Self(BODY.open_at(lp, site, Pipe { name, remaining: length, source, ..Pipe::default() }))
+        let kind = if name == REQUEST_BODY { &INCOMING } else { &BODY };
+        Self(kind.open_at(lp, site, Pipe { name, remaining: length, source, ..Pipe::default() }))
     }
 
     pub(super) fn pipe(self, lp: &mut Loop) -> Option<&mut Pipe> {
@@ -163,7 +191,28 @@ impl Body {
         self.wake(lp);
         let pipe = self.pipe(lp).filter(|pipe| pipe.sink().is_none())?;
         pipe.reader = reader;
-        Some(pipe)
+        self.hold_scope(lp);
+        self.pipe(lp)
+    }
+
+    /// No more will come. If it has all come, the work that the handler has left can still read it.
+    pub(in crate::http) fn outlast_request(self, lp: &mut Loop) {
+        match self.pipe(lp).is_some_and(|pipe| matches!(pipe.end, Some(Ok(())))) {
+            true => self.hold_scope(lp),
+            false => self.close(lp),
+        }
+    }
+
+    /// Keeps a scope that has finished from exiting, for as long as a callback takes the bytes.
+    fn hold_scope(self, lp: &mut Loop) {
+        let (scope, site) = (self.scope(lp).filter(|it| !it.is_open(lp)), self.0.location(lp));
+        let Some(((scope, site), pipe)) = scope.zip(site).zip(self.pipe(lp)) else { return };
+        let is_taken = pipe.is_flowing() || matches!(pipe.reader, Reader::Collector { .. });
+        pipe.reading.take().into_iter().for_each(|earlier| earlier.close(lp));
+        if is_taken {
+            let reading = scope.enter(lp, |lp| READING.open_at(lp, site, ()));
+            self.pipe(lp).into_iter().for_each(|pipe| pipe.reading = reading);
+        }
     }
 
     #[track_caller]
@@ -178,9 +227,13 @@ impl Body {
             return;
         }
         lp.next_tick(|lp| {
-            let hint = "its scope has stopped, and takes no streams; use a future or `lp.detached`";
-            let has_stopped = lp.scope().stop_reason(lp) == Some(Exit::Ended);
-            callback(lp, Err(if has_stopped { cut_short().detail(hint) } else { cut_short() }))
+            let why = match lp.scope().stop_reason(lp) {
+                Some(Exit::Ended) => "this scope has stopped; use a future or `lp.detached`",
+                _ => {
+                    "it has ended already, or its scope has; use `keep` or `move_to` to take it out"
+                }
+            };
+            callback(lp, Err(Error::new(ErrorKind::Closed, "read", "HTTP body").detail(why)))
         });
     }
 
@@ -217,7 +270,8 @@ impl Body {
 
     /// The memory that its unread bytes take.
     pub(in crate::http) fn held_bytes(self, lp: &Loop) -> Option<usize> {
-        self.0.get(lp).map(|pipe| pipe.buffer.len())
+        let trailers = |pipe: &Pipe| pipe.trailers.as_deref().map_or(0, size_of_fields);
+        self.0.get(lp).map(|pipe| pipe.buffer.len() + trailers(pipe))
     }
 
     /// Whether it can be sent: open, and on its way nowhere else.
@@ -380,6 +434,7 @@ impl Body {
         let Some(pipe) = self.0.get_mut(lp) else { return };
         let (source, sink, writes) = (pipe.source.take(), pipe.sink(), mem::take(&mut pipe.writes));
         let end = pipe.end.take().filter(|end| end.is_err() || pipe.was_sent);
+        let reading = pipe.reading.take();
         if let Some((_, call)) = pipe.on_end.take() {
             self.close_then(lp, |lp| match lp.scope().stop_reason(lp) {
                 None | Some(Exit::Ended) => {
@@ -388,6 +443,7 @@ impl Body {
                 Some(_) => Ok(()),
             });
         }
+        reading.into_iter().for_each(|reading| reading.close(lp));
         writes.into_iter().for_each(|write| write.call(lp, Err(unread())));
         source.into_iter().for_each(|source| source.wake(lp));
         sink.into_iter().for_each(|sink| sink.done(lp, Err(cut_short())));

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use http::HeaderMap;
 
+use crate::extend::Custom;
 use crate::http::proto::wire::Flaw;
 use crate::http::{HIGH_WATER, Site, WRITE_LIMIT};
 use crate::{Callback, Error, ErrorKind, Failure, Loop};
@@ -69,6 +70,8 @@ pub(super) struct Pipe {
     pub(super) was_full: Cell<bool>,
     /// A connection has taken it up to its end, or its error.
     pub(super) was_sent: bool,
+    /// Keeps a finished scope for the callback that reads it.
+    pub(super) reading: Option<Custom<()>>,
     /// How many requests may yet send it.
     pub(super) leases: u32,
 }

@@ -10,8 +10,8 @@ use super::wire::{Decoder, Encoder, Flaw, Framing, HeadReader, Output, RequestHe
 use crate::Instant;
 
 /// Past this, a new connection is cheaper than reading a body that nobody wants.
-const DISCARD_LIMIT: u64 = 1024 * 1024;
-/// In a drain, a client that has only just connected gets this long to begin its request.
+pub(crate) const DISCARD_LIMIT: u64 = 1024 * 1024;
+/// When its place is wanted, or in a drain, a client that has only just connected gets this long to begin its request.
 pub(crate) const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(500);
 /// How every reply begins.
 const PREFIX: &[u8] = b"HTTP/1.1 ";
@@ -269,10 +269,15 @@ impl ServerSide {
         self.terms.is_safe
     }
 
-    /// Since when it has been between requests.
+    /// Since when it has waited for a request.
     #[inline]
     pub(crate) fn idle_since(&self) -> Option<Instant> {
-        self.waiting.filter(|&(wait, _)| wait == Wait::Request && self.has_served).map(|it| it.1)
+        self.waiting.filter(|&(wait, _)| wait == Wait::Request).map(|it| it.1)
+    }
+
+    /// Until when it keeps its place though it is idle, since its first request may be on its way.
+    pub(crate) fn spared_until(&self) -> Option<Instant> {
+        self.idle_since().filter(|_| !self.has_served).map(|since| since + FIRST_REQUEST_GRACE)
     }
 
     pub(crate) fn on_hang_up(&mut self) {

@@ -26,6 +26,9 @@ impl Total {
     }
 }
 
+/// For what a request came with, and for a streamed body, which grows afterwards.
+pub(super) type Charges = (Charge, Option<Rc<Charge>>);
+
 /// A part of the total, until it is dropped.
 pub(super) struct Charge {
     total: Total,

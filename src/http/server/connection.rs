@@ -14,7 +14,9 @@ use crate::http::Site;
 use crate::http::body::{Body, REQUEST_BODY, Source};
 use crate::http::payload::send;
 use crate::http::proto::date::{Date, DateCache};
-use crate::http::proto::server::{Intake, Limits, Next, ServerSide, TOO_LARGE, TOO_SLOW};
+use crate::http::proto::server::{
+    DISCARD_LIMIT, Intake, Limits, Next, ServerSide, TOO_LARGE, TOO_SLOW,
+};
 use crate::http::proto::wire::{Flaw, Output};
 use crate::{Error, ErrorKind, Failure, Instant, Loop, Scope, Stream, StreamTimeout};
 
@@ -66,9 +68,9 @@ pub(super) struct Extras {
     /// A request that waits for its whole body, and the bytes that its head took.
     pub(super) arriving: Option<(Request<Vec<u8>>, usize)>,
     pub(super) body: Option<Body>,
-    /// What that holds, or held when it was collected.
-    pub(super) body_bytes: usize,
-    /// The reply is a success and the body has a reader, so the exchange lasts until that is done.
+    /// What that holds, or held when it was collected. The responder has a share in this.
+    pub(super) body_charge: Option<Rc<Charge>>,
+    /// The reply is a success, so the body is kept for whoever may yet read it.
     pub(super) reads_on: bool,
     pub(super) reply: Option<Body>,
     /// With the bytes that came early.
@@ -90,6 +92,7 @@ pub(super) struct Connection {
     alarm: Cell<Option<Instant>>,
     is_paused: Cell<bool>,
     is_watching_queue: Cell<bool>,
+    is_timing_writes: Cell<bool>,
     has_offered_place: Cell<bool>,
 }
 
@@ -108,6 +111,7 @@ impl Connection {
             alarm: None.into(),
             is_paused: false.into(),
             is_watching_queue: false.into(),
+            is_timing_writes: false.into(),
             has_offered_place: false.into(),
         }
     }
@@ -165,7 +169,7 @@ impl Connection {
         // A body must flow while its reply is held up. Heads wait for the write queue instead.
         let intake = match (machine.is_reading_body(), machine.has_replied()) {
             (true, _) if !is_body_full => Intake::Open,
-            (_, true) if self.exchange.borrow().is_some() => Intake::Lingering,
+            (_, true) if self.peek(|extras| extras.body).is_some() => Intake::Lingering,
             (true, _) => Intake::Held,
             (false, true) if is_queue_full => Intake::Held,
             (false, _) => Intake::Open,
@@ -173,17 +177,12 @@ impl Connection {
         let next = machine.next(lp.now(), intake, &self.service.limits);
         let (must_pause, idle_since) =
             (intake != Intake::Open || machine.holds_input(), machine.idle_since());
-        // The reset of a client that sent its request and left would cost the handler the body.
-        let has_unread_body = self.peek(|it| it.body.filter(|_| it.body_bytes > 0)).is_some();
-        let may_probe = matches!(next, Next::Wait(_)) && !has_unread_body;
+        let may_probe = matches!(next, Next::Wait(_)) && !self.would_lose_body(lp);
         let probe = if may_probe { machine.probe() } else { None };
         drop(machine);
         match next {
-            Next::Wait(Some(at)) if self.alarm.get().is_none_or(|alarm| at < alarm) => {
-                self.alarm.set(Some(at));
-                self.handle().set_alarm(lp, at);
-            }
-            Next::Wait(_) => {}
+            Next::Wait(Some(at)) => self.ring_by(lp, at),
+            Next::Wait(None) => {}
             Next::Refuse(flaw) => return self.refuse(lp, flaw),
             Next::Close => return self.close(lp),
         }
@@ -193,6 +192,14 @@ impl Connection {
         }
         if let Some(since) = idle_since.filter(|_| !self.has_offered_place.get()) {
             self.offer_place(lp, since);
+        }
+    }
+
+    #[inline]
+    fn ring_by(&self, lp: &mut Loop, at: Instant) {
+        if self.alarm.get().is_none_or(|alarm| at < alarm) {
+            self.alarm.set(Some(at));
+            self.handle().set_alarm(lp, at);
         }
     }
 
@@ -217,22 +224,35 @@ impl Connection {
         }
     }
 
+    /// Whether the end of the request's scope would take a body that its handler may yet read, as
+    /// when a client sends its request and leaves.
+    #[inline]
+    fn would_lose_body(&self, lp: &Loop) -> bool {
+        let has_work = || self.exchange.borrow().as_ref().is_some_and(|it| it.scope.has_work(lp));
+        self.peek(|it| it.body?.held_bytes(lp)) > Some(0) && !has_work()
+    }
+
     /// Follows what the handler has done with a streamed body. Tells whether that is full.
     #[inline]
     fn follow_body(&self, lp: &mut Loop) -> bool {
-        let Some((body, reads_on)) = self.peek(|it| Some((it.body?, it.reads_on))) else {
-            return false;
-        };
-        if body.is_closed(lp) {
+        self.peek(|extras| extras.body).is_some_and(|body| self.follow(lp, body))
+    }
+
+    fn follow(&self, lp: &mut Loop, body: Body) -> bool {
+        let is_request_over = self.exchange.borrow().is_none();
+        if body.is_closed(lp) || (is_request_over && body.has_ended(lp)) {
             self.edit(|extras| extras.body = None);
-            if reads_on && self.machine.borrow().has_replied() {
+            if self.machine.borrow().has_replied() {
                 self.finish_exchange(lp);
             }
             return false;
         }
         let held = body.held_bytes(lp).unwrap_or(0);
-        self.edit(|extras| extras.body_bytes = held);
-        if body.has_reader(lp) && !body.has_ended(lp) && self.machine.borrow().owes_reply() {
+        self.edit(|extras| extras.body_charge.iter().for_each(|charge| charge.set(held)));
+        if !body.has_reader(lp) && is_request_over {
+            // One that may never be read must not hold up the next request.
+            return held as u64 > DISCARD_LIMIT;
+        } else if body.has_reader(lp) && !body.has_ended(lp) && self.machine.borrow().owes_reply() {
             self.emit(lp, ServerSide::write_continue);
         }
         body.is_full(lp)
@@ -243,7 +263,7 @@ impl Connection {
     pub(super) fn measure(&self, lp: &mut Loop) -> bool {
         let queued = self.stream.queued_bytes(lp).filter(|&it| it >= NOTABLE).unwrap_or(0);
         let arriving = |it: &Extras| it.arriving.as_ref().map(|it| it.0.body().capacity() + it.1);
-        let body = self.peek(|it| Some(it.body_bytes + arriving(it).unwrap_or(0))).unwrap_or(0);
+        let body = self.peek(arriving).unwrap_or(0);
         self.charge.set(queued + body + self.machine.borrow().held_bytes());
         queued > 0 && self.watch_queue(lp)
     }
@@ -251,15 +271,11 @@ impl Connection {
     #[inline(never)]
     fn watch_queue(&self, lp: &mut Loop) -> bool {
         let is_full = self.stream.is_full(lp);
+        // Timing every write would slow small replies, which the idle timeout covers.
+        if is_full {
+            self.time_writes(lp);
+        }
         if !self.is_watching_queue.replace(true) {
-            // Timing every write would slow small replies, which the idle timeout covers.
-            if is_full {
-                self.stream.set_timeout(
-                    lp,
-                    StreamTimeout::Write,
-                    self.service.limits.stall_timeout,
-                );
-            }
             let look_again = self.later(|this, lp| {
                 this.is_watching_queue.set(false);
                 this.settle(lp);
@@ -268,10 +284,14 @@ impl Connection {
                 self.stream
                     .write_then(lp, [], move |lp, sent| sent.iter().for_each(|()| look_again(lp)));
             });
-        } else if is_full && !self.is_paused.get() && self.machine.borrow().has_replied() {
-            self.stream.set_timeout(lp, StreamTimeout::Write, self.service.limits.stall_timeout);
         }
         is_full
+    }
+
+    pub(super) fn time_writes(&self, lp: &mut Loop) {
+        if !self.is_timing_writes.replace(true) {
+            self.stream.set_timeout(lp, StreamTimeout::Write, self.service.limits.stall_timeout);
+        }
     }
 
     #[cold]
@@ -282,7 +302,14 @@ impl Connection {
             Self::with(lp, handle, |lp, this| {
                 this.has_offered_place.set(false);
                 let is_idle = this.machine.borrow().idle_since() == Some(since);
-                if is_idle && this.stream.queued_bytes(lp) == Some(0) && !this.stream.has_news(lp) {
+                let spared_until = this.machine.borrow().spared_until().filter(|&at| at > lp.now());
+                if let Some(at) = spared_until {
+                    // It offers again then.
+                    this.ring_by(lp, at);
+                } else if is_idle
+                    && this.stream.queued_bytes(lp) == Some(0)
+                    && !this.stream.has_news(lp)
+                {
                     this.stream.set_timeout(lp, StreamTimeout::Linger, Duration::ZERO);
                     this.close(lp);
                 } else if !is_idle {
@@ -316,7 +343,13 @@ impl Connection {
     #[inline]
     pub(super) fn finish_exchange(&self, lp: &mut Loop) {
         self.machine.borrow_mut().discard_body();
-        self.extras.take();
+        let extras = self.extras.take();
+        self.finish_request(lp);
+        extras.and_then(|it| it.body).into_iter().for_each(|body| body.outlast_request(lp));
+    }
+
+    #[inline]
+    pub(super) fn finish_request(&self, lp: &mut Loop) {
         if let Some(Exchange { scope, .. }) = self.exchange.take() {
             self.handle().finish_request(lp, scope);
         }
@@ -351,7 +384,8 @@ impl Connection {
     pub(super) fn dismantle(&self, lp: &mut Loop) {
         let is_cut = self.machine.borrow().is_replying();
         self.machine.borrow_mut().close();
-        let _gone = (self.exchange.take(), self.extras.take());
+        self.exchange.take();
+        self.extras.take().and_then(|it| it.body).into_iter().for_each(|it| it.outlast_request(lp));
         self.charge.set(self.stream.queued_bytes(lp).unwrap_or(0));
         self.stream.set_timeout(lp, StreamTimeout::Flush, self.service.limits.stall_timeout);
         if is_cut { self.stream.break_off(lp) } else { self.stream.close(lp) }

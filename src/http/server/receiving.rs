@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::{HeaderMap, Request, StatusCode};
 
-use super::budget::OVERLOADED;
+use super::budget::{Charges, OVERLOADED};
 use super::connection::{Connection, Exchange, Service};
 use super::responder::Responder;
 use crate::extend::HandleKind;
@@ -14,11 +14,8 @@ use crate::http::DEADLINE_HEADER;
 use crate::http::body::{Body, REQUEST_BODY};
 use crate::http::payload::Trailers;
 use crate::http::proto::server::{Event, ServerSide};
-use crate::http::proto::wire::{Framing, parse_decimal};
+use crate::http::proto::wire::{BYTES_PER_FIELD, Framing, parse_decimal, size_of_fields};
 use crate::{Decoded, Decoder, Failure, Loop, Stream};
-
-/// About what a header map spends on a field, beyond its text.
-const BYTES_PER_FIELD: usize = 112;
 
 static CONNECTION: HandleKind<Rc<Connection>> =
     HandleKind::<Rc<Connection>>::new("http connection")
@@ -100,7 +97,7 @@ impl Connection {
                 let size = length + BYTES_PER_FIELD * request.headers().len();
                 match handler {
                     Handler::Whole(handler) if framing == Framing::Length(0) => {
-                        self.dispatch(lp, handler, request, size, |_| Vec::new());
+                        self.dispatch(lp, handler, request, self.charge_for(size), |_| Vec::new());
                     }
                     _ => self.begin_body(lp, handler, request, size, framing),
                 }
@@ -136,10 +133,12 @@ impl Connection {
             self.edit(|extras| extras.arriving = Some((request.map(|()| Vec::new()), size)));
             return self.emit(lp, ServerSide::write_continue);
         };
-        self.dispatch(lp, handler, request, size, |lp| {
+        let body_charge = Rc::new(self.service.total.charge(0));
+        let charges = (self.service.total.charge(size), Some(Rc::clone(&body_charge)));
+        self.dispatch(lp, handler, request, charges, |lp| {
             let (site, source) = (self.service.site, Some(Rc::clone(self) as _));
             let body = Body::open(lp, site, REQUEST_BODY, framing.length(), source);
-            self.edit(|extras| extras.body = Some(body));
+            self.edit(|extras| (extras.body, extras.body_charge) = (Some(body), Some(body_charge)));
             if framing == Framing::Length(0) {
                 body.end(lp, Ok(()));
             }
@@ -180,16 +179,22 @@ impl Connection {
             && let Some((request, size)) = self.extras.take().and_then(|extras| extras.arriving)
         {
             let (mut head, bytes) = request.into_parts();
+            let size = size + bytes.len() + trailers.as_deref().map_or(0, size_of_fields);
             trailers.into_iter().for_each(|fields| _ = head.extensions.insert(Trailers(*fields)));
             self.measure(lp);
             self.dispatch(
                 lp,
                 handler,
                 Request::from_parts(head, ()).into(),
-                size + bytes.len(),
+                self.charge_for(size),
                 |_| bytes,
             );
         }
+    }
+
+    #[inline]
+    fn charge_for(&self, size: usize) -> Charges {
+        (self.service.total.charge(size), None)
     }
 
     /// Calls the handler in a new scope, in which `body` runs first.
@@ -199,7 +204,7 @@ impl Connection {
         lp: &mut Loop,
         handler: &Shared<B>,
         request: Box<Request<()>>,
-        size: usize,
+        charges: Charges,
         body: impl FnOnce(&mut Loop) -> B,
     ) {
         let (handle, service) = (self.handle(), &self.service);
@@ -213,7 +218,7 @@ impl Connection {
         {
             scope.set_deadline(lp, lp.now() + Duration::from_millis(millis));
         }
-        let responder = Responder::new(handle, scope, token, service.total.charge(size));
+        let responder = Responder::new(handle, scope, token, charges);
         scope.run_at(lp, service.site, |lp| {
             let body = body(lp);
             handler.borrow_mut()(lp, request, body, responder)

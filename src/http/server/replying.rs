@@ -44,7 +44,9 @@ impl Connection {
             }
             Content::Streamed(body) if body.is_available(lp) => {
                 body.set_trailers(lp, trailers.cloned().map(Box::new));
-                self.write_streamed(lp, head, body);
+                let size =
+                    trailers.map_or(Size::Streamed(body.remaining(lp)), |_| Size::WithTrailers);
+                self.write_streamed(lp, head, size, body);
             }
             Content::Streamed(_) => self.blunder(lp, "the body is closed, or already sent"),
         }
@@ -59,14 +61,17 @@ impl Connection {
     #[inline]
     fn keep_body(&self, lp: &mut Loop, is_success: bool, is_streamed: bool) -> bool {
         let Some(body) = self.peek(|extras| extras.body) else { return false };
-        let is_read = body.has_reader(lp) && !body.has_ended(lp);
+        let request = self.exchange.borrow().as_ref().map(|exchange| exchange.scope);
+        let may_be_read = body.has_reader(lp)
+            || body.scope(lp) != request
+            || request.is_some_and(|scope| scope.has_work(lp));
+        let is_wanted = is_success && (is_streamed || may_be_read);
         // This is the last chance, and a streamed reply may well depend on the request's body.
-        if (is_streamed && (is_success || is_read)) || (is_success && is_read) {
+        if (is_wanted || (is_streamed && body.has_reader(lp))) && !body.has_ended(lp) {
             self.emit(lp, ServerSide::write_continue);
         }
-        let reads_on = is_success && (is_streamed || body.has_reader(lp));
-        self.edit(|extras| extras.reads_on = reads_on);
-        reads_on
+        self.edit(|extras| extras.reads_on = is_success);
+        is_wanted
     }
 
     #[inline]
@@ -82,9 +87,9 @@ impl Connection {
         debug_assert_eq!(written, Ok(()), "the head was made for this body");
     }
 
-    fn write_streamed(self: &Rc<Self>, lp: &mut Loop, head: Head, body: Body) {
+    fn write_streamed(self: &Rc<Self>, lp: &mut Loop, head: Head, size: Size, body: Body) {
         let is_body_wanted = self.keep_body(lp, head.status.is_success(), true);
-        let (size, date) = (Size::Streamed(body.remaining(lp)), self.service.date(lp));
+        let date = self.service.date(lp);
         self.emit(lp, |machine, out| machine.write_reply(head, size, is_body_wanted, &date, out));
         let request = self.exchange.borrow().as_ref().map(|exchange| exchange.scope);
         let Some(request) = request.filter(|_| self.machine.borrow().is_replying()) else {
@@ -92,7 +97,7 @@ impl Connection {
             return self.end_reply(lp);
         };
         self.edit(|extras| extras.reply = Some(body));
-        self.stream.set_timeout(lp, StreamTimeout::Write, self.service.limits.stall_timeout);
+        self.time_writes(lp);
         body.move_to(lp, request);
         body.attach(lp, Rc::clone(self) as _);
         self.settle(lp);
@@ -105,10 +110,10 @@ impl Connection {
     /// The reply is fully queued.
     #[inline]
     fn end_reply(&self, lp: &mut Loop) {
-        let is_read_on =
-            self.peek(|it| it.body.filter(|_| it.reads_on)).is_some_and(|it| it.has_reader(lp));
-        if !is_read_on {
-            self.finish_exchange(lp);
+        match self.peek(|it| it.body.filter(|_| it.reads_on)) {
+            Some(body) if body.has_reader(lp) => {}
+            Some(_) if self.machine.borrow().is_reading_body() => self.finish_request(lp),
+            _ => self.finish_exchange(lp),
         }
         self.settle(lp);
     }

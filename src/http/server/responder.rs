@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use http::{HeaderMap, Response, StatusCode};
 
-use super::budget::Charge;
+use super::budget::Charges;
 use super::connection::{Connection, Handle};
 use crate::extend::DropToken;
 use crate::http::body::{Body, BodyWriter};
@@ -46,7 +46,7 @@ pub struct Responder {
     to: Interim,
     token: DropToken,
     /// The handler may hold the request for as long as it holds this.
-    _request_bytes: Charge,
+    _request_bytes: Charges,
 }
 
 impl Responder {
@@ -55,7 +55,7 @@ impl Responder {
         connection: Handle,
         request: Scope,
         token: DropToken,
-        charge: Charge,
+        charge: Charges,
     ) -> Self {
         Self { to: Interim { connection, request }, token, _request_bytes: charge }
     }

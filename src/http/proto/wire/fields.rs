@@ -137,3 +137,10 @@ pub(super) fn is_host(text: &[u8]) -> bool {
         _ => false,
     }
 }
+
+/// About what a header map spends on a field, beyond its text.
+pub(crate) const BYTES_PER_FIELD: usize = 112;
+
+pub(crate) fn size_of_fields(fields: &HeaderMap) -> usize {
+    fields.iter().map(|(name, value)| name.as_str().len() + value.len() + BYTES_PER_FIELD).sum()
+}

@@ -9,6 +9,8 @@ mod head;
 
 pub(crate) use decoder::{Decoder, Framing};
 pub(crate) use encoder::{Encoder, Output, write_field, write_length, write_status_line};
-pub(crate) use fields::{content_length, has_token, keep_alive_timeout, parse_decimal};
+pub(crate) use fields::{
+    BYTES_PER_FIELD, content_length, has_token, keep_alive_timeout, parse_decimal, size_of_fields,
+};
 pub(crate) use flaw::Flaw;
 pub(crate) use head::{HeadReader, RequestHead, ResponseHead};
