@@ -6,6 +6,7 @@ import os
 import random
 import re
 import resource
+import select
 import socket
 import subprocess
 import sys
@@ -204,6 +205,20 @@ class Peers(unittest.TestCase):
         self.assertIn(b" 202 ", read_until(client, b"\r\n"))
         self.assertEqual(node.stdout.readline(), f"{2**24}\n")
 
+    def test_gateway_tells_its_upstream_that_a_client_left_and_still_learns_of_a_hang(self):
+        node, upstream = self.serve("node", HERE / "server.js")
+        _, url = self.gateway(upstream, "--timeout", "600s")
+        with self.send(url, b"GET /poll HTTP/1.1\r\nHost: h\r\n\r\n"):
+            self.assertEqual(node.stdout.readline(), "polling\n")
+        self.assertEqual(node.stdout.readline(), "left\n")
+
+        _, url = self.gateway(upstream, "--timeout", "500ms", "--breaker-open", "600s")
+        for _ in range(30):
+            with self.send(url, b"GET /hang HTTP/1.1\r\nHost: h\r\n\r\n") as client:
+                if node.stdout in select.select([client, node.stdout], [], [], PATIENCE)[0]:
+                    self.assertEqual(node.stdout.readline(), "hanging\n")
+        self.wait_for(lambda: b'name="upstream",state="open"} 1' in self.curl(f"{url}/metrics")[1])
+
     def test_gateway_keeps_to_the_rules_for_proxies(self):
         _, url = self.gateway_to_nginx()
         options = (f"{url}/hops", "-X", "OPTIONS", "-H")
@@ -228,6 +243,7 @@ class Peers(unittest.TestCase):
         longer_than_the_timeout = time.monotonic() + 1
         while time.monotonic() < longer_than_the_timeout:
             self.assertEqual(self.curl(url), (200, b"nginx"))
+        self.assertEqual(self.curl(f"{url}/files/other", "-T", "-", stdin=LARGE)[0], 201)
         for client in clients:
             client.sendall(b"0\r\n\r\n")
             self.assertIn(b" 201 ", read_until(client, b"\r\n"))

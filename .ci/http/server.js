@@ -13,6 +13,9 @@ const server = require('http').createServer((request, response) => {
       request.on('data', (piece) => { length += piece.length; }).on('end', () => console.log(length));
       return response.writeHead(202).end();
     }
+    case '/poll':
+      console.log('polling');
+      return response.on('close', () => console.log('left'));
     case '/hang': return console.log('hanging');
     case '/slow':
       console.log('slow');

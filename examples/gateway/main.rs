@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use phaseloop::http::{Client, Response, Server, StatusCode};
 use phaseloop::inspect::{Health, Watchdog};
-use phaseloop::resilience::{BreakerConfig, Policy, RetryConfig};
+use phaseloop::resilience::{BreakerConfig, BreakerState, Policy, RetryConfig};
 use phaseloop::{Failure, ListenOptions, Loop};
 
 use metrics::Board;
@@ -52,21 +52,20 @@ fn server(lp: &mut Loop, settings: &Settings, metrics: Board) -> Result<Server, 
     let retry = RetryConfig::new(settings.retries.saturating_add(1))
         .backoff(Duration::from_millis(25), Duration::from_millis(250))
         .budget(20.0, 10);
-    let breaker = BreakerConfig::new().last_calls(20).open_for(settings.breaker_open);
-    let guarded = |name| {
-        Policy::builder(name)
-            .retry(retry.clone())
-            .breaker(breaker.clone())
-            .bulkhead(settings.bulkhead)
-    };
-    let policy = guarded("upstream").deadline(settings.timeout).build(lp)?;
-    // An upload takes as long as its client likes. So it has no deadline, and it takes none of the
-    // slots, or the breaker's probes, that other requests need.
+    let config = BreakerConfig::new().last_calls(20).open_for(settings.breaker_open);
+    let guarded = |name| Policy::builder(name).retry(retry.clone()).breaker(config.clone());
+    let policy =
+        guarded("upstream").bulkhead(settings.bulkhead).deadline(settings.timeout).build(lp)?;
+    let breaker = policy.breaker(lp).ok_or("the policy has no breaker")?;
+    breaker.on_change(lp, |_, it| eprintln!("breaker: {:?} to {:?}", it.from, it.to));
+    // An upload takes as long as its client likes, so it must hold nothing that others need. It has
+    // no deadline and no slot, and its breaker closes again without probes.
     let uploads = guarded("uploads").build(lp)?;
-    for (policy, name) in [(policy, "breaker"), (uploads, "breaker for uploads")] {
-        let breaker = policy.breaker(lp).ok_or("the policy has no breaker")?;
-        breaker.on_change(lp, move |_, it| eprintln!("{name}: {:?} to {:?}", it.from, it.to));
-    }
+    let breaker = uploads.breaker(lp).ok_or("the policy has no breaker")?;
+    breaker.on_change(lp, move |lp, it| match it.to {
+        BreakerState::HalfOpen => breaker.reset(lp),
+        state => eprintln!("breaker for uploads: {state:?}"),
+    });
     // The policies limit the calls. A connection that streams a response has left its bulkhead.
     let client = Client::builder()
         .timeout(Duration::MAX)
@@ -76,7 +75,13 @@ fn server(lp: &mut Loop, settings: &Settings, metrics: Board) -> Result<Server, 
         .max_connections(usize::MAX)
         .send_deadline(true)
         .build(lp)?;
-    let proxy = Rc::new(Proxy { client, policy, uploads, upstream: settings.upstream.clone() });
+    let proxy = Rc::new(Proxy {
+        client,
+        policy,
+        uploads,
+        upstream: settings.upstream.clone(),
+        abandoned: 0.into(),
+    });
     Ok(Server::streaming(move |lp, request, responder| {
         match request.uri().path() {
             "/healthz" => responder.text(lp, StatusCode::OK, "ok\n"),

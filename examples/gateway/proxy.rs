@@ -1,5 +1,6 @@
 //! Passing a request upstream, and its response back.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use phaseloop::http::header::CONTENT_TYPE;
@@ -13,6 +14,8 @@ use crate::fields;
 
 /// A request's body is kept for a retry if it is known to be no longer than this.
 const SMALL_BODY: usize = 64 * 1024;
+/// After so many clients have left unanswered, their requests run on, so that a hang shows.
+const MOST_ABANDONED: u32 = 10;
 
 pub(crate) struct Proxy {
     pub(crate) client: Client,
@@ -21,6 +24,8 @@ pub(crate) struct Proxy {
     pub(crate) uploads: Policy,
     /// A URL, without a final slash.
     pub(crate) upstream: String,
+    /// How many requests were cancelled for their clients since the upstream last answered.
+    pub(crate) abandoned: Cell<u32>,
 }
 
 impl Proxy {
@@ -66,21 +71,43 @@ impl Proxy {
     }
 
     fn call(
-        &self,
+        self: &Rc<Self>,
         lp: &mut Loop,
         policy: Policy,
         request: Request<impl Payload>,
         responder: Responder,
     ) {
-        self.client.call_streaming(policy, request).start(lp, |lp, result| match result {
-            Ok(response) => relay(lp, responder, response),
-            Err(CallError::Operation(AttemptError::Status { response, .. })) => {
-                relay(lp, responder, *response);
+        let is_answered = Rc::new(Cell::new(false));
+        if request.method().is_safe() {
+            self.cancel_if_client_leaves(lp, Rc::clone(&is_answered));
+        }
+        let this = Rc::clone(self);
+        self.client.call_streaming(policy, request).start(lp, move |lp, result| {
+            is_answered.set(true);
+            if result.is_ok() {
+                this.abandoned.set(0);
             }
-            Err(CallError::Operation(AttemptError::StreamedStatus { response, .. })) => {
-                relay(lp, responder, *response);
+            match result {
+                Ok(response) => relay(lp, responder, response),
+                Err(CallError::Operation(AttemptError::Status { response, .. })) => {
+                    relay(lp, responder, *response);
+                }
+                Err(CallError::Operation(AttemptError::StreamedStatus { response, .. })) => {
+                    relay(lp, responder, *response);
+                }
+                Err(error) => refuse(lp, responder, status_of(&error)),
             }
-            Err(error) => refuse(lp, responder, status_of(&error)),
+        });
+    }
+
+    /// A call goes on when its client leaves, but a long poll's upstream should hear of that.
+    fn cancel_if_client_leaves(self: &Rc<Self>, lp: &mut Loop, is_answered: Rc<Cell<bool>>) {
+        let (this, request) = (Rc::clone(self), lp.scope());
+        request.on_stop(lp, move |lp, _| {
+            if !is_answered.get() && this.abandoned.get() < MOST_ABANDONED {
+                this.abandoned.update(|count| count + 1);
+                request.cancel(lp);
+            }
         });
     }
 }
