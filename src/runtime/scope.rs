@@ -382,11 +382,14 @@ impl Scope {
     }
 
     /// Whether it or a descendant has work that would go on if it [finished](Self::finish) now: a
-    /// request, or a timeout or a future that is referenced.
+    /// request, a queued callback, or a timeout or a future that is referenced.
     pub fn has_work(self, lp: &Loop) -> bool {
         let scopes = &lp.registry.scopes;
         let mut all = scopes.find(self).into_iter().flat_map(|top| scopes.subtree(top, |_| true));
-        all.any(|key| scopes[key].has(Role::Request) || scopes[key].has(Role::Timeout))
+        all.any(|key| {
+            let node = &scopes[key];
+            node.has(Role::Request) || node.has(Role::Timeout) || node.jobs > 0
+        })
     }
 
     /// Why it stopped, from then until it has exited. Close callbacks read this to learn of a

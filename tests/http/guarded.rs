@@ -276,9 +276,40 @@ fn a_wait_for_our_own_connections_does_not_count_against_the_breaker() {
     let client = client.build(lp).unwrap();
     let policy = Policy::builder("p").timeout(secs(1)).breaker(BreakerConfig::new());
     let policy = policy.build(lp).unwrap();
-    client.get(lp, &server.url, |_, _| {});
+    client.send_streaming(lp, Request::get(&server.url).body(()).unwrap(), |_, _| {});
+    server.peer(lp, 0).ask(lp, &OK[..OK.len() - 1]);
     let results = [(); 20].map(|()| call(lp, client, policy, "GET", &server.url));
     lp.run_for(secs(2)).unwrap();
     assert!(results.iter().all(|it| it.take() == ["timed out"]));
     assert_eq!(policy.snapshot(lp).unwrap().window.unwrap().failed, 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hang_opens_the_breaker_though_most_requests_wait_for_a_connection() {
+    for accepts in [true, false] {
+        let lp = &mut virtual_loop();
+        let server = Puppet::start(lp);
+        let stuck =
+            mirror().bind_with(lp, "127.0.0.1:0", phaseloop::ListenOptions::new().backlog(0));
+        let (stuck, full) = stuck.map(|it| (it, it.local_addr(lp).unwrap())).unwrap();
+        stuck.pause(lp);
+        let _waiting = std::net::TcpStream::connect(full).unwrap();
+        let url = if accepts { server.url.clone() } else { format!("http://{full}/") };
+        let client = Client::builder().max_connections(2).build(lp).unwrap();
+        let policy = Policy::builder("p").timeout(ms(200)).breaker(BreakerConfig::new());
+        let policy = policy.build(lp).unwrap();
+        if accepts {
+            pool_one(lp, client, &server, OK);
+        }
+        for _ in 0..100 {
+            call(lp, client, policy, "GET", &url);
+            lp.run_for(ms(10)).unwrap();
+        }
+        assert_eq!(
+            policy.snapshot(lp).unwrap().state,
+            Some(phaseloop::resilience::BreakerState::Open),
+            "{accepts}"
+        );
+    }
 }

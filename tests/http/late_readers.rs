@@ -19,6 +19,13 @@ async fn measure(task: &Task, body: Body, delay: u64, lengths: Trace) -> Result<
     Ok(())
 }
 
+fn pull(lp: &mut Loop, body: Body, length: usize, lengths: Trace) {
+    body.read(lp, move |lp, piece| match piece.unwrap() {
+        Some(piece) => pull(lp, body, length + piece.len(), lengths),
+        None => lengths.push(length),
+    });
+}
+
 fn accepting(lengths: &Trace, start: fn(&mut Loop, Body, Trace)) -> Server {
     let lengths = lengths.clone();
     Server::streaming(move |lp, request, responder| {
@@ -41,7 +48,23 @@ fn upload(length: usize) -> String {
 
 #[test]
 fn work_that_a_handler_has_started_reads_the_body_after_a_202() {
-    let ways: [fn(&mut Loop, Body, Trace); 6] = [
+    let ways: [fn(&mut Loop, Body, Trace); 9] = [
+        |lp, body, out| _ = lp.set_timeout(ms(50), move |lp| pull(lp, body, 0, out)),
+        |lp, body, out| {
+            lp.set_immediate(move |lp| {
+                body.collect(lp, 9 << 20, move |_, all| out.push(all.unwrap().len()))
+            });
+        },
+        |lp, body, out| {
+            lp.spawn(async move |task| {
+                task.sleep(ms(50)).await;
+                let first = task.spawn(async move |task| Ok(task.read_body(body).await?)).await?;
+                let rest =
+                    if first.is_some() { task.collect(body, 9 << 20).await? } else { vec![] };
+                out.push(first.unwrap_or_default().len() + rest.len());
+                Ok(())
+            });
+        },
         |lp, body, out| _ = lp.spawn(async move |task| measure(task, body, 0, out).await),
         |lp, body, out| _ = lp.spawn(async move |task| measure(task, body, 50, out).await),
         |lp, body, out| {
@@ -129,4 +152,50 @@ fn a_long_poll_hears_that_its_client_left_and_can_still_read_the_body() {
     assert_eq!(trace.take(), ["left"]);
     lp.run_for(secs(9)).unwrap();
     assert_eq!((trace.take(), lp.scope_count()), (vec!["2".to_owned()], 0));
+}
+
+#[test]
+fn work_that_starts_just_after_the_202_gets_a_large_body_too() {
+    for expect in ["", "Expect: 100-continue\r\n"] {
+        let (lp, lengths) = (&mut virtual_loop(), Trace::default());
+        let out = lengths.clone();
+        let server = Server::streaming(move |lp, request, responder| {
+            responder.send(lp, with_status(202));
+            let out = out.clone();
+            lp.spawn(async move |task| measure(task, request.into_body(), 50, out).await)
+        });
+        let peer = visit(lp, server);
+        let reply = peer.ask(lp, format!("{POST}{expect}Content-Length: {}\r\n\r\n", 3 << 20));
+        assert_status(&reply, if expect.is_empty() { 202 } else { 100 });
+        peer.stream.write(lp, vec![0; 3 << 20]);
+        lp.run_for(secs(1)).unwrap();
+        assert_eq!(lengths.take(), [(3 << 20).to_string()]);
+    }
+}
+
+#[test]
+fn a_handler_may_read_only_the_start_of_a_body() {
+    for length in [2000, 200_000] {
+        let lp = &mut virtual_loop();
+        let server = Server::streaming_async(async |task, request| {
+            task.read_body(request.into_body()).await?;
+            Ok(with_status(202))
+        });
+        let (peer, request) = (visit(lp, server), upload(length));
+        assert_status(&peer.ask(lp, &request[..200]), 202);
+        assert_status(&peer.ask(lp, request[200..].to_owned() + GET), 202);
+        assert_eq!(lp.scope_count(), 1);
+    }
+}
+
+#[test]
+fn bodies_that_are_kept_after_their_replies_count_towards_the_total() {
+    let lp = &mut virtual_loop();
+    let server = accepting(&Trace::default(), |lp, _, _| _ = lp.set_timeout(secs(9), |_| {}));
+    let address = listen(lp, server.max_buffered(2_000_000));
+    let replies = [(); 9].map(|()| Peer::connect(lp, address).ask(lp, upload(500_000)));
+    assert_status(&replies[0], 202);
+    assert!(count(lp, "http body") <= 4);
+    lp.run_for(secs(10)).unwrap();
+    assert_status(&Peer::connect(lp, address).ask(lp, GET), 202);
 }

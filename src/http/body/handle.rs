@@ -1,8 +1,9 @@
 //! Reading a body, and passing it on.
 
-use std::mem;
+use std::any::Any;
 use std::panic::Location;
 use std::rc::Rc;
+use std::{iter, mem};
 
 use http::HeaderMap;
 
@@ -131,16 +132,13 @@ impl Body {
     ) {
         let piece = |bytes: Vec<u8>| Some(bytes).filter(|bytes| !bytes.is_empty());
         self.set_on_end(lp, move |lp, bytes| callback(lp, bytes.map(piece)));
-        self.read_with(lp, Reader::Puller);
-        // Nothing else would keep it between two reads.
-        if self.scope(lp).is_some_and(|own| !own.is_open(lp)) && lp.scope().is_open(lp) {
-            self.move_to(lp, lp.scope());
-        }
+        self.read_with(lp, Reader::Puller(lp.scope()));
     }
 
     /// Undoes a [`read`](Self::read) or a [`collect`](Self::collect) that has not been answered.
     pub(crate) fn stop_reading(self, lp: &mut Loop) {
-        self.read_with(lp, Reader::Puller).into_iter().for_each(|pipe| pipe.on_end = None);
+        self.pipe(lp).into_iter().for_each(|pipe| pipe.on_end = None);
+        self.read_with(lp, Reader::Puller(lp.scope()));
     }
 
     /// Calls `callback` with the whole body, or as soon as that is known to be more than `enough`
@@ -203,15 +201,27 @@ impl Body {
         }
     }
 
-    /// Keeps a scope that has finished from exiting, for as long as a callback takes the bytes.
-    fn hold_scope(self, lp: &mut Loop) {
+    /// Keeps a scope that has finished from exiting, for as long as a callback waits for the bytes.
+    pub(in crate::http) fn hold_scope(self, lp: &mut Loop) {
         let (scope, site) = (self.scope(lp).filter(|it| !it.is_open(lp)), self.0.location(lp));
         let Some(((scope, site), pipe)) = scope.zip(site).zip(self.pipe(lp)) else { return };
-        let is_taken = pipe.is_flowing() || matches!(pipe.reader, Reader::Collector { .. });
-        pipe.reading.take().into_iter().for_each(|earlier| earlier.close(lp));
-        if is_taken {
-            let reading = scope.enter(lp, |lp| READING.open_at(lp, site, ()));
+        let mut is_awaited = pipe.is_flowing()
+            || pipe.is_pulled()
+            || matches!(pipe.reader, Reader::Collector { .. });
+        let earlier = pipe.reading.take();
+        // Between two reads, nothing here would keep it for a future that runs elsewhere.
+        if let Reader::Puller(reader) = pipe.reader
+            && reader.is_open(lp)
+            && !iter::successors(Some(reader), |it| it.parent(lp)).any(|it| it == scope)
+        {
+            self.move_to(lp, reader);
+            is_awaited = false;
+        }
+        if is_awaited {
+            let reading = earlier.or_else(|| scope.enter(lp, |lp| READING.open_at(lp, site, ())));
             self.pipe(lp).into_iter().for_each(|pipe| pipe.reading = reading);
+        } else {
+            earlier.into_iter().for_each(|reading| reading.close(lp));
         }
     }
 
@@ -261,6 +271,17 @@ impl Body {
     pub(in crate::http) fn has_reader(self, lp: &Loop) -> bool {
         let is_read = |pipe: &Pipe| !matches!(pipe.reader, Reader::Absent);
         !self.is_closed(lp) && self.0.get(lp).is_some_and(is_read)
+    }
+
+    /// Whether it is open, and has a reader that means to read it to its end.
+    pub(in crate::http) fn has_lasting_reader(self, lp: &Loop) -> bool {
+        let may_stop = |pipe: &Pipe| matches!(pipe.reader, Reader::Puller(_));
+        self.has_reader(lp) && !self.0.get(lp).is_some_and(may_stop)
+    }
+
+    /// Keeps `token` until it has closed.
+    pub(in crate::http) fn carry(self, lp: &mut Loop, token: Rc<dyn Any>) {
+        self.pipe(lp).into_iter().for_each(|pipe| pipe.token = Some(token.clone()));
     }
 
     /// Whether its reader has refused the rest, or there is no more.
@@ -374,6 +395,7 @@ impl Body {
 
     fn deliver(self, lp: &mut Loop) {
         self.deliver_data(lp);
+        self.hold_scope(lp);
         if let Some(pipe) = self.pipe(lp).filter(|pipe| pipe.is_read_to_its_end())
             && let Some(((site, call), trailers)) =
                 pipe.on_trailers.take().zip(pipe.trailers.take())

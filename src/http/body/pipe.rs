@@ -1,5 +1,6 @@
 //! What a body holds, and who is at its two ends.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -8,7 +9,7 @@ use http::HeaderMap;
 use crate::extend::Custom;
 use crate::http::proto::wire::Flaw;
 use crate::http::{HIGH_WATER, Site, WRITE_LIMIT};
-use crate::{Callback, Error, ErrorKind, Failure, Loop};
+use crate::{Callback, Error, ErrorKind, Failure, Loop, Scope};
 
 pub(super) type Outcome = Result<(), Failure>;
 pub(super) type OnData = Box<dyn FnMut(&mut Loop, &[u8]) -> Outcome>;
@@ -44,8 +45,8 @@ pub(super) enum Reader {
     Peeker {
         enough: usize,
     },
-    /// It takes one piece at a time, when its callback is there.
-    Puller,
+    /// It takes one piece at a time, when its callback is there, for work in this scope.
+    Puller(Scope),
     Sink(Rc<dyn Sink>),
 }
 
@@ -72,6 +73,8 @@ pub(super) struct Pipe {
     pub(super) was_sent: bool,
     /// Keeps a finished scope for the callback that reads it.
     pub(super) reading: Option<Custom<()>>,
+    /// Its part of a server's total.
+    pub(super) token: Option<Rc<dyn Any>>,
     /// How many requests may yet send it.
     pub(super) leases: u32,
 }
@@ -86,7 +89,7 @@ impl Pipe {
     }
 
     pub(super) fn is_pulled(&self) -> bool {
-        matches!(self.reader, Reader::Puller) && self.on_end.is_some()
+        matches!(self.reader, Reader::Puller(_)) && self.on_end.is_some()
     }
 
     pub(super) fn is_full(&self, lp: &Loop) -> bool {
@@ -94,7 +97,9 @@ impl Pipe {
             _ if self.end.is_some() => true,
             Reader::Sink(sink) => sink.is_full(lp),
             Reader::Collector { .. } | Reader::Peeker { .. } => false,
-            Reader::Absent | Reader::Callback | Reader::Puller => self.buffer.len() >= HIGH_WATER,
+            Reader::Absent | Reader::Callback | Reader::Puller(_) => {
+                self.buffer.len() >= HIGH_WATER
+            }
         };
         // A sink's queue also fills with bytes that are not the body's, such as its head.
         self.was_full.set(self.was_full.get() || is_full);

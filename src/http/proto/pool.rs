@@ -27,6 +27,8 @@ struct Host<Link, Request> {
     /// The last is the likeliest to be alive, and taking it lets the others expire.
     idle: Vec<(Place, Link)>,
     waiting: BTreeMap<Place, Request>,
+    /// A connection in use has gone, and none has finished a request since.
+    is_in_doubt: bool,
 }
 
 pub(crate) struct Pool<Key, Link, Request> {
@@ -55,6 +57,7 @@ impl<Key: Ord + Clone, Link: Copy, Request: Copy> Pool<Key, Link, Request> {
                 dialing: BTreeMap::new(),
                 idle: Vec::new(),
                 waiting: BTreeMap::new(),
+                is_in_doubt: false,
             }),
         };
         self.idle -= host.idle.len();
@@ -108,9 +111,11 @@ impl<Key: Ord + Clone, Link: Copy, Request: Copy> Pool<Key, Link, Request> {
         }
     }
 
-    /// Whether the last in line has no dial, and so waits for this side's own connections.
+    /// Whether those in line wait only because this side is using all the connections that it may
+    /// have, and not because the host is slow to connect or to answer.
     pub(crate) fn is_crowded(&self, key: &Key) -> bool {
-        self.hosts.get(key).is_some_and(|host| host.waiting.len() > host.dialing.len())
+        let host = self.hosts.get(key);
+        host.is_some_and(|it| !it.waiting.is_empty() && it.dialing.is_empty() && !it.is_in_doubt)
     }
 
     pub(crate) fn add_dial(&mut self, key: &Key, link: Link) -> Place {
@@ -133,7 +138,7 @@ impl<Key: Ord + Clone, Link: Copy, Request: Copy> Pool<Key, Link, Request> {
     ) -> bool {
         let has_room = keeps_idle && self.idle < MAX_IDLE;
         self.change(key, |host| {
-            host.dialing.remove(&place);
+            host.is_in_doubt &= host.dialing.remove(&place).is_some();
             let is_wanted = has_room || !host.waiting.is_empty();
             host.idle.extend(is_wanted.then_some((place, link)));
             is_wanted
@@ -145,7 +150,8 @@ impl<Key: Ord + Clone, Link: Copy, Request: Copy> Pool<Key, Link, Request> {
     pub(crate) fn remove(&mut self, key: &Key, place: Place, has_failed: bool) -> Option<Request> {
         self.change(key, |host| {
             host.connections -= 1;
-            host.idle.retain(|&(its, _)| its != place);
+            let was_idle = host.idle.extract_if(.., |it| it.0 == place).count() > 0;
+            host.is_in_doubt |= !was_idle;
             host.dialing.remove(&place)?;
             let is_short = has_failed && host.waiting.len() > host.dialing.len();
             host.waiting

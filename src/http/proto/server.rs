@@ -114,6 +114,15 @@ pub(crate) enum Intake {
     Lingering,
 }
 
+/// What is to become of the part of a request's body that has not come when its reply begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rest {
+    Wanted,
+    /// Nobody reads it yet.
+    Unclaimed,
+    Unwanted,
+}
+
 pub(crate) struct ServerSide {
     reading: Reading,
     writing: Writing,
@@ -408,20 +417,22 @@ impl ServerSide {
     }
 
     /// Begins the reply, which is over already unless it [is replying](Self::is_replying) then.
-    /// `is_body_wanted` says whether what is left of the request's body has a reader.
     #[inline]
     pub(crate) fn write_reply(
         &mut self,
         head: Head,
         size: Size,
-        is_body_wanted: bool,
+        rest: Rest,
         date: &Date,
         out: &mut Output,
     ) {
         if let Reading::Body(incoming) = &self.reading {
-            let is_long = !is_body_wanted && incoming.decoder.announced() > DISCARD_LIMIT;
+            let is_in_the_way = rest != Rest::Wanted
+                && incoming.decoder.announced() > DISCARD_LIMIT
+                && !matches!(size, Size::Streamed(_));
+            self.terms.keeps_alive &= !is_in_the_way;
             // A client that was not told to continue may or may not send its body.
-            if incoming.owes_continue || (is_long && !matches!(size, Size::Streamed(_))) {
+            if incoming.owes_continue || (is_in_the_way && rest == Rest::Unwanted) {
                 self.reading = Reading::Over;
             }
         }

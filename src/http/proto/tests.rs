@@ -9,7 +9,7 @@ use http::{HeaderMap, Method, Request, Response, StatusCode};
 use super::client::{self, ClientSide};
 use super::pool::{Answer, Place, Pool};
 use super::reply::{Head, Size};
-use super::server::{self, Intake, Limits, Next, ServerSide, TOO_SLOW};
+use super::server::{self, Intake, Limits, Next, Rest, ServerSide, TOO_SLOW};
 use super::wire::{Framing, Output};
 use crate::{Instant, Loop};
 
@@ -88,7 +88,7 @@ fn serve(input: &[u8], rng: &mut Rng) -> (Vec<Message>, Option<StatusCode>) {
         }
         if side.owes_reply() && !side.is_reading_body() && flaw.is_none() {
             let head = Head::of_text(StatusCode::NO_CONTENT);
-            written(|out| side.write_reply(head, Size::Whole(0), false, DATE, out));
+            written(|out| side.write_reply(head, Size::Whole(0), Rest::Unwanted, DATE, out));
         }
         Some(used)
     });
@@ -162,7 +162,9 @@ fn the_client_reads_what_the_server_writes_even_to_one_that_has_hung_up() {
             step(&mut server, &|it| written(|out| it.write_interim(Head::of(&hint), out)));
         }
         let (head, size) = (Head::of_text(StatusCode::OK), Size::Streamed(framing.length()));
-        step(&mut server, &|it| written(|out| it.write_reply(head, size, false, DATE, out)));
+        step(&mut server, &|it| {
+            written(|out| it.write_reply(head, size, Rest::Unwanted, DATE, out))
+        });
         for piece in reply.body.chunks(2500) {
             step(&mut server, &|it| written(|out| it.write_data(piece, out).unwrap()));
         }

@@ -68,7 +68,7 @@ pub(super) struct Extras {
     /// A request that waits for its whole body, and the bytes that its head took.
     pub(super) arriving: Option<(Request<Vec<u8>>, usize)>,
     pub(super) body: Option<Body>,
-    /// What that holds, or held when it was collected. The responder has a share in this.
+    /// What that holds, or held when it was collected. The responder and the body share this.
     pub(super) body_charge: Option<Rc<Charge>>,
     /// The reply is a success, so the body is kept for whoever may yet read it.
     pub(super) reads_on: bool,
@@ -240,6 +240,10 @@ impl Connection {
 
     fn follow(&self, lp: &mut Loop, body: Body) -> bool {
         let is_request_over = self.exchange.borrow().is_none();
+        let held = body.held_bytes(lp).unwrap_or(0);
+        if !body.is_closed(lp) {
+            self.edit(|extras| extras.body_charge.iter().for_each(|charge| charge.set(held)));
+        }
         if body.is_closed(lp) || (is_request_over && body.has_ended(lp)) {
             self.edit(|extras| extras.body = None);
             if self.machine.borrow().has_replied() {
@@ -247,9 +251,7 @@ impl Connection {
             }
             return false;
         }
-        let held = body.held_bytes(lp).unwrap_or(0);
-        self.edit(|extras| extras.body_charge.iter().for_each(|charge| charge.set(held)));
-        if !body.has_reader(lp) && is_request_over {
+        if !body.has_lasting_reader(lp) && is_request_over {
             // One that may never be read must not hold up the next request.
             return held as u64 > DISCARD_LIMIT;
         } else if body.has_reader(lp) && !body.has_ended(lp) && self.machine.borrow().owes_reply() {

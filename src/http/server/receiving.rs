@@ -138,6 +138,7 @@ impl Connection {
         self.dispatch(lp, handler, request, charges, |lp| {
             let (site, source) = (self.service.site, Some(Rc::clone(self) as _));
             let body = Body::open(lp, site, REQUEST_BODY, framing.length(), source);
+            body.carry(lp, Rc::clone(&body_charge) as _);
             self.edit(|extras| (extras.body, extras.body_charge) = (Some(body), Some(body_charge)));
             if framing == Framing::Length(0) {
                 body.end(lp, Ok(()));

@@ -10,7 +10,7 @@ use super::status::status_of;
 use crate::http::body::{Body, Sink};
 use crate::http::payload::{Content, make_room};
 use crate::http::proto::reply::{Head, Size};
-use crate::http::proto::server::ServerSide;
+use crate::http::proto::server::{Rest, ServerSide};
 use crate::http::proto::wire::Flaw;
 use crate::http::{HIGH_WATER, Site};
 use crate::{Error, ErrorKind, Exit, Failure, Loop, Scope, StreamTimeout};
@@ -59,38 +59,45 @@ impl Connection {
 
     /// Decides whether the request's body is read on after this reply, and asks for it if so.
     #[inline]
-    fn keep_body(&self, lp: &mut Loop, is_success: bool, is_streamed: bool) -> bool {
-        let Some(body) = self.peek(|extras| extras.body) else { return false };
+    fn keep_body(&self, lp: &mut Loop, status: StatusCode, is_streamed: bool) -> Rest {
+        let Some(body) = self.peek(|extras| extras.body) else { return Rest::Unwanted };
         let request = self.exchange.borrow().as_ref().map(|exchange| exchange.scope);
         let may_be_read = body.has_reader(lp)
             || body.scope(lp) != request
             || request.is_some_and(|scope| scope.has_work(lp));
-        let is_wanted = is_success && (is_streamed || may_be_read);
+        let rest = match status.is_success() {
+            true if is_streamed || may_be_read => Rest::Wanted,
+            true => Rest::Unclaimed,
+            false => Rest::Unwanted,
+        };
         // This is the last chance, and a streamed reply may well depend on the request's body.
-        if (is_wanted || (is_streamed && body.has_reader(lp))) && !body.has_ended(lp) {
+        let asks = rest == Rest::Wanted
+            || status == StatusCode::ACCEPTED
+            || (is_streamed && body.has_reader(lp));
+        if asks && !body.has_ended(lp) {
             self.emit(lp, ServerSide::write_continue);
         }
-        self.edit(|extras| extras.reads_on = is_success);
-        is_wanted
+        self.edit(|extras| extras.reads_on = rest != Rest::Unwanted);
+        rest
     }
 
     #[inline]
     fn write_whole(&self, lp: &mut Loop, head: Head, bytes: &[u8], trailers: Option<&HeaderMap>) {
-        let is_body_wanted = self.keep_body(lp, head.status.is_success(), false);
+        let rest = self.keep_body(lp, head.status, false);
         let size = if trailers.is_some() { Size::WithTrailers } else { Size::Whole(bytes.len()) };
         let date = self.service.date(lp);
         make_room(lp, self.stream, bytes);
         let written = self.emit(lp, |machine, out| {
-            machine.write_reply(head, size, is_body_wanted, &date, out);
+            machine.write_reply(head, size, rest, &date, out);
             machine.write_data(bytes, out).and_then(|()| machine.write_end(trailers, out))
         });
         debug_assert_eq!(written, Ok(()), "the head was made for this body");
     }
 
     fn write_streamed(self: &Rc<Self>, lp: &mut Loop, head: Head, size: Size, body: Body) {
-        let is_body_wanted = self.keep_body(lp, head.status.is_success(), true);
+        let rest = self.keep_body(lp, head.status, true);
         let date = self.service.date(lp);
-        self.emit(lp, |machine, out| machine.write_reply(head, size, is_body_wanted, &date, out));
+        self.emit(lp, |machine, out| machine.write_reply(head, size, rest, &date, out));
         let request = self.exchange.borrow().as_ref().map(|exchange| exchange.scope);
         let Some(request) = request.filter(|_| self.machine.borrow().is_replying()) else {
             body.close(lp);
@@ -111,8 +118,11 @@ impl Connection {
     #[inline]
     fn end_reply(&self, lp: &mut Loop) {
         match self.peek(|it| it.body.filter(|_| it.reads_on)) {
-            Some(body) if body.has_reader(lp) => {}
-            Some(_) if self.machine.borrow().is_reading_body() => self.finish_request(lp),
+            Some(body) if body.has_lasting_reader(lp) => {}
+            Some(body) if self.machine.borrow().is_reading_body() => {
+                self.finish_request(lp);
+                body.hold_scope(lp);
+            }
             _ => self.finish_exchange(lp),
         }
         self.settle(lp);

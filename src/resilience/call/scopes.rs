@@ -117,6 +117,11 @@ fn requests_under(lp: &Loop, top: ScopeKey, life: Life) -> Vec<Id> {
     requests.map(|it| it.0).collect()
 }
 
+pub(super) fn has_open_requests(lp: &Loop, scope: Scope) -> bool {
+    let key = lp.registry.scopes.find(scope).filter(|_| scope.has_work(lp));
+    key.is_some_and(|key| !requests_under(lp, key, Life::Open).is_empty())
+}
+
 /// Frees an attempt's slot once no work that was given up goes on in its scope: a request that did
 /// not retire when it was told to close.
 pub(super) fn release_slot(lp: &mut Loop, bulkhead: &Rc<BulkheadGuard>, scope: Option<Scope>) {
