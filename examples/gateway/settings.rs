@@ -19,6 +19,7 @@ usage: gateway [LISTEN] [UPSTREAM] [FLAGS]
   --watchdog TIME      report a callback that runs this long (250ms)
   --grace TIME         how long requests may go on after SIGTERM (20s)
 
+Uploads that are chunked or over 64 KiB are outside the bulkhead, and may take any time.
 A TIME is like 500ms, 2s or 1.5s.";
 
 pub(crate) struct Settings {

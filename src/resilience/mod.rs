@@ -34,8 +34,8 @@ mod figures;
 mod guards;
 mod handles;
 
-pub(crate) use call::LastOrigin;
 pub use call::{Call, CallError, Done, StateChange, is_at_most_once};
+pub(crate) use call::{Handover, LastOrigin};
 pub use figures::{Counts, GuardKind, Latency, Snapshot};
 pub use guards::{
     BreakerConfig, BreakerState, BulkheadConfig, Jitter, RateLimiterConfig, RetryConfig,

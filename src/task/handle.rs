@@ -13,15 +13,12 @@ use super::signal::Signal;
 use super::slot::Slot;
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site};
-use crate::resilience::LastOrigin;
+use crate::resilience::{Handover, LastOrigin};
 use crate::runtime::{Loop, Outcome, Scope};
 use crate::sys;
 
 /// The callback that [`Task::wait`] hands out. It fits wherever a closure of that shape does.
 pub type Resume<T> = Box<dyn FnOnce(&mut Loop, T)>;
-
-/// Moves a handle to a scope.
-pub(super) type Handover = Box<dyn Fn(&mut Loop, Scope)>;
 
 const OWN_SOURCES: &str = file!().split_at(file!().len() - "handle.rs".len()).0;
 
@@ -179,7 +176,7 @@ impl Task {
 
     /// Ends this poll, so that it counts against the future's share of the turn, and so that a
     /// future which has stopped itself goes no further.
-    async fn pause(&self) {
+    pub(super) async fn pause(&self) {
         let mut has_paused = false;
         poll_fn(|context| {
             if std::mem::replace(&mut has_paused, true) {

@@ -15,10 +15,12 @@ use crate::runtime::Loop;
 impl Server {
     /// Like [`new`](Self::new), for a handler that is an async closure and returns its response.
     ///
-    /// Each request runs as a [future](Loop::spawn) in the request's scope, so it goes on if the client
-    /// leaves, unless its own scope is [unreferenced](crate::Scope::unref). That scope stays open until
-    /// the reply has ended, for the intervals and futures that write a streamed body. An `Err` is reported, and answered as that of a callback is. The request's extensions
-    /// hold an [`Interim`](crate::http::Interim) and, over TCP, the client's
+    /// Each request runs as a [future](Loop::spawn) in the request's scope, so it goes on if the
+    /// client leaves, unless its own scope is [unreferenced](crate::Scope::unref). That scope stays
+    /// open until the reply has ended, for the intervals and futures that write a streamed body.
+    ///
+    /// An `Err` is reported, and answered as that of a callback is. The request's extensions hold an
+    /// [`Interim`](crate::http::Interim) and, over TCP, the client's
     /// [`SocketAddr`](std::net::SocketAddr).
     ///
     /// ```
@@ -73,7 +75,7 @@ fn spawning<B: 'static, P: Payload + 'static>(
             let response = handler(task, request).await?;
             // Its scope now lasts as long as the request, for the sake of a streamed body. The
             // pause lets the futures that it has spawned begin.
-            task.with(|_| {}).await;
+            task.pause().await;
             task.reach(|lp| {
                 lp.scope().unref(lp);
                 responder.send(lp, response);

@@ -84,7 +84,8 @@ impl Reads {
         }
     }
 
-    /// Whether the future only passes on that its own client has left, which is no failure.
+    /// Whether the future only passes on that its own client, or the reader of a body that it
+    /// writes, has left, which is no failure.
     pub(super) fn is_hang_up(&self, lp: &Loop, failure: &Failure) -> bool {
         let is_returned =
             |error: &Error| failure.downcast_ref().is_some_and(|it| error.is_clone_of(it));

@@ -1,20 +1,18 @@
 //! Reading a body, and passing it on.
 
-use std::any::Any;
+use std::mem;
 use std::panic::Location;
 use std::rc::Rc;
-use std::{iter, mem};
 
 use http::HeaderMap;
 
-use super::REQUEST_BODY;
 use super::pipe::{OnDrain, OnEnd, Pipe, Reader, Sink, Source};
 use crate::extend::{Custom, HandleKind, Role};
 use crate::http::Site;
 use crate::http::proto::wire::{Flaw, size_of_fields};
 use crate::{Callback, Error, ErrorKind, Exit, Failure, Loop, Outcome, handle_verbs};
 
-const fn kind(role: Role) -> HandleKind<Pipe> {
+pub(super) const fn kind(role: Role) -> HandleKind<Pipe> {
     HandleKind::<Pipe>::new("http body")
         .role(role)
         .on_wake(|lp, pipe| Body(pipe).deliver(lp))
@@ -22,10 +20,6 @@ const fn kind(role: Role) -> HandleKind<Pipe> {
 }
 
 static BODY: HandleKind<Pipe> = kind(Role::Plain);
-/// It stays for the work that its handler has started, which may read it after the reply.
-static INCOMING: HandleKind<Pipe> = kind(Role::Service);
-/// A callback that reads such a body is work too, and ends when the client stops sending.
-static READING: HandleKind<()> = HandleKind::new("http body reader").role(Role::Request);
 
 /// A body that comes in pieces, no faster than it is read.
 ///
@@ -176,8 +170,7 @@ impl Body {
         length: Option<u64>,
         source: Option<Rc<dyn Source>>,
     ) -> Self {
-        let kind = if name == REQUEST_BODY { &INCOMING } else { &BODY };
-        Self(kind.open_at(lp, site, Pipe { name, remaining: length, source, ..Pipe::default() }))
+        Self(BODY.open_at(lp, site, Pipe { name, remaining: length, source, ..Pipe::default() }))
     }
 
     pub(super) fn pipe(self, lp: &mut Loop) -> Option<&mut Pipe> {
@@ -191,38 +184,6 @@ impl Body {
         pipe.reader = reader;
         self.hold_scope(lp);
         self.pipe(lp)
-    }
-
-    /// No more will come. If it has all come, the work that the handler has left can still read it.
-    pub(in crate::http) fn outlast_request(self, lp: &mut Loop) {
-        match self.pipe(lp).is_some_and(|pipe| matches!(pipe.end, Some(Ok(())))) {
-            true => self.hold_scope(lp),
-            false => self.close(lp),
-        }
-    }
-
-    /// Keeps a scope that has finished from exiting, for as long as a callback waits for the bytes.
-    pub(in crate::http) fn hold_scope(self, lp: &mut Loop) {
-        let (scope, site) = (self.scope(lp).filter(|it| !it.is_open(lp)), self.0.location(lp));
-        let Some(((scope, site), pipe)) = scope.zip(site).zip(self.pipe(lp)) else { return };
-        let mut is_awaited = pipe.is_flowing()
-            || pipe.is_pulled()
-            || matches!(pipe.reader, Reader::Collector { .. });
-        let earlier = pipe.reading.take();
-        // Between two reads, nothing here would keep it for a future that runs elsewhere.
-        if let Reader::Puller(reader) = pipe.reader
-            && reader.is_open(lp)
-            && !iter::successors(Some(reader), |it| it.parent(lp)).any(|it| it == scope)
-        {
-            self.move_to(lp, reader);
-            is_awaited = false;
-        }
-        if is_awaited {
-            let reading = earlier.or_else(|| scope.enter(lp, |lp| READING.open_at(lp, site, ())));
-            self.pipe(lp).into_iter().for_each(|pipe| pipe.reading = reading);
-        } else {
-            earlier.into_iter().for_each(|reading| reading.close(lp));
-        }
     }
 
     #[track_caller]
@@ -243,7 +204,7 @@ impl Body {
                     "it has ended already, or its scope has; use `keep` or `move_to` to take it out"
                 }
             };
-            callback(lp, Err(Error::new(ErrorKind::Closed, "read", "HTTP body").detail(why)))
+            callback(lp, Err(cut_short().detail(why)))
         });
     }
 
@@ -271,17 +232,6 @@ impl Body {
     pub(in crate::http) fn has_reader(self, lp: &Loop) -> bool {
         let is_read = |pipe: &Pipe| !matches!(pipe.reader, Reader::Absent);
         !self.is_closed(lp) && self.0.get(lp).is_some_and(is_read)
-    }
-
-    /// Whether it is open, and has a reader that means to read it to its end.
-    pub(in crate::http) fn has_lasting_reader(self, lp: &Loop) -> bool {
-        let may_stop = |pipe: &Pipe| matches!(pipe.reader, Reader::Puller(_));
-        self.has_reader(lp) && !self.0.get(lp).is_some_and(may_stop)
-    }
-
-    /// Keeps `token` until it has closed.
-    pub(in crate::http) fn carry(self, lp: &mut Loop, token: Rc<dyn Any>) {
-        self.pipe(lp).into_iter().for_each(|pipe| pipe.token = Some(token.clone()));
     }
 
     /// Whether its reader has refused the rest, or there is no more.

@@ -1,6 +1,7 @@
 //! A streamed body: a bounded pipe from a connection or a writer, to a reader or a connection.
 
 mod handle;
+mod incoming;
 mod lease;
 mod pipe;
 mod writer;

@@ -74,7 +74,7 @@ pub(super) struct Pipe {
     /// Keeps a finished scope for the callback that reads it.
     pub(super) reading: Option<Custom<()>>,
     /// Its part of a server's total.
-    pub(super) token: Option<Rc<dyn Any>>,
+    pub(super) _charge: Option<Rc<dyn Any>>,
     /// How many requests may yet send it.
     pub(super) leases: u32,
 }

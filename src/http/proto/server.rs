@@ -11,7 +11,8 @@ use crate::Instant;
 
 /// Past this, a new connection is cheaper than reading a body that nobody wants.
 pub(crate) const DISCARD_LIMIT: u64 = 1024 * 1024;
-/// When its place is wanted, or in a drain, a client that has only just connected gets this long to begin its request.
+/// When its place is wanted, or in a drain, a client that has only just connected gets this
+/// long to begin its request.
 pub(crate) const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(500);
 /// How every reply begins.
 const PREFIX: &[u8] = b"HTTP/1.1 ";
@@ -289,6 +290,12 @@ impl ServerSide {
         self.idle_since().filter(|_| !self.has_served).map(|since| since + FIRST_REQUEST_GRACE)
     }
 
+    /// Whether the client has finished sending, and has not been [probed](Self::probe).
+    #[inline]
+    pub(crate) fn has_hung_up(&self) -> bool {
+        self.peer == Peer::HungUp
+    }
+
     pub(crate) fn on_hang_up(&mut self) {
         if self.peer == Peer::Sending {
             self.peer = Peer::HungUp;
@@ -363,7 +370,7 @@ impl ServerSide {
     #[inline]
     pub(crate) fn probe(&mut self) -> Option<&'static [u8]> {
         let (peer, bytes): (_, &[u8]) = match self.writing {
-            _ if self.peer != Peer::HungUp || self.is_reading_body() => return None,
+            _ if !self.has_hung_up() || self.is_reading_body() => return None,
             Writing::Owed => (Peer::SentPrefix, PREFIX),
             // A chunk's size may begin with zeros.
             Writing::Body(Encoder(Framing::Chunked)) => (Peer::Probed, b"0"),

@@ -135,6 +135,12 @@ impl Connection {
         *self.handle.get().expect("it is set before anything happens")
     }
 
+    /// The scope of the request that has reached its handler, until that request is over.
+    #[inline]
+    pub(super) fn request(&self) -> Option<Scope> {
+        self.exchange.borrow().as_ref().map(|exchange| exchange.scope)
+    }
+
     pub(super) fn edit<T>(&self, edit: impl FnOnce(&mut Extras) -> T) -> T {
         edit(self.extras.borrow_mut().get_or_insert_default())
     }
@@ -177,7 +183,8 @@ impl Connection {
         let next = machine.next(lp.now(), intake, &self.service.limits);
         let (must_pause, idle_since) =
             (intake != Intake::Open || machine.holds_input(), machine.idle_since());
-        let may_probe = matches!(next, Next::Wait(_)) && !self.would_lose_body(lp);
+        let may_probe =
+            machine.has_hung_up() && matches!(next, Next::Wait(_)) && !self.would_lose_body(lp);
         let probe = if may_probe { machine.probe() } else { None };
         drop(machine);
         match next {
@@ -228,7 +235,7 @@ impl Connection {
     /// when a client sends its request and leaves.
     #[inline]
     fn would_lose_body(&self, lp: &Loop) -> bool {
-        let has_work = || self.exchange.borrow().as_ref().is_some_and(|it| it.scope.has_work(lp));
+        let has_work = || self.request().is_some_and(|scope| scope.has_work(lp));
         self.peek(|it| it.body?.held_bytes(lp)) > Some(0) && !has_work()
     }
 
@@ -239,7 +246,7 @@ impl Connection {
     }
 
     fn follow(&self, lp: &mut Loop, body: Body) -> bool {
-        let is_request_over = self.exchange.borrow().is_none();
+        let is_request_over = self.request().is_none();
         let held = body.held_bytes(lp).unwrap_or(0);
         if !body.is_closed(lp) {
             self.edit(|extras| extras.body_charge.iter().for_each(|charge| charge.set(held)));

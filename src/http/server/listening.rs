@@ -28,6 +28,12 @@ const DEFAULT_MAX_BUFFERED: usize = 256 * 1024 * 1024;
 /// and 413 if the request's own body was too large to [collect](Body::collect). On a
 /// [drain](Scope::drain), idle connections close and busy ones finish.
 ///
+/// A client that has closed looks like one that has only finished sending, so the server sends it
+/// the first bytes of what comes next, and finishes the scope if that brings a reset. It has no such
+/// bytes in the middle of a reply that is not chunked, and holds them back while a streamed request
+/// body is unread and the handler has no [work](Scope::has_work) pending. In those cases, and if a
+/// client half-closes first, the next write or [`stall_timeout`](Self::stall_timeout) finds out.
+///
 /// ```
 /// use phaseloop::Loop;
 /// use phaseloop::http::{Client, Request, Response, Server};
@@ -116,7 +122,7 @@ impl Server {
     }
 
     /// Limits the bytes that all clients together make the server and its clones hold: heads, bodies
-    /// until they are answered, and replies until they are taken. Past it, a new request gets 503. So
+    /// until they are answered and closed, and replies until they are taken. Past it, a new request gets 503. So
     /// does one whose body would take more room, and a `GET` whose whole reply is 64 KiB or more.
     ///
     /// The default is 256 MiB, or twice [`max_body`](Self::max_body) if that is set and is more.

@@ -11,7 +11,7 @@ use super::connection::{Connection, Exchange, Service};
 use super::responder::Responder;
 use crate::extend::HandleKind;
 use crate::http::DEADLINE_HEADER;
-use crate::http::body::{Body, REQUEST_BODY};
+use crate::http::body::Body;
 use crate::http::payload::Trailers;
 use crate::http::proto::server::{Event, ServerSide};
 use crate::http::proto::wire::{BYTES_PER_FIELD, Framing, parse_decimal, size_of_fields};
@@ -136,9 +136,8 @@ impl Connection {
         let body_charge = Rc::new(self.service.total.charge(0));
         let charges = (self.service.total.charge(size), Some(Rc::clone(&body_charge)));
         self.dispatch(lp, handler, request, charges, |lp| {
-            let (site, source) = (self.service.site, Some(Rc::clone(self) as _));
-            let body = Body::open(lp, site, REQUEST_BODY, framing.length(), source);
-            body.carry(lp, Rc::clone(&body_charge) as _);
+            let (source, charge) = (Rc::clone(self), Rc::clone(&body_charge));
+            let body = Body::incoming(lp, self.service.site, framing.length(), source, charge);
             self.edit(|extras| (extras.body, extras.body_charge) = (Some(body), Some(body_charge)));
             if framing == Framing::Length(0) {
                 body.end(lp, Ok(()));

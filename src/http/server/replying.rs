@@ -19,8 +19,7 @@ impl Connection {
     /// Whether `request` is the one that waits for its answer.
     #[inline]
     pub(super) fn awaits(&self, request: Scope) -> bool {
-        self.exchange.borrow().as_ref().is_some_and(|it| it.scope == request)
-            && self.machine.borrow().owes_reply()
+        self.request() == Some(request) && self.machine.borrow().owes_reply()
     }
 
     #[inline]
@@ -61,7 +60,7 @@ impl Connection {
     #[inline]
     fn keep_body(&self, lp: &mut Loop, status: StatusCode, is_streamed: bool) -> Rest {
         let Some(body) = self.peek(|extras| extras.body) else { return Rest::Unwanted };
-        let request = self.exchange.borrow().as_ref().map(|exchange| exchange.scope);
+        let request = self.request();
         let may_be_read = body.has_reader(lp)
             || body.scope(lp) != request
             || request.is_some_and(|scope| scope.has_work(lp));
@@ -98,7 +97,7 @@ impl Connection {
         let rest = self.keep_body(lp, head.status, true);
         let date = self.service.date(lp);
         self.emit(lp, |machine, out| machine.write_reply(head, size, rest, &date, out));
-        let request = self.exchange.borrow().as_ref().map(|exchange| exchange.scope);
+        let request = self.request();
         let Some(request) = request.filter(|_| self.machine.borrow().is_replying()) else {
             body.close(lp);
             return self.end_reply(lp);

@@ -18,7 +18,8 @@ use crate::{Loop, Outcome, Scope, Stream};
 /// Answers one request, at once or later. Dropping it answers 500.
 ///
 /// The server writes `Content-Length`, `Transfer-Encoding`, `Connection` and `Date`, and leaves
-/// the body out for `HEAD`, 204, 205, 304 and a 2xx to `CONNECT`. If the client has gone, answering does nothing.
+/// the body out for `HEAD`, 204, 205, 304 and a 2xx to `CONNECT`. If the client has gone,
+/// answering does nothing.
 ///
 /// ```
 /// use phaseloop::Loop;

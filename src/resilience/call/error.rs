@@ -74,35 +74,37 @@ impl<E> CallError<E> {
     }
 }
 
-/// A timeout or a rejection holds no data, so this says which call it came from.
-pub(super) struct Origin {
-    error: &'static str,
-    call: String,
-}
+/// A timeout or a rejection. It holds no data, so a failure that is made of it cannot name its call.
+#[derive(Clone, Copy)]
+pub(super) struct Nameless(&'static str);
 
-impl Origin {
-    pub(super) fn of<E>(error: &CallError<E>, call: impl FnOnce() -> String) -> Option<Self> {
+impl Nameless {
+    pub(super) fn of<E>(error: &CallError<E>) -> Option<Self> {
         let is_nameless = error.is_rejection() || matches!(error, CallError::TimedOut);
-        is_nameless.then(|| Self { error: error.own_text(), call: call() })
-    }
-}
-
-/// The origin of the last such error that a callback or a future was given.
-#[derive(Clone, Default)]
-pub(crate) struct LastOrigin(Rc<Cell<Option<Origin>>>);
-
-impl LastOrigin {
-    pub(super) fn set(&self, origin: Origin) {
-        self.0.set(Some(origin));
+        is_nameless.then(|| Self(error.own_text()))
     }
 
-    /// Names the call in `failure`, if that was made of its error.
-    pub(crate) fn explain(&self, failure: Failure) -> Failure {
+    /// Names the call in `failure`, if that was made of this error.
+    pub(super) fn explain(self, failure: Failure, call: impl FnOnce() -> String) -> Failure {
         let error = failure.as_error();
         let is_guards = error.source().is_some_and(|source| source.is::<ErrorKind>());
+        if is_guards && error.to_string() == self.0 { failure.about(call()) } else { failure }
+    }
+}
+
+/// The last such error that a future was given, and the name of its call.
+#[derive(Clone, Default)]
+pub(crate) struct LastOrigin(Rc<Cell<Option<(Nameless, String)>>>);
+
+impl LastOrigin {
+    pub(super) fn set(&self, error: Nameless, call: String) {
+        self.0.set(Some((error, call)));
+    }
+
+    pub(crate) fn explain(&self, failure: Failure) -> Failure {
         match self.0.take() {
-            Some(it) if is_guards && error.to_string() == it.error => failure.about(it.call),
-            _ => failure,
+            Some((error, call)) => error.explain(failure, || call),
+            None => failure,
         }
     }
 }

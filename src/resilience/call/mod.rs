@@ -13,6 +13,7 @@ mod rules;
 mod scopes;
 mod stations;
 
+pub(crate) use attempt::Handover;
 pub use describing::Call;
 pub use done::Done;
 pub use error::CallError;

@@ -7,7 +7,7 @@ use super::record::{Ending, Flight, Record, Reply};
 use crate::failure::Site;
 use crate::resilience::call::attempt::{Attempt, Handover};
 use crate::resilience::call::course;
-use crate::resilience::call::error::{CallError, Origin};
+use crate::resilience::call::error::{CallError, Nameless};
 use crate::resilience::call::passage::Leaving;
 use crate::resilience::call::plan::Plan;
 use crate::resilience::call::rules::Rules;
@@ -179,14 +179,13 @@ fn deliver_error<T, E>(
             answer
         }
     };
-    let origin = answer.as_ref().err().and_then(|error| {
-        Origin::of(error, || match &rules.subject {
-            Some(subject) => format!("{} under {:?}", **subject, plan.label()),
-            None => format!("call under {:?}", plan.label()),
-        })
-    });
-    let Some(origin) = origin else { return reply.call(lp, answer) };
-    let note = rules.origin.unwrap_or_default();
-    note.set(origin);
-    reply.call(lp, answer).map_err(|failure| note.explain(failure))
+    let Some(error) = answer.as_ref().err().and_then(Nameless::of) else {
+        return reply.call(lp, answer);
+    };
+    let call = || match &rules.subject {
+        Some(subject) => format!("{} under {:?}", **subject, plan.label()),
+        None => format!("call under {:?}", plan.label()),
+    };
+    rules.origin.iter().for_each(|origin| origin.set(error, call()));
+    reply.call(lp, answer).map_err(|failure| error.explain(failure, call))
 }
