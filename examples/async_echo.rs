@@ -1,12 +1,11 @@
 //! A line echo server written as one future for each connection.
 
-use std::env;
-
+use bpaf::{Parser, positional};
 use phaseloop::{Failure, Loop, TcpListener};
 
 fn main() -> Result<(), Failure> {
     let lp = &mut Loop::new()?;
-    let address = env::args().nth(1).unwrap_or("127.0.0.1:7006".into());
+    let address = positional("ADDRESS").fallback("127.0.0.1:7006".to_owned()).run();
     let server = TcpListener::bind(lp, &address, |lp, conn| {
         lp.spawn(async move |task| {
             let mut lines = 0u64;

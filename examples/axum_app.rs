@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::routing::get;
+use bpaf::{Parser, positional};
 use futures_util::future::{Either, select};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
@@ -19,7 +20,7 @@ fn app() -> Router {
 }
 
 fn main() -> Result<(), Failure> {
-    let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:8081".into());
+    let address = positional("ADDRESS").fallback("127.0.0.1:8081".to_owned()).run();
     let lp = &mut Loop::new()?;
     lp.drain_on_signal(Duration::from_secs(10))?;
     let app = app();

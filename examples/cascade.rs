@@ -10,11 +10,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use bpaf::{Parser, construct, long};
 use phaseloop::resilience::{BreakerConfig, Bulkhead, Done, Policy, Snapshot};
 use phaseloop::{Error, Failure, Instant, Loop, State, Stream, TcpListener, Timer};
 use serde_json::json;
 
-const FLAGS: [&str; 2] = ["--json", "--virtual-clock"];
 const BILLING_SLOTS: usize = 20;
 const HISTORY_SLOTS: usize = 5;
 const HISTORY_TIMEOUT: Duration = Duration::from_millis(300);
@@ -247,11 +247,9 @@ fn print_row(Row { fault, protection, critical_ok, history }: &Row) {
 }
 
 fn main() -> Result<(), Failure> {
-    let flags: Vec<String> = std::env::args().skip(1).collect();
-    let [is_json, is_virtual] = FLAGS.map(|flag| flags.iter().any(|it| it == flag));
-    if flags.iter().any(|flag| !FLAGS.contains(&&**flag)) {
-        return Err("usage: cascade [--json] [--virtual-clock]".into());
-    } else if is_json {
+    let (is_json, is_virtual) = (long("json").switch(), long("virtual-clock").switch());
+    let (is_json, is_virtual) = construct!(is_json, is_virtual).run();
+    if is_json {
         let mut rows = Vec::new();
         for fault in FAULTS {
             for Row { fault, protection, critical_ok, .. } in measure(fault, is_virtual)? {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use bpaf::{Parser, positional};
 use phaseloop::{Failure, Loop, State, Stream, TcpListener};
 
 const LONGEST_LINE: usize = 16 * 1024;
@@ -11,7 +12,7 @@ const LONGEST_BACKLOG: usize = 4 * 1024 * 1024;
 type Room = State<HashSet<Stream>>;
 
 fn main() -> Result<(), Failure> {
-    let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:7001".into());
+    let address = positional("ADDRESS").fallback("127.0.0.1:7001".to_owned()).run();
     let lp = &mut Loop::new()?;
     let room = Room::new(lp, HashSet::new());
     let mut guests = 0u64;

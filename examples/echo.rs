@@ -2,10 +2,11 @@
 //!
 //! A client that never reads is safe: its connection stops reading when its write queue is full.
 
+use bpaf::{Parser, positional};
 use phaseloop::{Failure, Loop, TcpListener};
 
 fn main() -> Result<(), Failure> {
-    let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:7000".into());
+    let address = positional("ADDRESS").fallback("127.0.0.1:7000".to_owned()).run();
     let lp = &mut Loop::new()?;
     let listener = TcpListener::bind(lp, address, |lp, conn| {
         conn.on_data(lp, move |lp, bytes| conn.write(lp, bytes));

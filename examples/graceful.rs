@@ -6,10 +6,11 @@
 
 use std::time::Duration;
 
+use bpaf::{Parser, positional};
 use phaseloop::{Failure, Inherited, InheritedSocket, Loop, Stream, TcpListener};
 
 fn main() -> Result<(), Failure> {
-    let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:7003".into());
+    let address = positional("ADDRESS").fallback("127.0.0.1:7003".to_owned()).run();
     let lp = &mut Loop::new()?;
     lp.drain_on_signal(Duration::from_secs(5))?;
     let listener = match Inherited::take_all()?.into_iter().next().map(|first| first.socket) {

@@ -5,18 +5,16 @@
 
 use std::time::Duration;
 
+use bpaf::{Parser, construct, long, positional};
 use phaseloop::http::{Method, Response, Server, StatusCode};
 use phaseloop::{Failure, Loop};
 
-const USAGE: &str = "usage: hello_http [ADDRESS] [--cert FILE --key FILE]";
-
 fn main() -> Result<(), Failure> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
-    let (address, flags) = match &arguments[..] {
-        [address, flags @ ..] if !address.starts_with('-') => (*address, flags),
-        flags => ("127.0.0.1:8080", flags),
-    };
+    let (chain, key) =
+        (long("cert").argument::<String>("FILE"), long("key").argument::<String>("FILE"));
+    let tls = construct!(chain, key).optional();
+    let address = positional("ADDRESS").fallback("127.0.0.1:8080".to_owned());
+    let (tls, address) = construct!(tls, address).run();
     let server =
         Server::new(|lp, request, responder| match (request.method(), request.uri().path()) {
             (&Method::GET | &Method::HEAD, "/") => {
@@ -25,12 +23,9 @@ fn main() -> Result<(), Failure> {
             (&Method::POST, "/echo") => responder.send(lp, Response::new(request.body())),
             _ => responder.text(lp, StatusCode::NOT_FOUND, "Not Found"),
         });
-    let server = match flags {
-        [] => server,
-        ["--cert", chain, "--key", key] | ["--key", key, "--cert", chain] => {
-            secure(server, chain, key)?
-        }
-        _ => return Err(USAGE.into()),
+    let server = match tls {
+        Some((chain, key)) => secure(server, &chain, &key)?,
+        None => server,
     };
     let lp = &mut Loop::new()?;
     lp.drain_on_signal(Duration::from_secs(5))?;
@@ -42,8 +37,7 @@ fn main() -> Result<(), Failure> {
 #[cfg(feature = "tls")]
 fn secure(server: Server, chain: &str, key: &str) -> Result<Server, Failure> {
     let read = |path| std::fs::read(path).map_err(|error| format!("read {path}: {error}"));
-    let acceptor = phaseloop::tls::Acceptor::from_pem(read(chain)?, read(key)?)?;
-    Ok(server.tls(acceptor.with_alpn(["http/1.1", "http/1.0"])?))
+    Ok(server.tls(phaseloop::tls::Acceptor::from_pem(read(chain)?, read(key)?)?))
 }
 
 #[cfg(not(feature = "tls"))]

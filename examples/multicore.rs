@@ -3,17 +3,16 @@
 //! The system spreads the clients, and each accepted one is printed beside its loop's number.
 
 use std::sync::OnceLock;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
+use bpaf::{Parser, construct, positional};
 use phaseloop::{Failure, ListenOptions, Loop, TcpListener};
 
 fn main() -> Result<(), Failure> {
-    let address = env::args().nth(1).unwrap_or_else(|| "127.0.0.1:7005".into());
-    let loops = match env::args().nth(2) {
-        Some(loops) => loops.parse().map_err(|_| format!("LOOPS is {loops:?}, not a number"))?,
-        None => thread::available_parallelism()?.get(),
-    };
+    let address = positional("ADDRESS").fallback("127.0.0.1:7005".to_owned());
+    let loops = positional("LOOPS").fallback(thread::available_parallelism()?.get());
+    let (address, loops) = construct!(address, loops).run();
     // With port 0, the first loop's port is the one that the others share.
     let bound = OnceLock::<String>::new();
     Loop::builder().run_on_threads(loops, |lp, number| {

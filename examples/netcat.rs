@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
+use bpaf::{Parser, positional};
 use phaseloop::{Failure, Loop, Stream, StreamTimeout};
 
 fn main() -> Result<(), Failure> {
-    let address = std::env::args().nth(1).ok_or("usage: netcat HOST:PORT")?;
+    let address = positional::<String>("HOST:PORT").run();
     let lp = &mut Loop::new()?;
     let socket = Stream::connect(lp, address, |lp, socket| {
         let (socket, stdin, stdout) = (socket?, Stream::stdin(lp)?, Stream::stdout(lp)?);

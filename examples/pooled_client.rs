@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use bpaf::{Parser, positional};
 use phaseloop::extend::{Custom, HandleKind, Role};
 use phaseloop::resilience::{BulkheadConfig, CallError, Done, Policy};
 use phaseloop::{
@@ -116,7 +117,7 @@ impl Redis {
 }
 
 fn main() -> Result<(), Failure> {
-    let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:7379".into());
+    let address = positional("ADDRESS").fallback("127.0.0.1:7379".to_owned()).run();
     let lp = &mut Loop::new()?;
     let redis = Redis::new(lp, &address)?;
     let counts = Callback::try_join(lp, 100, move |lp, counts| {

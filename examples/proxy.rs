@@ -4,12 +4,13 @@
 
 use std::time::Duration;
 
+use bpaf::{Parser, construct, positional};
 use phaseloop::{Failure, Loop, Stream, StreamTimeout, TcpListener};
 
 fn main() -> Result<(), Failure> {
-    let mut arguments = std::env::args().skip(1);
-    let address = arguments.next().unwrap_or_else(|| "127.0.0.1:7002".into());
-    let upstream = arguments.next().unwrap_or_else(|| "127.0.0.1:7000".into());
+    let address = positional("ADDRESS").fallback("127.0.0.1:7002".to_owned());
+    let upstream = positional("UPSTREAM").fallback("127.0.0.1:7000".to_owned());
+    let (address, upstream) = construct!(address, upstream).run();
     let lp = &mut Loop::new()?;
     let listener =
         TcpListener::bind(lp, address, move |lp, client| forward(lp, client, &upstream))?;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use bpaf::{Parser, positional};
 use phaseloop::inspect::Timeline;
 use phaseloop::resilience::{BreakerConfig, Done, Policy};
 use phaseloop::{Failure, Loop, Stream, TcpListener};
@@ -22,7 +23,7 @@ fn ask(lp: &mut Loop, policy: Policy, server: SocketAddr) {
 }
 
 fn main() -> Result<(), Failure> {
-    let path = std::env::args().nth(1).ok_or("usage: timeline FILE")?;
+    let path = positional::<String>("FILE").run();
     let lp = &mut Loop::new()?;
     // The calls that time out reset their connections, which is no news here.
     lp.on_error(|_, _| {});

@@ -24,6 +24,10 @@ fn members<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item 
     lines.flat_map(|line| line.split(',')).map(str::trim)
 }
 
+pub(crate) fn has_token(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
+    members(headers, name).any(|it| it.eq_ignore_ascii_case(token))
+}
+
 pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
     let named: Vec<HeaderName> =
         members(headers, &CONNECTION).filter_map(|it| it.parse().ok()).collect();
@@ -49,9 +53,13 @@ pub(crate) fn prepare<B>(
     request: &mut Request<B>,
     peer: Option<SocketAddr>,
 ) -> Result<(), Failure> {
-    let via = if request.version() == Version::HTTP_10 { "1.0 gateway" } else { "1.1 gateway" };
+    let via = match request.version() {
+        Version::HTTP_10 => "1.0 gateway",
+        Version::HTTP_2 => "2 gateway",
+        _ => "1.1 gateway",
+    };
     let (hops, headers) = (max_forwards(request), request.headers_mut());
-    let takes_trailers = members(headers, &TE).any(|it| it.eq_ignore_ascii_case("trailers"));
+    let takes_trailers = has_token(headers, &TE, "trailers");
     let host = headers.remove(HOST);
     strip_hop_by_hop(headers);
     headers.remove(EXPECT);

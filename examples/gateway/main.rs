@@ -7,6 +7,7 @@ mod fields;
 mod metrics;
 mod proxy;
 mod settings;
+mod tunnel;
 
 use std::rc::Rc;
 use std::sync::OnceLock;
@@ -22,10 +23,7 @@ use proxy::Proxy;
 use settings::Settings;
 
 fn main() -> Result<(), Failure> {
-    let Some(settings) = Settings::parse(std::env::args().skip(1))? else {
-        println!("{}", settings::USAGE);
-        return Ok(());
-    };
+    let settings = Settings::from_args();
     let metrics = Board::new(settings.loops);
     // With port 0, the first loop's port is the one that the others share.
     let bound = OnceLock::<String>::new();

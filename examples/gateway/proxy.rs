@@ -6,11 +6,12 @@ use std::rc::Rc;
 use phaseloop::http::header::CONTENT_TYPE;
 use phaseloop::http::{
     self, AttemptError, Body, Client, Method, Payload, Request, Responder, Response, StatusCode,
+    Upgraded,
 };
 use phaseloop::resilience::{BreakerState, CallError, Policy};
 use phaseloop::{ErrorKind, Failure, Loop};
 
-use crate::fields;
+use crate::{fields, tunnel};
 
 /// A request's body is kept for a retry if it is known to be no longer than this.
 const SMALL_BODY: usize = 64 * 1024;
@@ -44,7 +45,11 @@ impl Proxy {
             return Ok(());
         };
         *request.uri_mut() = uri;
+        let is_tunnel = tunnel::is_asked_for(lp, &request);
         fields::prepare(&mut request, responder.peer_addr(lp))?;
+        if is_tunnel {
+            tunnel::announce(request.headers_mut());
+        }
         let (body, interim) = (*request.body(), responder.interim());
         http::on_interim(lp, &mut request, move |lp, mut response| {
             fields::strip_hop_by_hop(response.headers_mut());
@@ -127,7 +132,12 @@ fn answer_as_last_hop(
 }
 
 fn relay(lp: &mut Loop, responder: Responder, mut response: Response<impl Payload>) {
-    // The only 1xx here is a 101, though no upgrade was asked for.
+    if let Some(&Upgraded(upstream)) = response.extensions().get()
+        && tunnel::is_websocket(response.headers())
+    {
+        return tunnel::open(lp, responder, response.map(drop), upstream);
+    }
+    // The only 1xx here is a 101 that was not asked for.
     if response.status().is_informational() || fields::is_coded(response.headers()) {
         return refuse(lp, responder, StatusCode::BAD_GATEWAY);
     }

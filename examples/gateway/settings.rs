@@ -3,24 +3,11 @@
 use std::thread;
 use std::time::Duration;
 
-use phaseloop::Failure;
+use bpaf::{Parser, construct, long, positional};
 use phaseloop::http::Uri;
 
-pub(crate) const USAGE: &str = "\
-usage: gateway [LISTEN] [UPSTREAM] [FLAGS]
-
-  LISTEN               127.0.0.1:8000 by default
-  UPSTREAM             HOST:PORT or a URL; 127.0.0.1:8080 by default
-  --timeout TIME       for the head of the response, retries included (2s)
-  --retries N          further attempts, where they are safe (2)
-  --breaker-open TIME  how long the breaker stays open (5s)
-  --bulkhead N         requests that wait for the upstream at once, on each loop (1024)
-  --loops N|cores      how many loops share the port (1)
-  --watchdog TIME      report a callback that runs this long (250ms)
-  --grace TIME         how long requests may go on after SIGTERM (20s)
-
-Uploads that are chunked or over 64 KiB are outside the bulkhead, and may take any time.
-A TIME is like 500ms, 2s or 1.5s.";
+const FOOTER: &str = "Uploads that are chunked or over 64 KiB are outside the bulkhead, and may take \
+any time. A TIME is like 500ms, 2s or 1.5s.";
 
 pub(crate) struct Settings {
     pub(crate) listen: String,
@@ -35,52 +22,43 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// `None` if help was asked for.
-    pub(crate) fn parse(mut words: impl Iterator<Item = String>) -> Result<Option<Self>, Failure> {
-        let mut settings = Self {
-            listen: "127.0.0.1:8000".into(),
-            upstream: "http://127.0.0.1:8080".into(),
-            timeout: Duration::from_secs(2),
-            retries: 2,
-            breaker_open: Duration::from_secs(5),
-            bulkhead: 1024,
-            loops: 1,
-            watchdog: Duration::from_millis(250),
-            grace: Duration::from_secs(20),
-        };
-        let mut places = ["LISTEN", "UPSTREAM"].into_iter();
-        while let Some(word) = words.next() {
-            let (name, value) = match word.split_once('=') {
-                _ if word == "--help" || word == "-h" => return Ok(None),
-                _ if !word.starts_with('-') => (places.next().unwrap_or("argument"), word.clone()),
-                Some((name, value)) => (name, value.to_owned()),
-                None => (&*word, words.next().unwrap_or_default()),
-            };
-            settings
-                .set(name, &value)
-                .ok_or_else(|| format!("bad {name} {value:?}; try --help"))?;
-        }
-        Ok(Some(settings))
+    pub(crate) fn from_args() -> Self {
+        let timeout = span("timeout", "for the head of the response, retries included", "2s");
+        let retries = long("retries").help("further attempts, where they are safe").argument("N");
+        let retries = retries.fallback(2).display_fallback();
+        let breaker_open = span("breaker-open", "how long the breaker stays open", "5s");
+        let bulkhead = long("bulkhead").help("requests that wait for the upstream, on each loop");
+        let bulkhead = bulkhead.argument("N").fallback(1024).display_fallback();
+        let loops = long("loops").help("how many loops share the port: a number, or `cores`");
+        let loops = loops.argument("N").fallback("1".to_owned()).display_fallback().parse(count);
+        let watchdog = span("watchdog", "report a callback that runs this long", "250ms");
+        let grace = span("grace", "how long requests may go on after SIGTERM", "20s");
+        let listen = positional("LISTEN").fallback("127.0.0.1:8000".to_owned()).display_fallback();
+        let upstream =
+            positional("UPSTREAM").fallback("127.0.0.1:8080".to_owned()).display_fallback();
+        let upstream = upstream.parse(|it| url(&it).ok_or("expected HOST:PORT or a URL"));
+        let all = construct!(Self {
+            timeout,
+            retries,
+            breaker_open,
+            bulkhead,
+            loops,
+            watchdog,
+            grace,
+            listen,
+            upstream
+        });
+        all.to_options().footer(FOOTER).run()
     }
+}
 
-    fn set(&mut self, name: &str, value: &str) -> Option<()> {
-        match name {
-            "LISTEN" => self.listen = value.to_owned(),
-            "UPSTREAM" => self.upstream = url(value)?,
-            "--timeout" => self.timeout = time(value)?,
-            "--retries" => self.retries = value.parse().ok()?,
-            "--breaker-open" => self.breaker_open = time(value)?,
-            "--bulkhead" => self.bulkhead = value.parse().ok()?,
-            "--loops" if value == "cores" => {
-                self.loops = thread::available_parallelism().ok()?.get()
-            }
-            "--loops" => self.loops = value.parse().ok()?,
-            "--watchdog" => self.watchdog = time(value)?,
-            "--grace" => self.grace = time(value)?,
-            _ => return None,
-        }
-        Some(())
-    }
+fn span(name: &'static str, help: &'static str, default: &str) -> impl Parser<Duration> {
+    let text = long(name).help(help).argument("TIME").fallback(default.to_owned());
+    text.display_fallback().parse(|it| time(&it).ok_or("expected a time such as 500ms or 2s"))
+}
+
+fn count(text: String) -> Result<usize, Box<dyn std::error::Error>> {
+    Ok(if text == "cores" { thread::available_parallelism()?.get() } else { text.parse()? })
 }
 
 fn url(text: &str) -> Option<String> {

@@ -10,6 +10,7 @@ mod store;
 
 use std::time::Duration;
 
+use bpaf::{Parser, positional};
 use phaseloop::{Failure, ListenOptions, Loop, State, Stream, StreamTimeout, TcpListener};
 
 use commands::Client;
@@ -18,7 +19,7 @@ use request::Requests;
 use store::Store;
 
 fn main() -> Result<(), Failure> {
-    let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:7379".into());
+    let address = positional("ADDRESS").fallback("127.0.0.1:7379".to_owned()).run();
     let lp = &mut Loop::new()?;
     lp.drain_on_signal(Duration::from_secs(10))?;
     let store = State::new(lp, Store::default());

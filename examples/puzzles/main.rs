@@ -4,9 +4,9 @@ mod cases;
 mod quiz;
 mod trace;
 
-use std::env;
 use std::process::ExitCode;
 
+use bpaf::{Parser, construct, long, positional};
 use cases::{PUZZLES, Puzzle};
 use phaseloop::Failure;
 
@@ -28,18 +28,14 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<ExitCode, Failure> {
-    let (mut wants_quiz, mut words) = (false, Vec::new());
-    for argument in env::args_os().skip(1) {
-        match argument.to_string_lossy().trim().to_lowercase().as_str() {
-            "--quiz" => wants_quiz = true,
-            "--help" | "-h" | "--list" => return Ok(list()),
-            option if option.starts_with('-') => {
-                return Err(format!("unknown option {option}\n{USAGE}").into());
-            }
-            word => words.push(word.replace(['_', ' '], "-")),
-        }
-    }
+    let wants_list = long("list").help("list the puzzles").switch();
+    let wants_quiz = long("quiz").help("predict the order yourself").switch();
+    let words = positional("NAME")
+        .map(|it: String| it.trim().to_lowercase().replace(['_', ' '], "-"))
+        .many();
+    let (wants_list, wants_quiz, words) = construct!(wants_list, wants_quiz, words).run();
     match (words.is_empty(), wants_quiz) {
+        _ if wants_list => Ok(list()),
         (true, false) => Ok(list()),
         (true, true) => quiz::ask_all(PUZZLES.iter().filter(|puzzle| puzzle.set_up.is_some())),
         (false, true) => quiz::ask_all([find(&words.join("-"))?]),

@@ -7,32 +7,29 @@ mod system;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use bpaf::{Parser, construct, long};
 use phaseloop::Failure;
 use phaseloop::sim::{self, Sim};
 
+#[derive(Clone)]
+enum Run {
+    One(u64),
+    First(u64),
+}
+
 fn main() -> ExitCode {
-    let arguments: Vec<String> =
-        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    let request = match &arguments[..] {
-        [] => ("--seed", Ok(0)),
-        [option, number] => (option.as_str(), number.parse()),
-        _ => return usage(),
-    };
-    let outcome = match request {
-        ("--seed", Ok(seed)) => show(seed),
-        ("--seeds", Ok(count @ 1..)) => check(count),
-        _ => return usage(),
+    let one = long("seed").help("print the trace of this run").argument("N").map(Run::One);
+    let many = long("seeds").help("check the first N seeds").argument("N");
+    let many = many.guard(|&count| count > 0, "at least 1").map(Run::First);
+    let outcome = match construct!([many, one]).fallback(Run::One(0)).run() {
+        Run::One(seed) => show(seed),
+        Run::First(count) => check(count),
     };
     if let Err(failure) = outcome {
         eprintln!("{}", failure.into_error());
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
-}
-
-fn usage() -> ExitCode {
-    eprintln!("usage: simulate --seed N (any whole number) | --seeds N (at least 1)");
-    ExitCode::from(2)
 }
 
 fn show(seed: u64) -> Result<(), Failure> {

@@ -68,6 +68,7 @@ pub enum Closing {
 }
 
 type Hook<T> = fn(&mut Loop, Custom<T>);
+type FailureHook<T> = fn(&mut Loop, Custom<T>, Scope, &Failure) -> bool;
 
 /// A handle type of your own, whose handles each hold a `T`. Make one as a `static`.
 ///
@@ -102,7 +103,7 @@ pub struct HandleKind<T> {
     on_ready: Hook<T>,
     on_wake: Hook<T>,
     on_shutdown: Hook<T>,
-    on_request_failure: fn(&mut Loop, Custom<T>, Scope, &Failure),
+    on_request_failure: FailureHook<T>,
     on_request_lost: fn(&mut Loop, Custom<T>, Scope),
     describe: fn(&T, &mut Details),
 }
@@ -118,9 +119,11 @@ impl<T: 'static> HandleKind<T> {
             drain: |lp, id| Custom::<T>::at(id).queue(lp, |due| &mut due.shutdown),
             pending: |lp, id| Custom::<T>::at(id).serve_pending(lp),
             catch: |lp, id, (Fall::In(request) | Fall::Below(request)), failure| {
-                let this = Custom::<T>::at(id);
-                this.tell(lp, |lp, kind| (kind.on_request_failure)(lp, this, request, &failure));
-                Some(failure)
+                let (this, mut is_dealt_with) = (Custom::<T>::at(id), false);
+                this.tell(lp, |lp, kind| {
+                    is_dealt_with = (kind.on_request_failure)(lp, this, request, &failure);
+                });
+                (!is_dealt_with).then_some(failure)
             },
             lose: |lp, id, request, _| {
                 let this = Custom::<T>::at(id);
@@ -141,7 +144,7 @@ impl<T: 'static> HandleKind<T> {
             on_ready: nothing,
             on_wake: nothing,
             on_shutdown: nothing,
-            on_request_failure: |_, _, _, _| {},
+            on_request_failure: |_, _, _, _| false,
             on_request_lost: |_, _, _| {},
             describe: |_, _| {},
         }
@@ -184,9 +187,13 @@ impl<T: 'static> HandleKind<T> {
     }
 
     /// Sets the hook that is shown a failure in a [request](Custom::open_request), or in a future
-    /// or a child scope of it, on its way to the error hook.
+    /// or a child scope of it, on its way to the error hook. If it returns `true`, the failure needs
+    /// no report, as when it is the client's own mistake, and goes no further.
     #[must_use]
-    pub const fn on_request_failure(self, hook: fn(&mut Loop, Custom<T>, Scope, &Failure)) -> Self {
+    pub const fn on_request_failure(
+        self,
+        hook: fn(&mut Loop, Custom<T>, Scope, &Failure) -> bool,
+    ) -> Self {
         Self { on_request_failure: hook, ..self }
     }
 

@@ -29,19 +29,50 @@
 // From the bottom up: the protocol without I/O, bodies, and the two sides that make the calls.
 mod body;
 mod client;
+mod error;
 mod payload;
 mod proto;
 mod server;
+
+// The layers of a web service, on top of those.
+#[cfg(feature = "sse")]
+mod events;
+#[cfg(any(feature = "json", feature = "router"))]
+mod extract;
+#[cfg(feature = "static-files")]
+mod files;
+#[cfg(feature = "json")]
+mod json;
+#[cfg(feature = "router")]
+pub mod middleware;
+#[cfg(feature = "router")]
+mod router;
+#[cfg(feature = "websocket")]
+pub mod websocket;
 
 pub use ::http::{
     HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, Version,
     header, request, response, uri,
 };
 pub use body::{Body, BodyWriter};
-pub use client::{AttemptError, Client, ClientBuilder, on_interim};
-pub(crate) use client::{Message, Waiter};
-pub use payload::{Payload, Trailers};
+pub use client::{AttemptError, Client, ClientBuilder, Upgraded, on_interim};
+pub(crate) use client::{Message as Outgoing, Waiter};
+pub use error::StatusError;
+#[cfg(feature = "sse")]
+pub use events::{Event, EventStream};
+#[cfg(any(feature = "json", feature = "router"))]
+pub use extract::RequestExt;
+#[cfg(feature = "static-files")]
+pub use files::Files;
+#[cfg(feature = "json")]
+pub use json::json;
+pub use payload::{AnyBody, Payload, Trailers};
+#[cfg(feature = "router")]
+pub use router::{Next, Router};
 pub use server::{Interim, Responder, Server};
+#[cfg(feature = "websocket")]
+#[doc(inline)]
+pub use websocket::{Message, WebSocket};
 
 /// The header that carries a caller's remaining time, in whole milliseconds: `x-timeout-ms`. See
 /// [`ClientBuilder::send_deadline`] and [`Server::adopt_deadline`].

@@ -115,6 +115,38 @@ impl Sealed for Body {
     }
 }
 
+/// A body of either kind, for code that has both: a handler that only sometimes streams, or
+/// middleware that [intercepts](super::Responder::intercept) replies.
+///
+/// ```
+/// use phaseloop::http::{AnyBody, Response, Server};
+///
+/// let server = Server::streaming(|lp, request, responder| {
+///     let body = match request.uri().path() {
+///         "/echo" => AnyBody::Streamed(request.into_body()),
+///         _ => AnyBody::Whole("hello".into()),
+///     };
+///     responder.send(lp, Response::new(body));
+/// });
+/// ```
+#[derive(Debug)]
+pub enum AnyBody {
+    /// It is all in memory.
+    Whole(Vec<u8>),
+    /// It comes in pieces.
+    Streamed(Body),
+}
+
+impl Payload for AnyBody {}
+impl Sealed for AnyBody {
+    fn content(&self) -> Content<'_> {
+        match self {
+            Self::Whole(bytes) => Content::Whole(bytes),
+            Self::Streamed(body) => Content::Streamed(*body),
+        }
+    }
+}
+
 #[inline]
 pub(super) fn send(lp: &mut Loop, stream: Stream, output: &Output) {
     output.send(|bytes| stream.write(lp, bytes));

@@ -8,7 +8,7 @@ use super::Task;
 use crate::error::Error;
 use crate::failure::Failure;
 use crate::http::{
-    Body, BodyWriter, Client, Message, Payload, Request, Responder, Response, Server, Waiter,
+    Body, BodyWriter, Client, Outgoing, Payload, Request, Responder, Response, Server, Waiter,
 };
 use crate::runtime::Loop;
 
@@ -63,7 +63,7 @@ impl Server {
 }
 
 #[track_caller]
-fn spawning<B: 'static, P: Payload + 'static>(
+pub(super) fn spawning<B: 'static, P: Payload + 'static>(
     handler: impl AsyncFn(&Task, Request<B>) -> Result<Response<P>, Failure> + 'static,
 ) -> impl FnMut(&mut Loop, Request<B>, Responder) + 'static {
     let (site, handler) = (Location::caller(), Rc::new(handler));
@@ -96,7 +96,7 @@ impl Task {
         url: impl AsRef<str>,
     ) -> impl Future<Output = Result<Response<Vec<u8>>, Error>> {
         self.wait_or_undo(
-            move |lp, resume| client.fetch(lp, Message::get(url.as_ref()), Waiter::whole(resume)),
+            move |lp, resume| client.fetch(lp, Outgoing::get(url.as_ref()), Waiter::whole(resume)),
             |lp, fetch| fetch.cancel(lp),
         )
     }
@@ -110,7 +110,7 @@ impl Task {
         request: Request<impl Payload>,
     ) -> impl Future<Output = Result<Response<Vec<u8>>, Error>> {
         self.wait_or_undo(
-            move |lp, resume| client.fetch(lp, Message::of(request), Waiter::whole(resume)),
+            move |lp, resume| client.fetch(lp, Outgoing::of(request), Waiter::whole(resume)),
             |lp, fetch| fetch.cancel(lp),
         )
     }
@@ -123,7 +123,7 @@ impl Task {
         request: Request<impl Payload>,
     ) -> impl Future<Output = Result<Response<Body>, Error>> {
         self.wait_or_undo(
-            move |lp, resume| client.fetch(lp, Message::of(request), Waiter::streamed(resume)),
+            move |lp, resume| client.fetch(lp, Outgoing::of(request), Waiter::streamed(resume)),
             |lp, fetch| fetch.cancel(lp),
         )
     }

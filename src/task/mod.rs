@@ -13,12 +13,16 @@ mod http;
 mod incoming;
 mod net;
 mod reads;
+#[cfg(feature = "router")]
+mod routes;
 mod runner;
 mod signal;
 mod slot;
 mod spawner;
 mod spawning;
 mod streams;
+#[cfg(feature = "websocket")]
+mod websocket;
 mod work;
 
 #[cfg(feature = "hyper")]

@@ -117,6 +117,11 @@ impl Acceptor {
         Ok(self)
     }
 
+    /// The application protocols that it accepts, best first. With none, it ignores what clients offer.
+    pub fn alpn(&self) -> &[Vec<u8>] {
+        &self.0.alpn_protocols
+    }
+
     /// Turns a connected stream into a TLS one, and calls `callback` with that same stream or with
     /// the error, which closes it. The [handshake timeout](crate::StreamTimeout::Handshake) applies.
     ///

@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Loop, Stream};
 /// What is behind a client. Its connections share it, so requests can finish after it has closed.
 pub(super) struct Dispatcher {
     site: Site,
-    settings: Rc<ClientBuilder>,
+    pub(super) settings: Rc<ClientBuilder>,
     pool: RefCell<Pool<Origin, link::Handle, Fetch>>,
     is_open: Cell<bool>,
     /// Loading the platform's roots is slow, so a plain client never does.
@@ -40,12 +40,13 @@ impl Dispatcher {
 
     pub(super) fn submit(self: &Rc<Self>, lp: &mut Loop, origin: &Origin, fetch: Fetch) {
         let Some(record) = fetch.record(lp) else { return };
+        let has_deadline = record.deadline.is_some();
         let Some(place) = self.pool.borrow_mut().submit(origin, fetch) else {
             let why = format!("{} wait for a connection", self.settings.max_waiting);
             return fetch.fail(lp, Error::new(ErrorKind::QueueFull, "request", "").detail(why));
         };
         (record.place, record.holder) = (place, Some(Rc::clone(self) as _));
-        if self.settings.timeout != Duration::MAX {
+        if !has_deadline && self.settings.timeout != Duration::MAX {
             fetch.set_deadline(lp, lp.read_clock() + self.settings.timeout);
         }
         self.serve(lp, origin);

@@ -5,11 +5,12 @@ use std::rc::Rc;
 use http::Response;
 
 use super::message::Message;
+use super::upgraded::Upgraded;
 use crate::extend::{Custom, HandleKind, Role};
 use crate::http::Site;
 use crate::http::body::Body;
 use crate::http::proto::pool::Place;
-use crate::{Error, ErrorKind, Failure, Instant, Loop, Outcome, Scope};
+use crate::{Error, ErrorKind, Failure, Instant, Loop, Outcome, Scope, Stream};
 
 /// It lives in the caller's scope, so that a cancellation there reaches the connection.
 static FETCH: HandleKind<Record> = HandleKind::<Record>::new("http fetch")
@@ -33,6 +34,11 @@ impl Waiter {
         Self::Whole(Box::new(|lp, answer| callback(lp, answer).into_result()))
     }
 
+    #[cfg(feature = "gzip")]
+    pub(super) fn is_whole(&self) -> bool {
+        matches!(self, Self::Whole(_))
+    }
+
     pub(crate) fn streamed<R: Outcome>(
         callback: impl FnOnce(&mut Loop, Result<Response<Body>, Error>) -> R + 'static,
     ) -> Self {
@@ -44,6 +50,26 @@ pub(super) enum Answer {
     Whole(Response<Vec<u8>>),
     Streamed(Response<Body>),
     Failed(Error),
+}
+
+impl Answer {
+    pub(super) fn discard(self, lp: &mut Loop) {
+        let extensions = match &self {
+            Self::Whole(response) => response.extensions(),
+            Self::Streamed(response) => {
+                response.body().close(lp);
+                response.extensions()
+            }
+            Self::Failed(_) => return,
+        };
+        extensions.get::<Upgraded>().into_iter().for_each(|it| it.0.abort(lp));
+    }
+}
+
+/// What may have more to do with an answer before its callback gets it.
+pub(super) trait Sequel {
+    /// Gives it back, or sees to it that `fetch` is answered again.
+    fn review(self: Rc<Self>, lp: &mut Loop, fetch: Fetch, answer: Answer) -> Option<Answer>;
 }
 
 /// Whoever has a request in hand: the line that it waits in, or its connection.
@@ -63,11 +89,13 @@ pub(super) struct Record {
     pub(super) message: Rc<Message>,
     pub(super) watcher: Option<Rc<dyn Watcher>>,
     pub(super) holder: Option<Rc<dyn Holder>>,
+    pub(super) sequel: Option<Rc<dyn Sequel>>,
     pub(super) place: Place,
     pub(super) deadline: Option<Instant>,
     /// It has met a dead connection once.
     pub(super) is_resent: bool,
-    waiter: Waiter,
+    pub(super) accepts_gzip: bool,
+    pub(super) waiter: Waiter,
     answer: Option<Answer>,
 }
 
@@ -83,8 +111,18 @@ impl Fetch {
         watcher: Option<Rc<dyn Watcher>>,
     ) -> Self {
         let (holder, place, deadline, answer) = (None, Place::default(), None, None);
-        let record =
-            Record { message, watcher, holder, place, deadline, is_resent: false, waiter, answer };
+        let record = Record {
+            message,
+            watcher,
+            holder,
+            sequel: None,
+            place,
+            deadline,
+            is_resent: false,
+            accepts_gzip: false,
+            waiter,
+            answer,
+        };
         let fetch = FETCH.open_at(lp, site, record);
         fetch.set_active(lp, true);
         Self(fetch)
@@ -134,6 +172,16 @@ impl Fetch {
         }
     }
 
+    pub(super) fn answer_with_stream(self, lp: &mut Loop, mut head: Response<()>, stream: Stream) {
+        let Some(scope) = self.scope(lp) else { return stream.abort(lp) };
+        head.extensions_mut().insert(Upgraded::take_over(lp, stream, scope));
+        let answer = match self.open_body(lp, |lp, _| Body::from_bytes(lp, [])) {
+            Some(body) => Answer::Streamed(head.map(|()| body)),
+            None => Answer::Whole(head.map(|()| Vec::new())),
+        };
+        self.answer(lp, answer);
+    }
+
     pub(super) fn fail(self, lp: &mut Loop, error: Error) {
         if let Some(url) = self.record(lp).map(|record| record.message.url()) {
             self.answer(lp, Answer::Failed(error.with_subject(url)));
@@ -156,14 +204,21 @@ impl Fetch {
 
     fn abandon(self, lp: &mut Loop) {
         self.leave_holder(lp);
-        if let Some(Answer::Streamed(response)) = self.0.get_mut(lp).and_then(|it| it.answer.take())
-        {
-            response.body().close(lp);
-        }
+        self.0
+            .get_mut(lp)
+            .and_then(|it| it.answer.take())
+            .into_iter()
+            .for_each(|it| it.discard(lp));
     }
 
     fn deliver(self, lp: &mut Loop) {
         let (Some(scope), Some(site)) = (self.scope(lp), self.0.location(lp)) else { return };
+        if let Some(Record { sequel: Some(sequel), answer, .. }) = self.0.get_mut(lp)
+            && let Some((sequel, answer)) = answer.take().map(|it| (Rc::clone(sequel), it))
+        {
+            let Some(answer) = sequel.review(lp, self, answer) else { return };
+            self.record(lp).map(|record| record.answer.insert(answer));
+        }
         let Some(Record { message, waiter, answer: Some(answer), .. }) = self.0.take(lp) else {
             return;
         };

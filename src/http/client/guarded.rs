@@ -11,6 +11,7 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use super::fetch::{Waiter, Watcher};
 use super::handle::Client;
 use super::message::Message;
+use super::upgraded::Upgraded;
 use crate::http::HIGH_WATER;
 use crate::http::body::Body;
 use crate::http::payload::{Payload, Trailers};
@@ -193,6 +194,13 @@ impl<T: 'static> Attempt<T> {
     }
 }
 
+impl<B: 'static> Attempt<Response<B>> {
+    fn succeed(&self, lp: &mut Loop, response: Response<B>) {
+        response.extensions().get::<Upgraded>().into_iter().for_each(|it| self.done.keep(lp, it.0));
+        self.done.finish(lp, Ok(response));
+    }
+}
+
 impl<T: 'static> Watcher for Attempt<T> {
     fn sending(&self, lp: &mut Loop) {
         self.held_up(lp, false);
@@ -242,7 +250,7 @@ impl Client {
         self.guard(policy, Message::of(request), |attempt| {
             Waiter::whole(move |lp, response| match response {
                 Ok(response) if is_failure(response.status()) => attempt.fail_with(lp, response),
-                Ok(response) => attempt.done.finish(lp, Ok(response)),
+                Ok(response) => attempt.succeed(lp, response),
                 Err(error) => attempt.fail(lp, error),
             })
         })
@@ -264,7 +272,7 @@ impl Client {
                 }
                 Ok(response) => {
                     attempt.done.keep(lp, *response.body());
-                    attempt.done.finish(lp, Ok(response));
+                    attempt.succeed(lp, response);
                 }
                 Err(error) => attempt.fail(lp, error),
             })

@@ -22,12 +22,15 @@ static CLIENT: HandleKind<Rc<Dispatcher>> = HandleKind::<Rc<Dispatcher>>::new("h
 /// Sends requests, over a pool of keep-alive connections for each host.
 ///
 /// A request belongs to the scope that makes it: cancelling that scope closes the connection in
-/// use. Any status is an `Ok`, and redirects are not followed. If a pooled connection dies before
+/// use. Any status is an `Ok`, and redirects are followed only if the builder says so. If a pooled connection dies before
 /// any of its response, an idempotent request with a whole body is sent once more, unless it is part of
 /// a call that is to happen [at most once](crate::resilience::Call::at_most_once).
 ///
 /// If a server answers 2xx before it has the whole request, the rest is still sent, and the response
 /// ends when that is done. Any other early status stops the upload.
+///
+/// A request with `Connection: upgrade` may get a 101, and with it the [`Upgraded`](super::Upgraded)
+/// connection.
 ///
 /// Idle connections do not keep the loop alive. Closing the client closes them, fails the requests
 /// that wait for a connection, and lets the others finish.
@@ -125,7 +128,7 @@ impl Client {
         let fetch = Fetch::open(lp, site, Rc::clone(&message), waiter, watcher);
         match (message.check(lp), self.0.get(lp).cloned()) {
             (Err(error), _) => fetch.fail(lp, error),
-            (Ok(origin), Some(dispatcher)) => dispatcher.submit(lp, origin, fetch),
+            (Ok(origin), Some(dispatcher)) => dispatcher.begin(lp, origin, fetch),
             (Ok(_), None) => {
                 let error = message.error(ErrorKind::Closed).detail("the client is closed");
                 let error = self.0.explain_closed(lp, error);

@@ -20,7 +20,7 @@ use crate::http::body::{Body, Sink, Source};
 use crate::http::payload::{Trailers, make_room, send};
 use crate::http::proto::client::{ClientSide, Event};
 use crate::http::proto::pool::Place;
-use crate::http::proto::request::Shown;
+use crate::http::proto::request::{Additions, Shown};
 use crate::http::proto::wire::{Flaw, Framing, Output};
 use crate::{Decoded, Decoder, Error, ErrorKind, Instant, Loop, Stream, StreamTimeout, resilience};
 
@@ -245,6 +245,7 @@ impl Link {
         let Some(record) = fetch.record(lp) else { return self.close(lp) };
         let (message, watcher) = (Rc::clone(&record.message), record.watcher.clone());
         let deadline = record.deadline.into_iter().chain(inherited).min();
+        let accepts_gzip = record.accepts_gzip;
         if let Err(error) = message.check(lp) {
             fetch.fail(lp, error);
             return self.be_free(lp);
@@ -255,7 +256,12 @@ impl Link {
         self.verdict.set(Verdict::Wanted);
         make_room(lp, self.stream, &message.bytes);
         let written = self.emit(lp, |machine, out| {
-            machine.write_request(&message.head, framing, time_left, out);
+            machine.write_request(
+                &message.head,
+                framing,
+                Additions { time_left, accepts_gzip },
+                out,
+            );
             machine.write_data(&message.bytes, out)?;
             if message.upload.is_none() {
                 machine.write_end(message.trailers(), out)
@@ -306,6 +312,7 @@ impl Link {
                 }
             }
             Event::Head(response, framing) => self.begin_body(lp, response, framing),
+            Event::Switched(response) => return self.hand_over(lp, response),
             Event::Data(data) => self.take_data(lp, data),
             Event::End(data, trailers) => {
                 self.trailers.set(trailers);
@@ -349,6 +356,15 @@ impl Link {
                 self.take_data(lp, &[]);
             }
         }
+    }
+
+    /// Gives the stream to the caller, and leaves the pool.
+    fn hand_over(&self, lp: &mut Loop, response: Response<()>) {
+        let Stage::Head(fetch) = *self.stage.borrow() else { return };
+        self.note_source(lp, fetch, false);
+        self.stage.replace(Stage::Closed);
+        fetch.answer_with_stream(lp, response, self.stream);
+        self.leave(lp, Report::Gone(None));
     }
 
     fn take_data(&self, lp: &mut Loop, data: &[u8]) {

@@ -18,6 +18,9 @@ pub(crate) struct Message {
     pub(super) upload: Option<Body>,
     /// Or what is wrong with its URL.
     origin: Result<Origin, String>,
+    /// How many redirects have led to it.
+    #[cfg(feature = "redirects")]
+    pub(super) hops: u32,
     /// Closes an upload that was never sent.
     lease: OnceCell<Option<DropToken>>,
 }
@@ -38,7 +41,15 @@ impl Message {
             Content::Streamed(body) => (Vec::new(), Some(body)),
         };
         let origin = Origin::of(&head.uri).map_err(String::from);
-        Self { head, bytes, upload, origin, lease: OnceCell::new() }
+        Self {
+            head,
+            bytes,
+            upload,
+            origin,
+            #[cfg(feature = "redirects")]
+            hops: 0,
+            lease: OnceCell::new(),
+        }
     }
 
     pub(super) fn lease(&self, lp: &mut Loop) {

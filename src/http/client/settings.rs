@@ -36,6 +36,10 @@ pub struct ClientBuilder {
     pub(super) max_head: usize,
     pub(super) max_body: u64,
     pub(super) sends_deadline: bool,
+    #[cfg(feature = "redirects")]
+    pub(super) max_redirects: u32,
+    #[cfg(feature = "gzip")]
+    pub(super) asks_for_gzip: bool,
     #[cfg(feature = "tls")]
     pub(super) tls: Option<crate::tls::Connector>,
 }
@@ -54,6 +58,10 @@ impl ClientBuilder {
             max_head: DEFAULT_MAX_HEAD,
             max_body: 64 * 1024 * 1024,
             sends_deadline: false,
+            #[cfg(feature = "redirects")]
+            max_redirects: 0,
+            #[cfg(feature = "gzip")]
+            asks_for_gzip: true,
             #[cfg(feature = "tls")]
             tls: None,
         }
@@ -128,6 +136,32 @@ impl ClientBuilder {
     /// scope's deadline or the [timeout](Self::timeout), whichever is sooner. Off by default.
     pub fn send_deadline(mut self, on: bool) -> Self {
         self.sends_deadline = on;
+        self
+    }
+
+    /// Follows up to this many redirects for each request, all within its [timeout](Self::timeout).
+    /// One more fails it with [`TooLarge`](crate::ErrorKind::TooLarge). By default none is followed. It
+    /// needs the `redirects` feature.
+    ///
+    /// A 303, or a 301 or 302 to a POST, is followed with a GET. A redirect is itself the response if it
+    /// has no `Location`, or would need a streamed body again. A response that was reached by a
+    /// redirect has the [`Uri`](http::Uri) that gave it in its extensions.
+    ///
+    /// Any header could hold a credential, so another origin gets only `Accept`, `Accept-*`,
+    /// `Cache-Control`, `Content-*`, `If-*`, `Range` and `User-Agent`. A body that is sent again goes
+    /// to wherever the redirect points.
+    #[cfg(feature = "redirects")]
+    pub fn follow_redirects(mut self, most: u32) -> Self {
+        self.max_redirects = most;
+        self
+    }
+
+    /// Sets whether a request for a whole response asks for gzip, and decodes it within
+    /// [`max_body`](Self::max_body). It needs the `gzip` feature, and is on by default. A request with
+    /// its own `Accept-Encoding` or a `Range`, or for a streamed response, is left as it is.
+    #[cfg(feature = "gzip")]
+    pub fn gzip(mut self, on: bool) -> Self {
+        self.asks_for_gzip = on;
         self
     }
 

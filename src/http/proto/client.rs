@@ -6,7 +6,7 @@ use http::header::CONNECTION;
 use http::request::Parts;
 use http::{HeaderMap, Method, Response, StatusCode};
 
-use super::request::write_head;
+use super::request::{Additions, write_head};
 use super::wire::{self, Decoder, Encoder, Flaw, Framing, HeadReader, Output, ResponseHead};
 use crate::Instant;
 
@@ -15,6 +15,8 @@ pub(crate) enum Event<'a> {
     Interim(Response<()>),
     /// If its length is zero, the response is over.
     Head(Response<()>, Framing),
+    /// The server has agreed to an upgrade, and what follows is no longer HTTP.
+    Switched(Response<()>),
     Data(&'a [u8]),
     /// The body's last data, and its trailers.
     End(&'a [u8], Option<Box<HeaderMap>>),
@@ -44,25 +46,27 @@ pub(crate) struct ClientSide {
     patience: Option<Duration>,
     /// It has rested and brought nothing since, so it may have been dead all along.
     may_be_stale: bool,
+    asks_to_switch: bool,
 }
 
 impl ClientSide {
     pub(crate) fn new(retires: Instant) -> Self {
         let (reading, writing, patience) =
             (Reading::Nothing, Writing::Nothing, Some(Duration::MAX));
-        Self { reading, writing, retires, patience, may_be_stale: false }
+        Self { reading, writing, retires, patience, may_be_stale: false, asks_to_switch: false }
     }
 
     pub(crate) fn write_request(
         &mut self,
         head: &Parts,
         framing: Framing,
-        time_left: Option<Duration>,
+        additions: Additions,
         out: &mut Output,
     ) {
-        write_head(head, framing, time_left, &mut out.bytes);
+        write_head(head, framing, additions, &mut out.bytes);
         self.reading = Reading::Head(HeadReader::default(), head.method.clone());
         self.writing = Writing::Body(Encoder(framing));
+        self.asks_to_switch = wire::has_token(&head.headers, &CONNECTION, "upgrade");
         if wire::has_token(&head.headers, &CONNECTION, "close") {
             self.retire();
         }
@@ -101,6 +105,9 @@ impl ClientSide {
     ) -> Option<(Event<'a>, usize)> {
         match self.try_read(input, max_head) {
             Ok((Event::Pending, 0)) => None,
+            Ok((Event::Head(response, _), used)) if self.is_switched_by(&response) => {
+                Some((Event::Switched(response), used))
+            }
             // What follows a response answers nothing, and spoils the connection.
             Ok((event, used)) if self.has_response() && used < input.len() => {
                 self.retire();
@@ -112,6 +119,12 @@ impl ClientSide {
                 Some((Event::Flaw(flaw), input.len()))
             }
         }
+    }
+
+    fn is_switched_by(&self, response: &Response<()>) -> bool {
+        response.status() == StatusCode::SWITCHING_PROTOCOLS
+            && self.asks_to_switch
+            && matches!(self.writing, Writing::Nothing)
     }
 
     fn try_read<'a>(

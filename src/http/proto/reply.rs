@@ -1,10 +1,12 @@
 //! The head of a reply: how it is framed, and whether the connection goes on.
 
-use http::header::{CONNECTION, CONTENT_LENGTH, DATE, TRANSFER_ENCODING};
-use http::{HeaderMap, Method, Request, Response, StatusCode, Version};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, DATE, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
 
 use super::date::Date;
 use super::wire::{self, Framing, write_field};
+
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 /// What a request settles about its reply.
 #[derive(Clone, Copy, Default)]
@@ -12,7 +14,7 @@ pub(crate) struct Terms {
     pub(super) is_http_10: bool,
     is_head: bool,
     is_connect: bool,
-    pub(super) is_safe: bool,
+    pub(crate) is_safe: bool,
     pub(crate) keeps_alive: bool,
 }
 
@@ -62,15 +64,24 @@ impl<'a> Head<'a> {
         Self { status, headers: None }
     }
 
-    /// Returns the framing of the body, if one is to be sent.
+    /// A response that has all that it says.
+    pub(crate) fn to_response(self) -> Response<()> {
+        let mut response = Response::new(());
+        *response.status_mut() = self.status;
+        match self.headers {
+            Some(headers) => response.headers_mut().clone_from(headers),
+            None => {
+                _ = response
+                    .headers_mut()
+                    .insert(CONTENT_TYPE, HeaderValue::from_static(PLAIN_TEXT))
+            }
+        }
+        response
+    }
+
+    /// The framing that its fields are to announce, and whether a body is then sent.
     #[inline]
-    pub(super) fn write(
-        self,
-        out: &mut Vec<u8>,
-        terms: &mut Terms,
-        size: Size,
-        date: &Date,
-    ) -> Option<Framing> {
+    pub(crate) fn framing(self, terms: Terms, size: Size) -> (Option<Framing>, bool) {
         let stated = || self.headers.and_then(|headers| wire::content_length(headers).ok()?);
         let unknown = if terms.is_http_10 { Framing::UntilClose } else { Framing::Chunked };
         let has_content = !terms.is_head && !matches!(self.status.as_u16(), 205 | 304);
@@ -91,6 +102,19 @@ impl<'a> Head<'a> {
                 Some(stated().or(length).map_or(unknown, Framing::Length))
             }
         };
+        (announced, has_content)
+    }
+
+    /// Returns the framing of the body, if one is to be sent.
+    #[inline]
+    pub(super) fn write(
+        self,
+        out: &mut Vec<u8>,
+        terms: &mut Terms,
+        size: Size,
+        date: &Date,
+    ) -> Option<Framing> {
+        let (announced, has_content) = self.framing(*terms, size);
         terms.keeps_alive &= announced != Some(Framing::UntilClose)
             && !self.headers.is_some_and(|headers| wire::has_token(headers, &CONNECTION, "close"));
         self.write_start(out, terms.keeps_alive, Some(date));
@@ -120,7 +144,7 @@ impl<'a> Head<'a> {
         wire::write_status_line(out, self.status);
         match self.headers {
             Some(headers) => write_fields(out, headers, stays_open),
-            None => out.extend_from_slice(b"content-type: text/plain; charset=utf-8\r\n"),
+            None => write_field(out, "content-type", PLAIN_TEXT),
         }
         if let Some(date) = date.filter(|_| !self.headers.is_some_and(|it| it.contains_key(DATE))) {
             write_field(out, "date", date);

@@ -83,11 +83,18 @@ impl fmt::Display for Shown {
     }
 }
 
+/// What the client says of its own accord.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Additions {
+    pub(crate) time_left: Option<Duration>,
+    pub(crate) accepts_gzip: bool,
+}
+
 /// Leaves out the caller's framing fields, since they could contradict what is sent.
 pub(super) fn write_head(
     head: &Parts,
     framing: Framing,
-    time_left: Option<Duration>,
+    Additions { time_left, accepts_gzip }: Additions,
     out: &mut Vec<u8>,
 ) {
     let Parts { method, uri, headers, .. } = head;
@@ -112,6 +119,9 @@ pub(super) fn write_head(
             DEADLINE_HEADER.as_str(),
             itoa::Buffer::new().format(time_left.as_millis()),
         );
+    }
+    if accepts_gzip {
+        write_field(out, "accept-encoding", "gzip");
     }
     let expects_body = matches!(*method, Method::POST | Method::PUT | Method::PATCH);
     if expects_body || framing != Framing::Length(0) {

@@ -16,6 +16,8 @@ pub(crate) const DISCARD_LIMIT: u64 = 1024 * 1024;
 pub(crate) const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(500);
 /// How every reply begins.
 const PREFIX: &[u8] = b"HTTP/1.1 ";
+/// The first line of HTTP/2.
+const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 
 pub(crate) const TOO_LARGE: Flaw = Flaw::too_large("the body is too large");
 pub(crate) const TOO_SLOW: Flaw =
@@ -28,6 +30,8 @@ pub(crate) struct Limits {
     pub(crate) head_timeout: Duration,
     pub(crate) stall_timeout: Duration,
     pub(crate) idle_timeout: Duration,
+    /// How many requests an HTTP/2 connection may have open. With none, HTTP/2 is not spoken.
+    pub(crate) max_streams: u32,
 }
 
 #[derive(Debug)]
@@ -38,6 +42,8 @@ pub(crate) enum Event<'a> {
     /// The body's last data, and its trailers.
     End(&'a [u8], Option<Box<HeaderMap>>),
     Flaw(Flaw),
+    /// The client speaks HTTP/2. None of its input has been used.
+    Preface,
     /// What came after an upgrade.
     Early(&'a [u8]),
     /// Input that cannot be used yet.
@@ -71,8 +77,15 @@ enum Writing {
     Idle,
     Owed,
     Body(Encoder),
-    Upgraded,
+    Upgraded(Leftover),
     Over,
+}
+
+/// Where the input goes that follows an upgrade's request.
+#[derive(Clone, Copy)]
+pub(crate) enum Leftover {
+    Taken,
+    Unread,
 }
 
 /// Input that was offered and left.
@@ -163,7 +176,7 @@ impl ServerSide {
     ) -> Option<(Event<'a>, usize)> {
         let before = std::mem::replace(&mut self.unread, Unread::None);
         let outcome = match (&mut self.reading, self.writing) {
-            (_, Writing::Upgraded) => Ok((Event::Early(input), input.len())),
+            (_, Writing::Upgraded(Leftover::Taken)) => Ok((Event::Early(input), input.len())),
             (Reading::Body(_), _) => self.read_body(input),
             (Reading::Head(reader), Writing::Idle) => {
                 match reader.request(input, limits.max_head) {
@@ -172,6 +185,13 @@ impl ServerSide {
                         self.unread = Unread::PartOfHead(input.len() - used);
                         return (used > 0 || self.unread != before)
                             .then_some((Event::Pending, used));
+                    }
+                    Err(_)
+                        if limits.max_streams > 0
+                            && !self.has_served
+                            && input.starts_with(PREFACE) =>
+                    {
+                        Ok((Event::Preface, 0))
                     }
                     Err(flaw) => {
                         (self.terms, self.writing) = (Terms::default(), Writing::Owed);
@@ -323,7 +343,7 @@ impl ServerSide {
         let is_held = intake == Intake::Held;
         let wait = match (&self.reading, self.writing) {
             _ if intake == Intake::Lingering => Some(Wait::Reader),
-            (_, Writing::Upgraded) => None,
+            (_, Writing::Upgraded(_)) => None,
             (Reading::Body(incoming), _) if is_held || incoming.owes_continue => None,
             (Reading::Body(_), _) => Some(Wait::MoreBody),
             (_, Writing::Over) => return Next::Close,
@@ -414,11 +434,17 @@ impl ServerSide {
     }
 
     /// Returns whether it is allowed, and then what follows is no longer HTTP.
-    pub(crate) fn write_upgrade(&mut self, head: Head, date: &Date, out: &mut Output) -> bool {
+    pub(crate) fn write_upgrade(
+        &mut self,
+        head: Head,
+        leftover: Leftover,
+        date: &Date,
+        out: &mut Output,
+    ) -> bool {
         let is_allowed = self.terms.allows_upgrade(head.status) && !self.is_reading_body();
         if is_allowed {
             self.write_head(out, |out, _| head.write_bare(out, Some(date)));
-            self.writing = Writing::Upgraded;
+            self.writing = Writing::Upgraded(leftover);
         }
         is_allowed
     }

@@ -16,6 +16,7 @@ use crate::{Instant, Loop};
 const SEEDS: u64 = 300;
 const DATE: &[u8; 29] = b"Sat, 01 Jan 2000 00:00:00 GMT";
 const LIMITS: Limits = Limits {
+    max_streams: 0,
     max_head: 400,
     max_body: 6000,
     head_timeout: Duration::from_secs(10),
@@ -103,7 +104,7 @@ fn random_requests(rng: &mut Rng) -> (Vec<Message>, Vec<u8>) {
         let (message, framing) = Message::random(rng, format!("/{number}?q"));
         let head =
             Request::put(format!("http://h{}", message.label)).body(()).unwrap().into_parts().0;
-        input.extend(written(|out| side.write_request(&head, framing, None, out)));
+        input.extend(written(|out| side.write_request(&head, framing, Default::default(), out)));
         for piece in message.body.chunks(rng.usize(1..4000)) {
             input.extend(written(|out| side.write_data(piece, out).unwrap()));
         }
@@ -145,7 +146,7 @@ fn the_client_reads_what_the_server_writes_even_to_one_that_has_hung_up() {
         let (mut server, mut client) = (ServerSide::new(), ClientSide::new(start() + secs(9)));
         let head = Request::get("http://h/").body(()).unwrap().into_parts().0;
         let request = written(|out| {
-            client.write_request(&head, Framing::Length(0), None, out);
+            client.write_request(&head, Framing::Length(0), Default::default(), out);
             client.write_end(None, out).unwrap();
         });
         server.read(&request, &LIMITS).unwrap();
@@ -227,7 +228,7 @@ fn a_connection_rests_for_the_least_of_three_times() {
         let mut side = ClientSide::new(start + secs(age));
         head.method = Method::HEAD;
         written(|out| {
-            side.write_request(&head, Framing::Length(0), None, out);
+            side.write_request(&head, Framing::Length(0), Default::default(), out);
             side.write_end(None, out).unwrap();
         });
         side.read(format!("HTTP/1.1 200 OK\r\n{fields}\r\n").as_bytes(), 400).unwrap();

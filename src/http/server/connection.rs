@@ -6,61 +6,23 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use http::{Request, StatusCode};
+use http::Request;
 
-use super::budget::{Charge, Total};
+use super::budget::Charge;
+use super::exchange::{Carrier, Exchange, OnUpgrade, upload_error};
+use super::service::{IDLE_LINGER, Service};
 use crate::extend::Custom;
 use crate::http::Site;
-use crate::http::body::{Body, REQUEST_BODY, Source};
+use crate::http::body::{Body, Source};
 use crate::http::payload::send;
-use crate::http::proto::date::{Date, DateCache};
-use crate::http::proto::server::{
-    DISCARD_LIMIT, Intake, Limits, Next, ServerSide, TOO_LARGE, TOO_SLOW,
-};
+use crate::http::proto::server::{DISCARD_LIMIT, Intake, Next, ServerSide};
 use crate::http::proto::wire::{Flaw, Output};
-use crate::{Error, ErrorKind, Failure, Instant, Loop, Scope, Stream, StreamTimeout};
+use crate::{Instant, Loop, Scope, Stream, StreamTimeout};
 
-/// An idle client may not be looking, and has no reply in flight that a reset could destroy.
-const IDLE_LINGER: Duration = Duration::from_millis(100);
 /// Less than this in the write queue is not counted, since that takes a callback when it has left.
 const NOTABLE: usize = 4096;
 
 pub(super) type Handle = Custom<Rc<Connection>>;
-pub(super) type OnUpgrade = Box<dyn FnOnce(&mut Loop, Stream, Vec<u8>) -> Result<(), Failure>>;
-
-/// What all the connections of a server share.
-pub(super) struct Service {
-    pub(super) site: Site,
-    pub(super) limits: Limits,
-    pub(super) max_buffered: usize,
-    pub(super) adopts_deadline: bool,
-    pub(super) total: Total,
-    pub(super) scratch: Cell<Vec<u8>>,
-    pub(super) date: Cell<DateCache>,
-}
-
-impl Service {
-    /// Whether this many more bytes would be too many.
-    #[inline]
-    pub(super) fn is_short_of(&self, bytes: usize) -> bool {
-        self.total.get().saturating_add(bytes) > self.max_buffered
-    }
-
-    #[inline]
-    pub(super) fn date(&self, lp: &Loop) -> Date {
-        if self.date.get().expires <= lp.now() {
-            self.date.set(DateCache::new(lp.now(), lp.system_time()));
-        }
-        self.date.get().text
-    }
-}
-
-/// A request that has reached its handler.
-pub(super) struct Exchange {
-    pub(super) scope: Scope,
-    /// The status for a request that a failure leaves unanswered.
-    pub(super) blame: Option<StatusCode>,
-}
 
 /// What only some requests have.
 #[derive(Default)]
@@ -133,12 +95,6 @@ impl Connection {
     #[inline]
     pub(super) fn handle(&self) -> Handle {
         *self.handle.get().expect("it is set before anything happens")
-    }
-
-    /// The scope of the request that has reached its handler, until that request is over.
-    #[inline]
-    pub(super) fn request(&self) -> Option<Scope> {
-        self.exchange.borrow().as_ref().map(|exchange| exchange.scope)
     }
 
     pub(super) fn edit<T>(&self, edit: impl FnOnce(&mut Extras) -> T) -> T {
@@ -368,16 +324,10 @@ impl Connection {
     #[cold]
     pub(super) fn refuse(&self, lp: &mut Loop, flaw: Flaw) {
         if self.machine.borrow_mut().refuse() {
-            self.write_error(lp, flaw);
+            self.write_error(lp, flaw.status, flaw.reason);
         }
         if let Some(body) = self.peek(|extras| extras.body) {
-            let kind = match flaw {
-                TOO_LARGE => ErrorKind::TooLarge,
-                TOO_SLOW => ErrorKind::TimedOut,
-                _ if flaw.status == StatusCode::SERVICE_UNAVAILABLE => ErrorKind::Busy,
-                _ => ErrorKind::InvalidData,
-            };
-            body.end(lp, Err(Error::new(kind, "read", REQUEST_BODY).detail(flaw.reason)));
+            body.end(lp, Err(upload_error(flaw)));
         }
         self.close(lp);
     }

@@ -1,6 +1,5 @@
 //! The server's settings, and how it takes connections.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::panic::Location;
 use std::rc::Rc;
@@ -9,9 +8,10 @@ use std::time::Duration;
 use http::Request;
 
 use super::budget::Total;
-use super::connection::Service;
-use super::receiving::{Handler, Shared, serve};
+use super::handler::{Handler, Shared};
+use super::receiving::serve;
 use super::responder::Responder;
+use super::service::Service;
 use crate::http::body::Body;
 use crate::http::proto::date::DateCache;
 use crate::http::proto::server::Limits;
@@ -25,8 +25,15 @@ const DEFAULT_MAX_BUFFERED: usize = 256 * 1024 * 1024;
 /// Each request runs in a [`Scope`] of its own, which finishes when its reply is fully queued. If the
 /// scope fails or the [`Responder`] is dropped, the client gets a 500, or a reset if the reply has
 /// begun. A failure gets 504 if it is a timeout, 503 if it is a guard's rejection or a full queue,
-/// and 413 if the request's own body was too large to [collect](Body::collect). On a
+/// and 413 if the request's own body was too large to [collect](Body::collect). A
+/// [`StatusError`](crate::http::StatusError) gets its own status and text. On a
 /// [drain](Scope::drain), idle connections close and busy ones finish.
+///
+/// With the `http2` feature, it speaks HTTP/2 to any client that begins with that. Such a request has
+/// its `:authority` in `Host`, a URI of path and query, and its cookies in one field, as in HTTP/1.1.
+/// If the client resets it before the reply is fully queued, its scope is cancelled. A connection that
+/// resets 1,000 requests in 10 s is closed. An [upgrade](Responder::upgrade) tells the client to use
+/// HTTP/1.1.
 ///
 /// A client that has closed looks like one that has only finished sending, so the server sends it
 /// the first bytes of what comes next, and finishes the scope if that brings a reset. It has no such
@@ -68,21 +75,13 @@ pub struct Server {
     tls: Option<crate::tls::Acceptor>,
 }
 
-fn share<B, R: Outcome>(
-    mut handler: impl FnMut(&mut Loop, Request<B>, Responder) -> R + 'static,
-) -> Shared<B> {
-    Rc::new(RefCell::new(move |lp: &mut Loop, head: Box<Request<()>>, body, responder| {
-        handler(lp, head.map(|()| body), responder).into_result()
-    }))
-}
-
 impl Server {
     /// A server that calls `handler` when a request has arrived with its whole body.
     #[track_caller]
     pub fn new<R: Outcome>(
         handler: impl FnMut(&mut Loop, Request<Vec<u8>>, Responder) -> R + 'static,
     ) -> Self {
-        Self::with_defaults(Handler::Whole(share(handler)), 16 * 1024 * 1024)
+        Self::with_defaults(Handler::Whole(Shared::new(handler)), 16 * 1024 * 1024)
     }
 
     /// A server that calls `handler` as soon as a request's head has arrived. A client that asked
@@ -91,7 +90,7 @@ impl Server {
     pub fn streaming<R: Outcome>(
         handler: impl FnMut(&mut Loop, Request<Body>, Responder) -> R + 'static,
     ) -> Self {
-        Self::with_defaults(Handler::Streaming(share(handler)), u64::MAX)
+        Self::with_defaults(Handler::Streaming(Shared::new(handler)), u64::MAX)
     }
 
     #[track_caller]
@@ -106,6 +105,7 @@ impl Server {
                 stall_timeout: Duration::from_secs(30),
                 // Longer than the 60 s of common proxies, so that they are the ones to close.
                 idle_timeout: Duration::from_secs(75),
+                max_streams: if cfg!(feature = "http2") { 128 } else { 0 },
             },
             max_buffered: None,
             total: Total::default(),
@@ -163,7 +163,16 @@ impl Server {
         self
     }
 
-    /// Speaks HTTPS. It needs the `tls` feature.
+    /// Limits the requests that one HTTP/2 connection may have open at once; 128 by default. Zero
+    /// turns HTTP/2 off. It needs the `http2` feature.
+    #[cfg(feature = "http2")]
+    pub fn max_streams(mut self, streams: u32) -> Self {
+        self.limits.max_streams = streams;
+        self
+    }
+
+    /// Speaks HTTPS. It needs the `tls` feature. With `http2`, it offers HTTP/2 to clients, unless
+    /// `acceptor` has [protocols](crate::tls::Acceptor::with_alpn) of its own.
     #[cfg(feature = "tls")]
     pub fn tls(mut self, acceptor: crate::tls::Acceptor) -> Self {
         self.tls = Some(acceptor);
@@ -216,6 +225,13 @@ impl Server {
             total: self.total.clone(),
             scratch: Vec::new().into(),
             date: DateCache::new(lp.now(), lp.system_time()).into(),
+            #[cfg(feature = "tls")]
+            tls: self.tls.clone().map(|acceptor| {
+                if self.limits.max_streams == 0 || !acceptor.alpn().is_empty() {
+                    return acceptor;
+                }
+                acceptor.with_alpn(["h2", "http/1.1", "http/1.0"]).expect("the names are short")
+            }),
         })
     }
 
@@ -223,7 +239,7 @@ impl Server {
     fn welcome(&self, lp: &mut Loop, service: Rc<Service>, conn: Stream) {
         let handler = self.handler.clone();
         #[cfg(feature = "tls")]
-        if let Some(acceptor) = &self.tls {
+        if let Some(acceptor) = service.tls.clone() {
             lp.scope().on_shutdown(lp, move |lp| {
                 let grace = crate::http::proto::server::FIRST_REQUEST_GRACE;
                 conn.set_timeout(lp, crate::StreamTimeout::Handshake, grace);

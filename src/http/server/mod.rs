@@ -2,10 +2,15 @@
 
 mod budget;
 mod connection;
+mod exchange;
+mod handler;
+#[cfg(feature = "http2")]
+mod http2;
 mod listening;
 mod receiving;
 mod replying;
 mod responder;
+mod service;
 mod status;
 
 pub use listening::Server;

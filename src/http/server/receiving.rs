@@ -1,21 +1,21 @@
 //! Taking a connection's input, and handing each request to the handler.
 
-use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Duration;
 
 use http::{HeaderMap, Request, StatusCode};
 
 use super::budget::{Charges, OVERLOADED};
-use super::connection::{Connection, Exchange, Service};
-use super::responder::Responder;
+use super::connection::Connection;
+use super::exchange::{Carrier, Exchange};
+use super::handler::{Handler, Shared};
+use super::responder::{Responder, Via};
+use super::service::Service;
 use crate::extend::HandleKind;
-use crate::http::DEADLINE_HEADER;
 use crate::http::body::Body;
 use crate::http::payload::Trailers;
 use crate::http::proto::server::{Event, ServerSide};
-use crate::http::proto::wire::{BYTES_PER_FIELD, Framing, parse_decimal, size_of_fields};
-use crate::{Decoded, Decoder, Failure, Loop, Stream};
+use crate::http::proto::wire::{BYTES_PER_FIELD, Framing, size_of_fields};
+use crate::{Decoded, Decoder, Loop, Stream};
 
 static CONNECTION: HandleKind<Rc<Connection>> =
     HandleKind::<Rc<Connection>>::new("http connection")
@@ -29,22 +29,12 @@ static CONNECTION: HandleKind<Rc<Connection>> =
             });
         })
         .on_request_failure(|lp, it, request, failure| {
-            Connection::with(lp, it, |_, it| it.note_failure(request, failure));
+            it.get(lp).is_some_and(|it| it.note_failure(request, failure))
         })
         .on_request_lost(|lp, it, request| {
             Connection::with(lp, it, |lp, it| it.abandon(lp, request))
         })
         .on_close(|lp, it, _| Connection::with(lp, it, |lp, it| it.dismantle(lp)));
-
-/// It joins the head and the body itself, which spares the request a few moves.
-pub(super) type Shared<B> =
-    Rc<RefCell<dyn FnMut(&mut Loop, Box<Request<()>>, B, Responder) -> Result<(), Failure>>>;
-
-#[derive(Clone)]
-pub(super) enum Handler {
-    Whole(Shared<Vec<u8>>),
-    Streaming(Shared<Body>),
-}
 
 struct Events(Rc<Connection>);
 
@@ -81,6 +71,11 @@ pub(super) fn serve(lp: &mut Loop, service: Rc<Service>, handler: Handler, strea
     stream.add_close_hook(lp, move |lp, _| scope.finish(lp));
     this.settle(lp);
     stream.on_message(lp, Events(Rc::clone(&this)), move |lp, event| {
+        #[cfg(feature = "http2")]
+        if let Event::Preface = event {
+            this.handle().take(lp);
+            return super::http2::serve(lp, Rc::clone(&this.service), handler.clone(), stream);
+        }
         this.is_receiving.set(true);
         this.receive(lp, &handler, event);
         this.is_receiving.set(false);
@@ -114,6 +109,7 @@ impl Connection {
                     self.refuse(lp, OVERLOADED);
                 }
             }
+            Event::Preface => unreachable!("HTTP/2 has taken the connection"),
             Event::Early(bytes) => {
                 self.edit(|it| it.upgrade.iter_mut().for_each(|it| it.2.extend_from_slice(bytes)));
             }
@@ -160,9 +156,7 @@ impl Connection {
                 true
             }
             None => (self.extras.borrow_mut().as_mut().and_then(|it| it.arriving.as_mut()))
-                .is_none_or(|(request, _)| {
-                    append(&self.service, request.body_mut(), data, to_come)
-                }),
+                .is_none_or(|(request, _)| self.service.append(request.body_mut(), data, to_come)),
         };
         if !has_room {
             self.refuse(lp, OVERLOADED);
@@ -209,36 +203,10 @@ impl Connection {
     ) {
         let (handle, service) = (self.handle(), &self.service);
         let Some((scope, token)) = handle.open_request(lp) else {
-            return self.give_up(lp, StatusCode::SERVICE_UNAVAILABLE);
+            return self.give_up(lp, &StatusCode::SERVICE_UNAVAILABLE.into());
         };
-        self.exchange.replace(Some(Exchange { scope, blame: None }));
-        if service.adopts_deadline
-            && let Some(value) = request.headers().get(DEADLINE_HEADER)
-            && let Some(millis) = parse_decimal(value.as_bytes())
-        {
-            scope.set_deadline(lp, lp.now() + Duration::from_millis(millis));
-        }
-        let responder = Responder::new(handle, scope, token, charges);
-        scope.run_at(lp, service.site, |lp| {
-            let body = body(lp);
-            handler.borrow_mut()(lp, request, body, responder)
-        });
+        self.exchange.replace(Some(Exchange::new(scope)));
+        let responder = Responder::new(Via::Http1(handle), scope, token, charges);
+        handler.call(lp, service, request, body, responder);
     }
-}
-
-/// Room is taken as the bytes come, so that announcing a large body costs the server nothing.
-/// Returns whether there was any.
-fn append(service: &Service, body: &mut Vec<u8>, data: &[u8], to_come: Option<u64>) -> bool {
-    let needed = body.len() + data.len();
-    if needed > body.capacity() {
-        let most =
-            to_come.and_then(|it| needed.checked_add(it.try_into().ok()?)).unwrap_or(usize::MAX);
-        let capacity = (2 * body.capacity()).min(most).max(needed);
-        if service.is_short_of(capacity - body.capacity()) {
-            return false;
-        }
-        body.reserve_exact(capacity - body.len());
-    }
-    body.extend_from_slice(data);
-    true
 }

@@ -8,12 +8,32 @@ use std::rc::Rc;
 use http::{HeaderMap, Response, StatusCode};
 
 use super::budget::Charges;
-use super::connection::{Connection, Handle};
+use super::connection;
+use super::exchange::{Carrier, OnUpgrade, Upgrade};
 use crate::extend::DropToken;
+use crate::http::Site;
 use crate::http::body::{Body, BodyWriter};
-use crate::http::payload::{Content, Payload, Trailers};
+use crate::http::payload::{AnyBody, Content, Payload, Trailers};
 use crate::http::proto::reply::Head;
-use crate::{Loop, Outcome, Scope, Stream};
+use crate::http::proto::server::Leftover;
+use crate::{Failure, Loop, Outcome, Scope, Stream};
+
+type Interceptor = Box<dyn FnOnce(&mut Loop, Response<AnyBody>, Responder) -> Result<(), Failure>>;
+
+/// What a response passes on its way out.
+enum Stop {
+    /// The exchange's latest hook. That holds them, since they also see the server's own answers.
+    Hook,
+    Interceptor(Site, Interceptor),
+}
+
+/// Where a request's carrier is found.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Via {
+    Http1(connection::Handle),
+    #[cfg(feature = "http2")]
+    Http2(super::http2::Place),
+}
 
 /// Answers one request, at once or later. Dropping it answers 500.
 ///
@@ -46,31 +66,35 @@ use crate::{Loop, Outcome, Scope, Stream};
 pub struct Responder {
     to: Interim,
     token: DropToken,
+    stops: Vec<Stop>,
     /// The handler may hold the request for as long as it holds this.
     _request_bytes: Charges,
 }
 
 impl Responder {
     #[inline]
-    pub(super) fn new(
-        connection: Handle,
-        request: Scope,
-        token: DropToken,
-        charge: Charges,
-    ) -> Self {
-        Self { to: Interim { connection, request }, token, _request_bytes: charge }
+    pub(super) fn new(via: Via, request: Scope, token: DropToken, charge: Charges) -> Self {
+        Self { to: Interim { via, request }, token, stops: Vec::new(), _request_bytes: charge }
     }
 
     /// Answers with `response`. A streamed [`Body`] moves to the request's scope and is sent at
     /// the client's pace; if it fails, the client sees a reset.
     pub fn send(self, lp: &mut Loop, response: Response<impl Payload>) {
-        let trailers = Trailers::of(response.extensions());
-        self.reply(lp, Head::of(&response), response.body().content(), trailers);
+        if self.stops.is_empty() {
+            let trailers = Trailers::of(response.extensions());
+            return self.reply(lp, Head::of(&response), response.body().content(), trailers);
+        }
+        let (head, payload) = response.into_parts();
+        self.pass_stops(lp, Response::from_parts(head, ()), payload.content());
     }
 
     /// Answers with plain text.
     pub fn text(self, lp: &mut Loop, status: StatusCode, text: impl AsRef<str>) {
-        self.reply(lp, Head::of_text(status), Content::Whole(text.as_ref().as_bytes()), None);
+        let (head, content) = (Head::of_text(status), Content::Whole(text.as_ref().as_bytes()));
+        match self.stops.is_empty() {
+            true => self.reply(lp, head, content, None),
+            false => self.pass_stops(lp, head.to_response(), content),
+        }
     }
 
     /// Sends the head now, and returns a writer for the body. The body is chunked, unless
@@ -88,17 +112,62 @@ impl Responder {
     /// The stream belongs to the request's scope, which now lasts as long as it does.
     #[track_caller]
     pub fn upgrade<R: Outcome>(
-        mut self,
+        self,
         lp: &mut Loop,
         response: Response<()>,
         callback: impl FnOnce(&mut Loop, Stream, Vec<u8>) -> R + 'static,
     ) {
-        self.token.disarm();
-        if let Some(connection) = self.to.connection(lp).cloned() {
-            let call =
-                Box::new(|lp: &mut Loop, stream, early| callback(lp, stream, early).into_result());
-            connection.upgrade(lp, Head::of(&response), Location::caller(), call);
+        let call = |lp: &mut Loop, stream, early| callback(lp, stream, early).into_result();
+        self.leave_http(lp, response, Leftover::Taken, Box::new(call));
+    }
+
+    /// Like [`upgrade`](Self::upgrade), but the bytes that came early stay in the stream, for the
+    /// decoder or the pipe that `callback` sets.
+    #[track_caller]
+    pub fn switch_protocols<R: Outcome>(
+        self,
+        lp: &mut Loop,
+        response: Response<()>,
+        callback: impl FnOnce(&mut Loop, Stream) -> R + 'static,
+    ) {
+        let call = |lp: &mut Loop, stream, _| callback(lp, stream).into_result();
+        self.leave_http(lp, response, Leftover::Unread, Box::new(call));
+    }
+
+    /// Has `hook` see the head of the response just before it is sent, and change it if it likes. The
+    /// hook that was added last sees it first.
+    ///
+    /// It also sees an upgrade, and the answer that the server gives for a handler that has failed or
+    /// timed out. It is not called if the client leaves first.
+    #[track_caller]
+    pub fn on_response<R: Outcome>(
+        &mut self,
+        lp: &mut Loop,
+        hook: impl FnOnce(&mut Loop, &mut Response<()>) -> R + 'static,
+    ) {
+        if let Some(carrier) = self.to.carrier(lp) {
+            carrier.add_hook(Location::caller(), Box::new(|lp, it| hook(lp, it).into_result()));
+            self.stops.push(Stop::Hook);
         }
+    }
+
+    /// Has `callback` take the response, with its body, in place of the client. It gets this
+    /// responder back, and answers with that, at once or later.
+    ///
+    /// It runs in the request's scope, and takes its turn among the [hooks](Self::on_response). An
+    /// upgrade and the server's own answers go past it.
+    #[track_caller]
+    pub fn intercept<R: Outcome>(
+        &mut self,
+        callback: impl FnOnce(&mut Loop, Response<AnyBody>, Responder) -> R + 'static,
+    ) {
+        let call = |lp: &mut Loop, response, this| callback(lp, response, this).into_result();
+        self.stops.push(Stop::Interceptor(Location::caller(), Box::new(call)));
+    }
+
+    /// The request's scope.
+    pub fn scope(&self) -> Scope {
+        self.to.request
     }
 
     /// What sends interim responses, such as 103 Early Hints, ahead of this answer.
@@ -108,23 +177,76 @@ impl Responder {
 
     /// Whether an answer would still be sent.
     pub fn is_waiting(&self, lp: &Loop) -> bool {
-        self.to.connection(lp).is_some()
+        self.to.carrier(lp).is_some()
     }
 
     /// The client's address, if it is still there and came over TCP.
     pub fn peer_addr(&self, lp: &Loop) -> Option<SocketAddr> {
-        self.to.connection(lp)?.stream.peer_addr(lp)
+        self.to.carrier(lp)?.stream().peer_addr(lp)
+    }
+
+    /// Takes a response past the hooks, and on to the next interceptor or to the client.
+    fn pass_stops(mut self, lp: &mut Loop, mut head: Response<()>, content: Content) {
+        let request = self.scope();
+        while let Some((stop, carrier)) = self.stops.pop().zip(self.to.carrier(lp)) {
+            let Stop::Interceptor(site, call) = stop else {
+                if carrier.run_hook(lp, request, &mut head) {
+                    continue;
+                }
+                // The request has failed, and the server answers for it.
+                return discard(lp, content);
+            };
+            let body = match content {
+                Content::Whole(bytes) => AnyBody::Whole(bytes.to_vec()),
+                Content::Streamed(body) if !body.is_available(lp) => break,
+                Content::Streamed(body) => {
+                    body.move_to(lp, request);
+                    AnyBody::Streamed(body)
+                }
+            };
+            request.run_at(lp, site, |lp| call(lp, head.map(|()| body), self));
+            return;
+        }
+        self.reply(lp, Head::of(&head), content, Trailers::of(head.extensions()));
     }
 
     fn reply(mut self, lp: &mut Loop, head: Head, content: Content, trailers: Option<&HeaderMap>) {
         self.token.disarm();
-        let connection = self.to.connection(lp).cloned();
+        let carrier = self.to.carrier(lp);
         drop(self);
-        match (connection, content) {
-            (Some(connection), _) => connection.reply(lp, head, content, trailers),
-            (None, Content::Streamed(body)) if body.is_available(lp) => body.close(lp),
-            (None, _) => {}
+        match carrier {
+            Some(carrier) => carrier.reply(lp, head, content, trailers),
+            None => discard(lp, content),
         }
+    }
+
+    #[track_caller]
+    fn leave_http(
+        mut self,
+        lp: &mut Loop,
+        mut head: Response<()>,
+        leftover: Leftover,
+        callback: OnUpgrade,
+    ) {
+        let request = self.scope();
+        for _ in self.stops.iter().filter(|stop| matches!(stop, Stop::Hook)) {
+            if !self.to.carrier(lp).is_some_and(|it| it.run_hook(lp, request, &mut head)) {
+                return;
+            }
+        }
+        self.token.disarm();
+        if let Some(carrier) = self.to.carrier(lp) {
+            let upgrade = Upgrade { site: Location::caller(), leftover, callback };
+            carrier.upgrade(lp, Head::of(&head), upgrade);
+        }
+    }
+}
+
+fn discard(lp: &mut Loop, content: Content) {
+    if let Content::Streamed(body) = content
+        && body.is_available(lp)
+    {
+        body.close(lp);
     }
 }
 
@@ -149,7 +271,7 @@ impl fmt::Debug for Responder {
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Interim {
-    connection: Handle,
+    via: Via,
     request: Scope,
 }
 
@@ -158,19 +280,22 @@ impl Interim {
     /// A 100 is sent only to a client that waits for one. A 101, or a status that is not 1xx, is
     /// reported and not sent.
     pub fn send(self, lp: &mut Loop, response: &Response<()>) {
-        let (Some(connection), status) = (self.connection(lp).cloned(), response.status()) else {
-            return;
-        };
+        let (Some(carrier), status) = (self.carrier(lp), response.status()) else { return };
         if !status.is_informational() || status == StatusCode::SWITCHING_PROTOCOLS {
-            connection.report(lp, "an interim response is a 1xx other than 101");
-        } else if !connection.stream.is_full(lp) {
-            connection.emit(lp, |machine, out| machine.write_interim(Head::of(response), out));
-            connection.settle(lp);
+            carrier.report(lp, "an interim response is a 1xx other than 101");
+        } else {
+            carrier.write_interim(lp, Head::of(response));
         }
     }
 
     #[inline]
-    fn connection(self, lp: &Loop) -> Option<&Rc<Connection>> {
-        self.connection.get(lp).filter(|connection| connection.awaits(self.request))
+    fn carrier(self, lp: &Loop) -> Option<Rc<dyn Carrier>> {
+        match self.via {
+            Via::Http1(it) => {
+                Some(Rc::clone(it.get(lp).filter(|it| it.awaits(self.request))?) as _)
+            }
+            #[cfg(feature = "http2")]
+            Via::Http2(place) => place.carrier(lp).filter(|it| it.awaits(self.request)),
+        }
     }
 }

@@ -7,14 +7,20 @@ use http::StatusCode;
 
 use crate::http::body::REQUEST_BODY;
 use crate::http::client::AttemptError;
+use crate::http::error::StatusError;
 use crate::resilience::CallError;
 use crate::{Error, ErrorKind, Failure};
 
 type AnyError = dyn StdError + 'static;
 
-pub(super) fn status_of(failure: &Failure) -> StatusCode {
+/// Also tells whether the handler chose it.
+pub(super) fn answer_to(failure: &Failure) -> (StatusError, bool) {
     let mut chain = iter::successors(Some(failure.as_error()), |&error| cause_of(error));
-    chain.find_map(own_status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    let found = chain.find_map(|error| match error.downcast_ref::<StatusError>() {
+        Some(chosen) => Some((chosen.clone(), true)),
+        None => Some((own_status(error)?.into(), false)),
+    });
+    found.unwrap_or_else(|| (StatusCode::INTERNAL_SERVER_ERROR.into(), false))
 }
 
 /// The errors of operations are not sources, since they need not be errors.

@@ -10,7 +10,7 @@ use super::Flaw;
 const MAX_CHUNK_LINE: usize = 16 * 1024;
 const MAX_TRAILERS: usize = 64 * 1024;
 /// In a head, and again in trailers.
-pub(super) const MAX_FIELDS: usize = 256;
+pub(crate) const MAX_FIELDS: usize = 256;
 
 /// How the end of a body is told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRAILER, TRANSFER_ENCODING};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
 
 use super::{Flaw, Framing};
 
@@ -79,20 +79,26 @@ pub(crate) struct Encoder(pub(crate) Framing);
 impl Encoder {
     #[inline]
     pub(crate) fn encode<'a>(&mut self, data: &'a [u8], out: &mut Output<'a>) -> Result<(), Flaw> {
-        match &mut self.0 {
+        self.count(data)?;
+        match self.0 {
             // An empty chunk would end the body.
             _ if data.is_empty() => {}
-            Framing::Length(remaining) => {
-                *remaining = (remaining.checked_sub(data.len() as u64))
-                    .ok_or(Flaw::malformed("the body is longer than its Content-Length"))?;
-                out.push_data(data);
-            }
             Framing::Chunked => {
                 write!(out.bytes, "{:x}\r\n", data.len()).expect("a vector takes any bytes");
                 out.push_data(data);
                 out.bytes.extend_from_slice(b"\r\n");
             }
-            Framing::UntilClose => out.push_data(data),
+            Framing::Length(_) | Framing::UntilClose => out.push_data(data),
+        }
+        Ok(())
+    }
+
+    /// Takes `data` off what is left of its length.
+    #[inline]
+    pub(crate) fn count(&mut self, data: &[u8]) -> Result<(), Flaw> {
+        if let Framing::Length(remaining) = &mut self.0 {
+            *remaining = (remaining.checked_sub(data.len() as u64))
+                .ok_or(Flaw::malformed("the body is longer than its Content-Length"))?;
         }
         Ok(())
     }
@@ -118,11 +124,15 @@ impl Encoder {
     }
 }
 
-/// Leaves out the fields that a careless peer might take for part of the head (RFC 9110, 6.5.1).
+/// It may not be a field that a careless peer might take for part of the head (RFC 9110, 6.5.1).
+pub(crate) fn may_trail(name: &HeaderName) -> bool {
+    ![CONNECTION, CONTENT_LENGTH, HOST, TE, TRAILER, TRANSFER_ENCODING].contains(name)
+}
+
 fn write_last_chunk(out: &mut Vec<u8>, trailers: Option<&HeaderMap>) {
     out.extend_from_slice(b"0\r\n");
     for (name, value) in trailers.into_iter().flatten() {
-        if ![CONNECTION, CONTENT_LENGTH, HOST, TE, TRAILER, TRANSFER_ENCODING].contains(name) {
+        if may_trail(name) {
             write_field(out, name.as_str(), value);
         }
     }

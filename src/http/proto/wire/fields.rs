@@ -8,7 +8,10 @@ use http::{HeaderMap, HeaderName, StatusCode, Version};
 use super::{Flaw, Framing};
 
 /// The members of a comma-separated list, which may be spread over several lines.
-fn members<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> {
+pub(crate) fn members<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = &'a [u8]> {
     let lines = headers.get_all(name).into_iter();
     lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
@@ -122,7 +125,7 @@ static IS_PLAIN: [bool; 256] = {
     table
 };
 
-pub(super) fn is_host(text: &[u8]) -> bool {
+pub(crate) fn is_host(text: &[u8]) -> bool {
     let is_plain = |byte: &u8| IS_PLAIN[usize::from(*byte)];
     let port = match text {
         [b'[', rest @ ..] => {

@@ -1,0 +1,7 @@
+//! Serving the files of a folder.
+
+mod conditions;
+mod finding;
+mod serving;
+
+pub use serving::Files;

@@ -1,0 +1,199 @@
+//! Answering a request with a file, a piece at a time.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+
+use super::conditions::Conditions;
+use super::finding::{Folder, Found};
+use crate::http::{BodyWriter, Responder, Router};
+use crate::work::Pool;
+use crate::{Error, Failure, Loop};
+
+/// How much is read at once, and so about how much memory a download takes.
+const PIECE: u64 = 128 * 1024;
+
+/// A folder whose files are served. It needs the `static-files` feature.
+///
+/// A reply has a `Content-Type` by the file's name, an `ETag` and `Last-Modified`, and
+/// `Cache-Control: no-cache`, so that a browser asks again and gets 304. One range gets 206 or 416, and
+/// a request for several gets the whole file. A folder is served as its `index.html`, after a redirect
+/// that adds the final slash, and is never listed.
+///
+/// Nothing outside the folder is served, whether by `..` or by a symbolic link, and no name that starts
+/// with a dot. Those get 404, as does a file that may not be read. Links are resolved just before the file
+/// is opened, so do not let strangers make links in the folder.
+///
+/// ```
+/// use phaseloop::Loop;
+/// use phaseloop::http::{Client, Files, Router};
+///
+/// let folder = tempfile::tempdir()?;
+/// std::fs::write(folder.path().join("index.html"), "<h1>Hello</h1>")?;
+///
+/// let lp = &mut Loop::new()?;
+/// let server = Router::new().files("/static", Files::new(folder.path())).into_server()?;
+/// let address = server.bind(lp, "127.0.0.1:0")?.local_addr(lp).unwrap();
+/// Client::new(lp).get(lp, format!("http://{address}/static/"), |lp, response| {
+///     assert_eq!(response.unwrap().body(), b"<h1>Hello</h1>");
+///     lp.stop();
+/// });
+/// lp.run()?;
+/// # Ok::<(), phaseloop::Failure>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Files {
+    root: PathBuf,
+    shows_dot_files: bool,
+}
+
+/// With its first piece.
+struct Opened(Response<Vec<u8>>, Rest);
+
+/// What is left to send of a file.
+struct Rest {
+    file: File,
+    part: Range<u64>,
+}
+
+impl Files {
+    /// Serves what is in `root`. If that is missing, each request is reported and gets 500.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into(), shows_dot_files: false }
+    }
+
+    /// Sets whether names that start with a dot are served; off by default. For `.well-known` alone,
+    /// serve that folder on a route of its own.
+    pub fn dot_files(mut self, on: bool) -> Self {
+        self.shows_dot_files = on;
+        self
+    }
+
+    /// Answers `request` with the file at `path` in the folder. This is for a handler that chooses the
+    /// file itself. `path` may come from the client, and has no percent-escapes.
+    #[track_caller]
+    pub fn serve<B>(&self, lp: &mut Loop, path: &str, request: &Request<B>, responder: Responder) {
+        self.answer(lp, path, path.is_empty() || path.ends_with('/'), request, responder);
+    }
+
+    #[track_caller]
+    fn answer<B>(
+        &self,
+        lp: &mut Loop,
+        path: &str,
+        has_final_slash: bool,
+        request: &Request<B>,
+        responder: Responder,
+    ) {
+        let (is_head, uri) = (request.method() == Method::HEAD, request.uri().clone());
+        let folder = Folder { root: self.root.clone(), shows_dot_files: self.shows_dot_files };
+        let (conditions, now) = (Conditions::of(request.headers(), is_head), lp.system_time());
+        let path = path.to_owned();
+        let open = move |_: &_| {
+            let opened = folder
+                .find(&path, has_final_slash)
+                .and_then(|it| open(it, &conditions, is_head, now));
+            opened.map_err(|why| Error::io("serve", folder.root.join(path).display(), why))
+        };
+        let (scope, site) = (responder.scope(), std::panic::Location::caller());
+        let reply = move |lp: &mut Loop, opened: Result<Result<Option<Opened>, Error>, Error>| {
+            use crate::ErrorKind::{NotFound, PermissionDenied};
+            match opened? {
+                Ok(Some(Opened(response, rest))) if rest.part.is_empty() => {
+                    responder.send(lp, response)
+                }
+                Ok(Some(Opened(response, rest))) => {
+                    let (head, first) = response.into_parts();
+                    let writer = responder.start(lp, Response::from_parts(head, ()));
+                    rest.send(lp, writer, first);
+                }
+                Ok(None) => responder.send(lp, to_folder(&uri)?),
+                Err(it) if matches!(it.kind(), NotFound | PermissionDenied) => {
+                    responder.text(lp, StatusCode::NOT_FOUND, "Not Found\n");
+                }
+                Err(error) => return Err(Failure::at(site, error)),
+            }
+            Ok(())
+        };
+        scope.enter(lp, |lp| Pool::for_files(lp).run(lp, open, reply));
+    }
+}
+
+impl<B: 'static> Router<B> {
+    /// Serves `files` for `GET` and `HEAD` under `prefix`. Other routes there win over them. It needs the
+    /// `static-files` feature.
+    #[track_caller]
+    pub fn files(self, prefix: &str, files: Files) -> Self {
+        self.get_under(prefix, move |lp, path, request, responder| {
+            files.answer(lp, path, request.uri().path().ends_with('/'), request, responder);
+        })
+    }
+}
+
+/// `None` for a folder. It blocks.
+fn open(
+    found: Found,
+    conditions: &Conditions,
+    is_head: bool,
+    now: SystemTime,
+) -> io::Result<Option<Opened>> {
+    let Found::File(file, name) = found else { return Ok(None) };
+    let metadata = file.metadata()?;
+    let (mut head, part) =
+        conditions.answer(metadata.len(), metadata.modified().unwrap_or(UNIX_EPOCH), now);
+    head.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    if head.status().is_success() {
+        head.headers_mut().insert(CONTENT_TYPE, type_of(&name));
+        head.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    }
+    let mut rest = Rest { file, part: if is_head { 0..0 } else { part } };
+    let first = rest.read()?;
+    Ok(Some(Opened(head.map(|()| first), rest)))
+}
+
+fn type_of(name: &Path) -> HeaderValue {
+    let kind = mime_guess::from_path(name).first_or_octet_stream();
+    let charset = if kind.type_() == mime::TEXT { "; charset=utf-8" } else { "" };
+    format!("{kind}{charset}").parse().expect("a media type is a value")
+}
+
+/// The target is relative, so that it cannot name another host, and holds behind a proxy.
+fn to_folder(uri: &http::Uri) -> http::Result<Response<()>> {
+    let name = uri.path().rsplit('/').next().unwrap_or_default();
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    let head = Response::builder().status(StatusCode::MOVED_PERMANENTLY);
+    head.header(LOCATION, format!("./{name}/{query}")).header(CACHE_CONTROL, "no-cache").body(())
+}
+
+impl Rest {
+    /// A file that has shrunk is an error. It blocks.
+    fn read(&mut self) -> io::Result<Vec<u8>> {
+        let mut piece = vec![0; PIECE.min(self.part.end - self.part.start) as usize];
+        self.file.read_exact_at(&mut piece, self.part.start)?;
+        self.part.start += piece.len() as u64;
+        Ok(piece)
+    }
+
+    fn send(mut self, lp: &mut Loop, writer: BodyWriter, piece: Vec<u8>) {
+        if self.part.is_empty() {
+            writer.write(lp, piece);
+            return writer.finish(lp);
+        }
+        writer.clone().write_then(lp, piece, move |lp, has_room| {
+            if has_room.is_ok() {
+                let read = move |_: &_| self.read().map(|piece| (self, piece));
+                Pool::for_files(lp).run(lp, read, |lp, read| {
+                    let (this, piece) = read?.map_err(|why| Error::io("serve", "a file", why))?;
+                    this.send(lp, writer, piece);
+                    Ok(())
+                });
+            }
+        });
+    }
+}

@@ -1,0 +1,431 @@
+//! One request of an HTTP/2 connection, and its reply.
+//!
+//! Any call on the loop may come back here, so no cell stays borrowed across one.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::task::{Context, Poll};
+
+use h2::server::SendResponse;
+use h2::{Reason, SendStream};
+use http::{HeaderMap, Request, StatusCode};
+
+use super::heads;
+use super::signals::{Backlog, Chunk};
+use super::upload::{Target, Upload};
+use crate::http::body::{Body, Sink, Source};
+use crate::http::proto::reply::{Head, Size, Terms};
+use crate::http::proto::server::TOO_SLOW;
+use crate::http::proto::wire::{Encoder, Flaw, Framing};
+use crate::http::server::budget::OVERLOADED;
+use crate::http::server::exchange::{Carrier, Exchange, Upgrade, upload_error};
+use crate::http::server::service::Service;
+use crate::http::{HIGH_WATER, WRITE_LIMIT};
+use crate::{Error, Instant, Loop, Scope, Stream};
+
+/// The connection that a lane is part of.
+pub(super) trait Parent {
+    /// Has the engine polled, and the woken lanes tended, soon.
+    fn wake(&self, lp: &mut Loop);
+    /// Hands what is ready to the socket, in case the loop is about to stop.
+    fn flush(&self, lp: &mut Loop);
+    fn finish_request(&self, lp: &mut Loop, request: Scope);
+}
+
+enum Output {
+    Owed(SendResponse<Chunk>),
+    /// The encoder only holds the body to its length.
+    Body(SendStream<Chunk>, Encoder),
+    /// h2 has all of it.
+    Queued(SendStream<Chunk>),
+    Reset,
+}
+
+pub(super) struct Lane {
+    parent: Weak<dyn Parent>,
+    service: Rc<Service>,
+    stream: Stream,
+    terms: Terms,
+    exchange: RefCell<Option<Exchange>>,
+    /// It is lifted out while it is read.
+    pub(super) upload: Cell<Option<Box<Upload>>>,
+    /// The request's body, if that is streamed and may yet be read.
+    pub(super) body: Cell<Option<Body>>,
+    output: RefCell<Output>,
+    reply: Cell<Option<Body>>,
+    /// The reply is a success, so the request's body is kept for whoever may yet read it.
+    is_success: Cell<bool>,
+    backlog: Rc<Backlog>,
+    /// Since when the upload has been waited for, and since when the client has taken no reply.
+    read_stall: Cell<Option<Instant>>,
+    write_stall: Cell<Option<Instant>>,
+}
+
+impl Lane {
+    pub(super) fn new(
+        parent: Weak<dyn Parent>,
+        service: Rc<Service>,
+        stream: Stream,
+        terms: Terms,
+        output: SendResponse<Chunk>,
+        backlog: Rc<Backlog>,
+    ) -> Self {
+        Self {
+            parent,
+            service,
+            stream,
+            terms,
+            exchange: None.into(),
+            upload: None.into(),
+            body: None.into(),
+            output: Output::Owed(output).into(),
+            reply: None.into(),
+            is_success: false.into(),
+            backlog,
+            read_stall: None.into(),
+            write_stall: None.into(),
+        }
+    }
+
+    fn tell(&self, act: impl FnOnce(&dyn Parent)) {
+        if let Some(parent) = self.parent.upgrade() {
+            act(&*parent);
+        }
+    }
+
+    /// Asks for the lane to be tended.
+    pub(super) fn nudge(&self, lp: &mut Loop) {
+        self.backlog.waker.wake_by_ref();
+        self.tell(|parent| parent.wake(lp));
+    }
+
+    /// Acts on a reset, the client's or h2's own, and tells whether there has been one.
+    pub(super) fn take_reset(&self, lp: &mut Loop) -> bool {
+        let context = &mut Context::from_waker(&self.backlog.waker);
+        let polled = match &mut *self.output.borrow_mut() {
+            Output::Owed(output) => output.poll_reset(context),
+            Output::Body(output, _) | Output::Queued(output) => output.poll_reset(context),
+            Output::Reset => Poll::Pending,
+        };
+        let is_reset = matches!(polled, Poll::Ready(Ok(_)));
+        // After the reply, the handler's work is no longer the client's to stop.
+        if is_reset && !matches!(self.output.replace(Output::Reset), Output::Queued(_)) {
+            self.exchange.take().into_iter().for_each(|exchange| exchange.scope.cancel(lp));
+        }
+        if is_reset {
+            self.cut(lp, Reason::CANCEL, Flaw::malformed("the client reset the request"));
+        }
+        is_reset
+    }
+
+    /// Moves both bodies on. Gives a request that now has its whole body.
+    pub(super) fn tend(&self, lp: &mut Loop) -> Option<Box<Request<Vec<u8>>>> {
+        let has_moved = self.backlog.has_moved.take();
+        let since = self.write_stall.get().filter(|_| !has_moved).unwrap_or(lp.now());
+        self.write_stall.set((self.backlog.bytes() > 0).then_some(since));
+        if let Some(reply) = self.reply.get().filter(|_| !self.is_full(lp)) {
+            reply.wake(lp);
+        }
+        let arrived = self.tend_upload(lp);
+        if let Some(body) = self.body.get()
+            && (body.is_closed(lp) || (self.request().is_none() && body.has_ended(lp)))
+        {
+            self.let_body_go(lp);
+            if self.has_replied() {
+                self.finish_request(lp);
+            }
+        }
+        arrived
+    }
+
+    fn tend_upload(&self, lp: &mut Loop) -> Option<Box<Request<Vec<u8>>>> {
+        let (mut upload, since) = (self.upload.take()?, self.read_stall.take());
+        let context = &mut Context::from_waker(&self.backlog.waker);
+        let has_moved = upload.read(lp, &self.service, context);
+        let has_moved = has_moved.inspect_err(|&flaw| self.refuse(lp, flaw)).ok()?;
+        let body = upload.body();
+        if upload.owes_continue && body.is_none_or(|body| body.has_reader(lp)) {
+            upload.owes_continue = false;
+            self.write_bare(lp, Head::of(&continuation()));
+        }
+        let is_awaited = !(upload.is_complete()
+            || upload.owes_continue
+            || body.is_some_and(|body| body.is_full(lp)));
+        if body.is_none() && upload.is_complete() {
+            return if let Target::Whole(request) = upload.target { Some(request) } else { None };
+        } else if body == self.body.get() {
+            // After the reply, a reader that takes nothing is given no longer than a client.
+            let since = since.filter(|_| !has_moved).or(Some(lp.now()));
+            self.read_stall.set(since.filter(|_| is_awaited || self.has_replied()));
+            self.upload.set(Some(upload));
+        }
+        None
+    }
+
+    /// When it gives up on a client that does nothing.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        let since = self.read_stall.get().into_iter().chain(self.write_stall.get()).min()?;
+        Some(since + self.service.limits.stall_timeout)
+    }
+
+    /// While the socket is what holds everything up, its own time limit is the judge.
+    pub(super) fn time_out(&self, lp: &mut Loop, now: Instant) {
+        let limit = self.service.limits.stall_timeout;
+        let is_due = |since: Option<Instant>| since.is_some_and(|since| since + limit <= now);
+        if self.stream.is_full(lp) {
+            self.write_stall.update(|since| since.and(Some(now)));
+        }
+        if is_due(self.write_stall.get()) {
+            self.cut(lp, Reason::CANCEL, TOO_SLOW);
+        } else if is_due(self.read_stall.get()) {
+            self.refuse(lp, TOO_SLOW);
+        }
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        let upload = self.upload.take();
+        let is_read = upload.is_none();
+        self.upload.set(upload);
+        is_read && self.has_replied() && self.backlog.bytes() == 0 && self.request().is_none()
+    }
+
+    /// The request's scope has stopped, or its responder was dropped.
+    pub(super) fn abandon(&self, lp: &mut Loop) {
+        if self.owes_reply() {
+            self.answer_for_handler(lp);
+        } else if self.has_replied() {
+            self.finish_exchange(lp);
+        } else {
+            self.reset(lp, Reason::INTERNAL_ERROR);
+        }
+    }
+
+    /// Answers a bad request, unless it has had an answer, and reads no more of it.
+    pub(super) fn refuse(&self, lp: &mut Loop, flaw: Flaw) {
+        let body = self.body.get();
+        if self.owes_reply() {
+            self.write_error(lp, flaw.status, flaw.reason);
+        }
+        body.into_iter().for_each(|body| body.end(lp, Err(upload_error(flaw))));
+        if self.has_replied() { self.finish_exchange(lp) } else { self.reset(lp, Reason::CANCEL) }
+    }
+
+    /// The connection is closing, and its scope with it.
+    pub(super) fn dismantle(&self, lp: &mut Loop) {
+        self.output.replace(Output::Reset);
+        self.exchange.take();
+        self.let_body_go(lp);
+    }
+
+    fn cut(&self, lp: &mut Loop, reason: Reason, flaw: Flaw) {
+        self.body.get().into_iter().for_each(|body| body.end(lp, Err(upload_error(flaw))));
+        self.reset(lp, reason);
+    }
+
+    fn reset(&self, lp: &mut Loop, reason: Reason) {
+        match self.output.replace(Output::Reset) {
+            Output::Owed(mut output) => output.send_reset(reason),
+            Output::Body(mut output, _) | Output::Queued(mut output) => output.send_reset(reason),
+            Output::Reset => {}
+        }
+        self.write_stall.take();
+        self.finish_exchange(lp);
+    }
+
+    fn has_replied(&self) -> bool {
+        matches!(*self.output.borrow(), Output::Queued(_) | Output::Reset)
+    }
+
+    fn finish_exchange(&self, lp: &mut Loop) {
+        self.finish_request(lp);
+        self.let_body_go(lp);
+        self.nudge(lp);
+    }
+
+    fn finish_request(&self, lp: &mut Loop) {
+        if let Some(Exchange { scope, .. }) = self.exchange.take() {
+            self.tell(|parent| parent.finish_request(lp, scope));
+        }
+    }
+
+    /// No more of the request's body is taken. h2 tells the client so after the reply.
+    fn let_body_go(&self, lp: &mut Loop) {
+        self.upload.take();
+        self.read_stall.take();
+        self.body.take().into_iter().for_each(|body| body.outlast_request(lp));
+    }
+
+    fn write_bare(&self, lp: &mut Loop, head: Head) {
+        if let Output::Owed(output) = &mut *self.output.borrow_mut() {
+            // It fails only after a reset, which is heard of elsewhere.
+            _ = output.send_informational(heads::bare(head));
+        }
+        self.tell(|parent| parent.wake(lp));
+    }
+
+    /// Sends the head, and with it the end if nothing is to follow.
+    fn begin_reply(&self, lp: &mut Loop, head: Head, size: Size) {
+        let wants_body = self.body.get().is_some_and(|body| {
+            let is_streamed = matches!(size, Size::Streamed(_));
+            head.status == StatusCode::ACCEPTED
+                || (head.status.is_success() && (is_streamed || self.may_read(lp, body)))
+        });
+        if wants_body {
+            self.write_interim(lp, Head::of(&continuation()));
+        }
+        self.is_success.set(head.status.is_success());
+        let Output::Owed(mut output) = self.output.replace(Output::Reset) else { return };
+        let (announced, has_content) = head.framing(self.terms, size);
+        let framing = announced.filter(|&it| has_content && it != Framing::Length(0));
+        let head = heads::reply(head, announced, &self.service.date(lp));
+        let next = match (output.send_response(head, framing.is_none()), framing) {
+            (Ok(output), Some(Framing::Chunked)) => {
+                Output::Body(output, Encoder(Framing::UntilClose))
+            }
+            (Ok(output), Some(framing)) => Output::Body(output, Encoder(framing)),
+            (Ok(output), None) => Output::Queued(output),
+            (Err(_), _) => Output::Reset,
+        };
+        self.output.replace(next);
+    }
+
+    /// h2's errors here say only that there was a reset, which is heard of elsewhere.
+    fn write_last(&self, data: &[u8], trailers: Option<&HeaderMap>) -> Result<(), Flaw> {
+        if let Output::Body(_, encoder) = &mut *self.output.borrow_mut() {
+            encoder.count(data)?;
+            encoder.finish(None, &mut Vec::new())?;
+        }
+        let next = match self.output.replace(Output::Reset) {
+            Output::Body(mut output, _) => {
+                if !data.is_empty() || trailers.is_none() {
+                    _ = output.send_data(self.backlog.add(data), trailers.is_none());
+                }
+                trailers.into_iter().for_each(|it| _ = output.send_trailers(heads::trailers(it)));
+                Output::Queued(output)
+            }
+            other => other,
+        };
+        self.output.replace(next);
+        Ok(())
+    }
+}
+
+fn continuation() -> http::Response<()> {
+    let mut response = http::Response::new(());
+    *response.status_mut() = StatusCode::CONTINUE;
+    response
+}
+
+impl Carrier for Lane {
+    fn service(&self) -> &Service {
+        &self.service
+    }
+
+    fn stream(&self) -> Stream {
+        self.stream
+    }
+
+    fn exchange(&self) -> &RefCell<Option<Exchange>> {
+        &self.exchange
+    }
+
+    fn owes_reply(&self) -> bool {
+        matches!(*self.output.borrow(), Output::Owed(_))
+    }
+
+    fn is_safe(&self) -> bool {
+        self.terms.is_safe
+    }
+
+    fn write_whole(&self, lp: &mut Loop, head: Head, bytes: &[u8], trailers: Option<&HeaderMap>) {
+        let size = if trailers.is_some() { Size::WithTrailers } else { Size::Whole(bytes.len()) };
+        self.begin_reply(lp, head, size);
+        let written = self.write_last(bytes, trailers);
+        debug_assert_eq!(written, Ok(()), "the head was made for this body");
+    }
+
+    fn write_streamed(self: Rc<Self>, lp: &mut Loop, head: Head, size: Size, body: Body) {
+        self.begin_reply(lp, head, size);
+        let Some(request) = self.request().filter(|_| !self.has_replied()) else {
+            body.close(lp);
+            return self.end_reply(lp);
+        };
+        self.reply.set(Some(body));
+        body.move_to(lp, request);
+        self.nudge(lp);
+        body.attach(lp, self);
+    }
+
+    fn write_interim(&self, lp: &mut Loop, head: Head) {
+        let mut upload = self.upload.take();
+        let is_due = match head.status {
+            StatusCode::CONTINUE => {
+                upload.as_mut().is_some_and(|it| std::mem::take(&mut it.owes_continue))
+            }
+            _ => !self.stream.is_full(lp),
+        };
+        self.upload.set(upload);
+        if is_due {
+            self.write_bare(lp, head);
+        }
+    }
+
+    fn end_reply(&self, lp: &mut Loop) {
+        match self.body.get().filter(|_| self.is_success.get()) {
+            Some(body) if body.has_lasting_reader(lp) => {}
+            Some(body) if !body.has_ended(lp) => {
+                self.finish_request(lp);
+                body.hold_scope(lp);
+            }
+            _ => self.finish_exchange(lp),
+        }
+        self.nudge(lp);
+        self.tell(|parent| parent.flush(lp));
+    }
+
+    fn shed(&self, lp: &mut Loop) {
+        self.refuse(lp, OVERLOADED);
+    }
+
+    fn upgrade(&self, lp: &mut Loop, _: Head, _: Upgrade) {
+        self.reset(lp, Reason::HTTP_1_1_REQUIRED);
+    }
+}
+
+impl Source for Lane {
+    fn wake(&self, lp: &mut Loop) {
+        self.nudge(lp);
+    }
+}
+
+impl Sink for Lane {
+    fn is_full(&self, _: &Loop) -> bool {
+        self.backlog.bytes() >= HIGH_WATER
+    }
+
+    fn write(&self, lp: &mut Loop, data: &[u8]) -> Result<(), Flaw> {
+        if self.backlog.bytes() > WRITE_LIMIT {
+            return Err(Flaw::too_large("more than 64 MiB of it wait for the client"));
+        }
+        if let Output::Body(output, encoder) = &mut *self.output.borrow_mut()
+            && !data.is_empty()
+        {
+            encoder.count(data)?;
+            _ = output.send_data(self.backlog.add(data), false);
+        }
+        self.nudge(lp);
+        Ok(())
+    }
+
+    fn finish(&self, _: &mut Loop, trailers: Option<&HeaderMap>) -> Result<(), Flaw> {
+        self.write_last(&[], trailers)
+    }
+
+    fn done(&self, lp: &mut Loop, result: Result<(), Error>) {
+        self.reply.take();
+        match result {
+            Ok(()) => self.end_reply(lp),
+            Err(_) => self.reset(lp, Reason::INTERNAL_ERROR),
+        }
+    }
+}

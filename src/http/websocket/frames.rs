@@ -1,0 +1,163 @@
+//! Frames in and out, through tungstenite. No I/O.
+//!
+//! It is given one whole frame at a time, so that input which waits stays in the stream.
+
+use std::io::{self, Cursor};
+
+use tungstenite::error::{Error as Fault, ProtocolError};
+use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
+use tungstenite::protocol::frame::{CloseFrame, Frame, FrameHeader};
+use tungstenite::protocol::{Role, WebSocketConfig, WebSocketContext};
+use tungstenite::{Bytes, Message as Parsed, Utf8Bytes};
+
+use super::message::{Close, Message};
+use crate::{Error, ErrorKind};
+
+/// tungstenite clears this much before each read, and an idle connection keeps it.
+const READ_BUFFER: usize = 1024;
+/// After a longer message it starts afresh, or its buffer would stay that large.
+const LARGEST_KEPT: usize = 16 * 1024;
+const LONGEST_CONTROL: u64 = 125;
+const NO_CODE: u16 = 1005;
+
+pub(super) enum Input {
+    Text(Utf8Bytes),
+    Binary(Bytes),
+    Ping(Bytes),
+    Close(Close),
+    /// With the code that tells the peer.
+    Fault(u16, Error),
+    /// A pong, or a part of a message.
+    Nothing,
+    /// It is left where it is until someone wants it.
+    Unwanted,
+}
+
+/// Which frames are wanted now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Appetite {
+    All,
+    NoMessages,
+    PingsOnly,
+}
+
+pub(super) struct Reader {
+    context: WebSocketContext,
+    role: Role,
+    limit: usize,
+    /// How much of a message in several frames has come.
+    gathered: usize,
+}
+
+impl Reader {
+    pub(super) fn new(role: Role, limit: usize) -> Self {
+        let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER);
+        let config = config.max_message_size(None).max_frame_size(None);
+        Self { context: WebSocketContext::new(role, Some(config)), role, limit, gathered: 0 }
+    }
+
+    /// Gives what the first frame holds and the bytes that it took, or `None` if it needs more.
+    pub(super) fn read(&mut self, input: &[u8], appetite: Appetite) -> Option<(Input, usize)> {
+        let mut cursor = Cursor::new(input);
+        let (header, length) = match FrameHeader::parse(&mut cursor) {
+            Ok(parsed) => parsed?,
+            Err(fault) => return Some((refusal(fault), input.len())),
+        };
+        let is_data = matches!(header.opcode, OpCode::Data(_));
+        let is_close = header.opcode == OpCode::Control(Control::Close);
+        if (is_data && appetite != Appetite::All) || (is_close && appetite == Appetite::PingsOnly) {
+            return Some((Input::Unwanted, 0));
+        } else if is_data && length > (self.limit - self.gathered) as u64 {
+            let why = format_args!("a message is longer than {} bytes", self.limit);
+            let error = Error::new(ErrorKind::TooLarge, "read", "").detail(why);
+            return Some((Input::Fault(CloseCode::Size.into(), error), input.len()));
+        } else if !is_data && length > LONGEST_CONTROL {
+            return Some((refusal(ProtocolError::ControlFrameTooBig.into()), input.len()));
+        }
+        let frame = input.get(..(cursor.position() as usize).saturating_add(length as usize))?;
+        let parsed = self.context.read(&mut Feed(frame));
+        if is_data {
+            self.gathered += length as usize;
+        }
+        if is_data && header.is_final && std::mem::take(&mut self.gathered) > LARGEST_KEPT {
+            *self = Self::new(self.role, self.limit);
+        }
+        let found = match parsed {
+            Ok(Parsed::Text(text)) => Input::Text(text),
+            Ok(Parsed::Binary(bytes)) => Input::Binary(bytes),
+            Ok(Parsed::Ping(bytes)) => Input::Ping(bytes),
+            Ok(Parsed::Close(frame)) => Input::Close(Close {
+                code: frame.as_ref().map_or(NO_CODE, |frame| frame.code.into()),
+                reason: frame.map(|frame| frame.reason.to_string()).unwrap_or_default(),
+            }),
+            Ok(Parsed::Pong(_) | Parsed::Frame(_)) | Err(Fault::Io(_)) => Input::Nothing,
+            Err(fault) => refusal(fault),
+        };
+        Some((found, frame.len()))
+    }
+}
+
+fn refusal(fault: Fault) -> Input {
+    let code =
+        if matches!(fault, Fault::Utf8(_)) { CloseCode::Invalid } else { CloseCode::Protocol };
+    Input::Fault(code.into(), Error::new(ErrorKind::InvalidData, "read", "").detail(fault))
+}
+
+/// One frame. The replies that tungstenite makes of its own accord are dropped, since ours are written
+/// in order with the messages.
+struct Feed<'a>(&'a [u8]);
+
+impl io::Read for Feed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.0.is_empty() { Err(io::ErrorKind::WouldBlock.into()) } else { self.0.read(buffer) }
+    }
+}
+
+impl io::Write for Feed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Gives `put` the bytes of a message, in order.
+pub(super) fn write_message(role: Role, message: &Message, mut put: impl FnMut(&[u8])) {
+    let kind = if message.as_text().is_some() { Data::Text } else { Data::Binary };
+    let (opcode, bytes) = (OpCode::Data(kind), message.as_bytes());
+    if role == Role::Client {
+        return put(&encode(role, Frame::message(bytes.to_vec(), opcode, true)));
+    }
+    // Without a mask, the content need not be copied.
+    let mut head = Cursor::new([0; 10]);
+    let header = FrameHeader { opcode, ..FrameHeader::default() };
+    header.format(bytes.len() as u64, &mut head).expect("it has room for the longest");
+    put(&head.get_ref()[..head.position() as usize]);
+    put(bytes);
+}
+
+pub(super) fn ping(role: Role) -> Vec<u8> {
+    encode(role, Frame::ping(Bytes::new()))
+}
+
+pub(super) fn pong(role: Role, content: Bytes) -> Vec<u8> {
+    encode(role, Frame::pong(content))
+}
+
+/// A code that may not be sent is left out, and a long reason is cut.
+pub(super) fn close(role: Role, Close { code, reason }: &Close) -> Vec<u8> {
+    let reason = &reason[..reason.floor_char_boundary(LONGEST_CONTROL as usize - size_of::<u16>())];
+    let frame = CloseFrame { code: (*code).into(), reason: reason.into() };
+    encode(role, Frame::close(frame.code.is_allowed().then_some(frame)))
+}
+
+/// A client's frame gets a mask that cannot be foreseen.
+fn encode(role: Role, frame: Frame) -> Vec<u8> {
+    let config = WebSocketConfig::default().read_buffer_size(0).write_buffer_size(0);
+    let mut bytes = Cursor::new(Vec::new());
+    let written = WebSocketContext::new(role, Some(config)).write(&mut bytes, Parsed::Frame(frame));
+    written.expect("a vector takes any bytes");
+    bytes.into_inner()
+}

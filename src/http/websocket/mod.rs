@@ -1,0 +1,14 @@
+//! WebSocket servers and clients, on the tungstenite crate. It needs the `websocket` feature.
+//!
+//! [`WebSocket`] is the handle, and [`Options`] has its limits and the rules of its handshake.
+
+mod driver;
+mod frames;
+mod handle;
+mod handshake;
+mod message;
+mod options;
+
+pub use handle::WebSocket;
+pub use message::{Close, Message};
+pub use options::Options;
