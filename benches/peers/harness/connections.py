@@ -11,6 +11,16 @@ PATIENCE_SECONDS = 10
 RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
+def receive_exactly(connection, length):
+    received = b""
+    while len(received) < length:
+        more = connection.recv(length - len(received))
+        if not more:
+            raise Failure(f"the server closed a connection, having sent {received}")
+        received += more
+    return received
+
+
 @contextmanager
 def connector(server):
     """Yields a function that opens a connection. All are closed on the way out."""

@@ -56,12 +56,15 @@ def whole_life(program, protocol, connections, batches):
         return instructions_in(dump)
 
 
-def traced_server(program, protocol, connections, batches):
-    """The difference between two lives of the server, in which start-up and accepting cancel."""
+def traced_server(program, protocol, connections, batches, depth=1):
+    """The difference between two lives of the server, in which start-up and accepting cancel.
+
+    `depth` is the number of requests that the protocol sends at once.
+    """
 
     def run():
         short = whole_life(program, protocol, connections, WARM_UP_BATCHES)
         long = whole_life(program, protocol, connections, WARM_UP_BATCHES + batches)
-        return Sample((long - short) / (connections * batches))
+        return Sample((long - short) / (connections * batches * depth))
 
     return Trial((program, "valgrind"), run)

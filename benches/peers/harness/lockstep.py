@@ -18,11 +18,15 @@ def stopped(server):
 
 
 def exchange_in_lockstep(server, connect, protocol, connections, batches):
-    """In each batch, the server wakes once and finds a request on every connection."""
+    """In each batch, the server wakes once and finds a request on every connection.
+
+    A protocol with a handshake has `greet`, which returns what its `send` takes for a connection.
+    """
+    greet = getattr(protocol, "greet", lambda connection: connection)
     held = []
     for _ in range(connections):
         wait_for_state(server.pid, ASLEEP)
-        held.append(connect())
+        held.append(greet(connect()))
     for _ in range(batches):
         wait_for_state(server.pid, ASLEEP)
         # A lone request needs no stop, and would pay in full for the interrupted poll.

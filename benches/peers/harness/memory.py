@@ -6,10 +6,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import echo, hello
+from . import echo
 from .build import binary
 from .connections import connector
 from .failure import Failure
+from .http1 import HELLO
 from .processes import ASLEEP, RUN_LIMIT_SECONDS, first_line, measured_cpu, started, wait_for_state
 from .servers import serving
 from .trials import Sample, Trial
@@ -66,7 +67,7 @@ def held_http(program, connections):
 
     def run():
         with serving(program, connections) as server:
-            return Sample(bytes_while_holding(server, connections, hello.ask) / connections)
+            return Sample(bytes_while_holding(server, connections, HELLO.ask) / connections)
 
     return Trial((program,), run)
 

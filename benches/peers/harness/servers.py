@@ -8,9 +8,9 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
-from . import hello
-from .build import binary
+from .build import NODE_FOLDER, binary
 from .failure import Failure
+from .http1 import HELLO
 from .processes import first_line, measured_cpu, started
 from .tools import SOURCES, installed_path
 
@@ -58,10 +58,10 @@ def configured(program, flags, **settings):
     """A server that reads a configuration file. `flags` ends with the option that names it."""
     with tempfile.TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
-        config, page = folder / "server.conf", folder / hello.PATH.lstrip("/")
+        config, page = folder / "server.conf", folder / HELLO.path.lstrip("/")
         template = Template((SERVERS / f"{program}.conf").read_text())
         config.write_text(template.substitute(settings, folder=folder, address=f"{HOST}:{port}"))
-        page.write_bytes(hello.BODY)
+        page.write_bytes(HELLO.body)
         # Apache's children give up root.
         folder.chmod(0o755)
         page.chmod(0o644)
@@ -80,4 +80,6 @@ def serving(program, connections=1):
         return configured(program, ["-DFOREGROUND", "-f"], connections=connections)
     if program == "node":
         return announcing([installed_path(program), SERVERS / "hello.js"])
+    if program == "ws":
+        return announcing([installed_path("node"), NODE_FOLDER / "websocket.js"])
     return announcing([binary(program)])

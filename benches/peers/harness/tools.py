@@ -27,6 +27,9 @@ INSTALLED = {
     "nginx": Installed("nginx-light", r"nginx/(\S+)"),
     "apache2": Installed("apache2-bin", r"Apache/(\S+)"),
     "node": Installed("nodejs", r"v(\S+)"),
+    "npm": Installed("npm", r"(\S+)"),
+    "h2load": Installed("nghttp2-client", r"nghttp2/(\S+)", "--version"),
+    "nghttp": Installed("nghttp2-client", r"nghttp2/(\S+)", "--version"),
     "valgrind": Installed("valgrind", r"valgrind-(\S+)", "--version"),
 }
 
@@ -52,7 +55,7 @@ def require_installed(workloads):
     if not blocked:
         return
     needed = sorted(missing & set().union(*(workload.programs for workload in blocked)))
-    packages = " ".join(INSTALLED[program].debian_package for program in needed)
+    packages = " ".join(sorted({INSTALLED[program].debian_package for program in needed}))
     raise Failure(
         f"{' and '.join(workload.name for workload in blocked)} cannot run without "
         f"{', '.join(needed)}. On Debian: apt-get install {packages}\n"

@@ -40,12 +40,12 @@ def alone(program, arguments, operations, completions):
     )
 
 
-def served(server_program, client, arguments, operations):
-    """The client reports the server's cost."""
+def served(server_program, client, arguments, operations, needs=()):
+    """The client reports the server's cost. `needs` names any other programs that it takes."""
 
     def run():
         with serving(server_program) as server:
             all_arguments = [server.address, server.pid, *arguments]
             return reported(client, all_arguments, client_cpu(), operations, operations)
 
-    return Trial((server_program, client), run)
+    return Trial((server_program, client, *needs), run)

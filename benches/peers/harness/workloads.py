@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from . import echo as echo_protocol
-from . import hello
-from .http_load import loaded_by_wrk
+from . import http2, websocket
+from .http1 import HELLO, USER
+from .http_load import loaded_by_h2load, loaded_by_wrk
 from .instructions import traced, traced_server
 from .memory import held_echo, held_http, left_after
 from .processes import client_cpu
@@ -13,6 +14,7 @@ from .trials import alone, served
 BASELINE = "phaseloop"
 TIMER_PEERS = ("libuv", "libev", "tokio", "tokio-delayqueue")
 ECHO_PEERS = ("libuv", "libev", "tokio", "mio")
+HTTP2_SERVERS = {BASELINE: "hello-phaseloop", "hyper": "hello-hyper-http2"}
 # Each is a process, so Apache is not given as many connections as the others.
 APACHE_CONNECTIONS = 200
 SCALE_FACTOR = 10
@@ -126,11 +128,40 @@ def idle_memory(connections):
 def http_hello(connections, warm_up_seconds, seconds):
     servers = dict(phaseloop="hello-phaseloop", hyper="hello-hyper", nginx="nginx", node="node")
     trials = {
-        impl: loaded_by_wrk(server, connections, warm_up_seconds, seconds)
+        impl: loaded_by_wrk(server, HELLO, connections, warm_up_seconds, seconds)
         for impl, server in servers.items()
     }
     targets = {"hyper": 1.1, "nginx": 1, "node": 3}
     return Workload("http-hello", "ns/request", trials, targets, connections)
+
+
+def routed_json(connections, warm_up_seconds, seconds):
+    def trial(impl):
+        return loaded_by_wrk(f"routed-{impl}", USER, connections, warm_up_seconds, seconds)
+
+    return Workload("routed-json", "ns/request", each(("axum",), trial), {"axum": 1}, connections)
+
+
+def http2_hello(connections, streams, requests):
+    trials = {
+        impl: loaded_by_h2load(server, HELLO, connections, streams, requests)
+        for impl, server in HTTP2_SERVERS.items()
+    }
+    return Workload("http2-hello", "ns/request", trials, {"hyper": 0.95}, connections)
+
+
+def websocket_name(depth):
+    return "websocket-echo" if depth == 1 else f"websocket-echo-{depth}-deep"
+
+
+def websocket_echo(connections, messages_each, depth):
+    def trial(impl):
+        server, needs = ("ws", ("node", "npm")) if impl == "ws" else (f"websocket-{impl}", ())
+        arguments = (connections, messages_each, depth)
+        return served(server, "websocket-client", arguments, connections * messages_each, needs)
+
+    targets = {"tokio-tungstenite": 1, "ws": 2}
+    return Workload(websocket_name(depth), "ns/message", each(targets, trial), targets, connections)
 
 
 def c10k(connections):
@@ -163,10 +194,32 @@ def instructions_echo(connections, batches, targets=()):
 
 def instructions_hello(connections, batches):
     def trial(impl):
-        return traced_server(f"hello-{impl}", hello, connections, batches)
+        return traced_server(f"hello-{impl}", HELLO, connections, batches)
 
     trials = each(("hyper",), trial)
     return instructions("http-hello", "request", trials, {BASELINE: 6000}, connections)
+
+
+def instructions_routed(connections, batches):
+    trials = each(("axum",), lambda impl: traced_server(f"routed-{impl}", USER, connections, batches))
+    return instructions("routed-json", "request", trials, descriptors=connections)
+
+
+def instructions_http2(connections, streams, batches):
+    trials = {
+        impl: traced_server(server, http2.Gets(HELLO, streams), connections, batches, streams)
+        for impl, server in HTTP2_SERVERS.items()
+    }
+    return instructions("http2-hello", "request", trials, descriptors=connections)
+
+
+def instructions_websocket(connections, depth, batches):
+    def trial(impl):
+        echoes = websocket.Echoes(depth)
+        return traced_server(f"websocket-{impl}", echoes, connections, batches, depth)
+
+    trials = each(("tokio-tungstenite",), trial)
+    return instructions(websocket_name(depth), "message", trials, descriptors=connections)
 
 
 def instructions_of(subject, operation, program, arguments, count, peers=(), completions=None, most=None):
@@ -184,6 +237,10 @@ def instruction_rows(scaled):
         instructions_echo(connections=1, batches=scaled(500)),
         instructions_echo(100, scaled(50), {BASELINE: 1200, "phaseloop-timeout": 1.1}),
         instructions_hello(connections=100, batches=scaled(50)),
+        instructions_routed(connections=100, batches=scaled(50)),
+        instructions_http2(connections=10, streams=16, batches=scaled(30)),
+        instructions_websocket(connections=100, depth=1, batches=scaled(50)),
+        instructions_websocket(connections=100, depth=16, batches=scaled(10)),
         instructions_of("guard", "call", "guard", (calls,), calls, peers=("tower",), most=3000),
         instructions_of("empty-turn", "turn", "turns", (count,), count),
         instructions_of("dispatch", "closure", "dispatch", (count, 1_000), count),
@@ -258,6 +315,10 @@ def all_workloads(quick):
         guard(calls=scaled(500_000)),
         idle_memory(connections=scaled(10_000)),
         http_hello(connections=100, warm_up_seconds=0 if quick else 1, seconds=1 if quick else 2),
+        routed_json(connections=100, warm_up_seconds=0 if quick else 1, seconds=1 if quick else 2),
+        http2_hello(connections=10, streams=16, requests=scaled(200_000)),
+        websocket_echo(connections=100, messages_each=scaled(1_000), depth=1),
+        websocket_echo(connections=100, messages_each=scaled(8_000), depth=16),
         c10k(connections=scaled(10_000)),
         memory_after_futures(futures=scaled(500_000)),
         *instruction_rows(scaled),

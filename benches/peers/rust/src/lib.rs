@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod channel;
+pub mod client;
 pub mod cost;
 pub mod dispatch;
 pub mod echo;
@@ -9,6 +10,7 @@ pub mod guard;
 pub mod hello;
 pub mod lateness;
 pub mod random;
+pub mod routes;
 pub mod timers;
 pub mod tokio_server;
 pub mod turns;

@@ -1,18 +1,16 @@
 //! The load for every echo server. It checks each byte, and reads the server's CPU clock.
 
-use std::io::ErrorKind::{Interrupted, WouldBlock};
+use std::io::ErrorKind::WouldBlock;
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use mio::net::TcpStream;
-use mio::{Events, Interest, Poll, Token};
+use mio::{Events, Poll};
 use peers::arguments::argument;
+use peers::client::{connect, message, register, wait};
 use peers::cost::{CpuClock, report};
-use socket2::SockRef;
 
 const MESSAGE_BYTES: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(10);
 
 struct Connection {
     stream: TcpStream,
@@ -24,25 +22,14 @@ struct Connection {
 
 impl Connection {
     fn open(address: SocketAddr, number: usize, poll: &Poll) -> io::Result<Self> {
-        let stream = std::net::TcpStream::connect_timeout(&address, PATIENCE)?;
-        stream.set_nodelay(true)?;
-        stream.set_nonblocking(true)?;
-        // Closing with a reset leaves no port in TIME_WAIT to burden the next server.
-        SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
-        let mut stream = TcpStream::from_std(stream);
-        poll.registry().register(&mut stream, Token(number), Interest::READABLE)?;
+        let stream = register(connect(address)?, number, poll)?;
         let (number, message) = (number as u64, [0; MESSAGE_BYTES]);
         Ok(Self { stream, number, sent: 0, message, echoed_bytes: MESSAGE_BYTES })
     }
 
-    /// No two messages are alike, so a stale or misdirected reply is caught.
     fn send(&mut self) -> io::Result<()> {
         self.sent += 1;
-        let mut word = self.number << 32 | self.sent;
-        for chunk in self.message.chunks_exact_mut(8) {
-            word = word.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-            chunk.copy_from_slice(&word.to_le_bytes());
-        }
+        self.message = message(self.number, self.sent);
         self.echoed_bytes = 0;
         self.stream.write_all(&self.message)
     }
@@ -70,11 +57,7 @@ fn exchange(poll: &mut Poll, connections: &mut [Connection], each: u64) -> io::R
     let mut events = Events::with_capacity(1024);
     connections.iter_mut().try_for_each(Connection::send)?;
     while replies < each * connections.len() as u64 {
-        match poll.poll(&mut events, Some(PATIENCE)) {
-            Err(error) if error.kind() == Interrupted => continue,
-            polled => polled?,
-        }
-        assert!(!events.is_empty(), "the server was silent for {PATIENCE:?}");
+        wait(poll, &mut events)?;
         for event in &events {
             let connection = &mut connections[event.token().0];
             let Some(first_word) = connection.receive()? else { continue };
@@ -90,7 +73,6 @@ fn exchange(poll: &mut Poll, connections: &mut [Connection], each: u64) -> io::R
 
 fn main() -> io::Result<()> {
     let address: SocketAddr = argument(1, "the server's address");
-    assert!(address.ip().is_loopback(), "{address} is not on loopback");
     let server_clock = CpuClock::of_process(argument(2, "the server's process id"));
     let count: usize = argument(3, "the number of connections");
     let each: u64 = argument(4, "the number of requests on each connection");
