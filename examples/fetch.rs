@@ -16,8 +16,10 @@ fn main() -> Result<(), Failure> {
     let mut input = Vec::new();
     io::stdin().read_to_end(&mut input)?;
     let lp = &mut Loop::new()?;
-    let client =
-        Client::builder().tls(Connector::from_roots_pem(std::fs::read(roots)?)?).build(lp)?;
+    let settings = Client::builder().tls(Connector::from_roots_pem(std::fs::read(roots)?)?);
+    #[cfg(feature = "redirects")]
+    let settings = settings.follow_redirects(10);
+    let client = settings.build(lp)?;
     for (method, url) in requests {
         let body = if method == "POST" { &input[..] } else { &[] };
         let request = Request::builder().method(&*method).uri(url).body(body)?;

@@ -91,7 +91,7 @@ fn user(lp: &mut Loop, request: Request, responder: Responder) -> Result<(), Fai
 fn ticks(lp: &mut Loop, request: Request, responder: Responder) {
     let events = EventStream::start(lp, &request, responder);
     let mut count: u64 = events.last_event_id(lp).and_then(|id| id.parse().ok()).unwrap_or(0);
-    lp.set_interval(Duration::from_millis(250), move |lp| {
+    lp.set_interval(Duration::from_millis(250), move |lp, _| {
         count = count.wrapping_add(1);
         events.send(lp, Event::new(format!("tick {count}")).id(count));
     });

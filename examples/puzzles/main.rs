@@ -4,9 +4,10 @@ mod cases;
 mod quiz;
 mod trace;
 
+use std::env;
 use std::process::ExitCode;
 
-use bpaf::{Parser, construct, long, positional};
+use bpaf::{ParseFailure, Parser, construct, long, positional};
 use cases::{PUZZLES, Puzzle};
 use phaseloop::Failure;
 
@@ -30,10 +31,15 @@ fn main() -> ExitCode {
 fn run() -> Result<ExitCode, Failure> {
     let wants_list = long("list").help("list the puzzles").switch();
     let wants_quiz = long("quiz").help("predict the order yourself").switch();
-    let words = positional("NAME")
-        .map(|it: String| it.trim().to_lowercase().replace(['_', ' '], "-"))
-        .many();
-    let (wants_list, wants_quiz, words) = construct!(wants_list, wants_quiz, words).run();
+    let words = positional("NAME").map(|it: String| it.replace(['_', ' '], "-")).many();
+    let typed: Vec<_> =
+        env::args_os().skip(1).map(|it| it.to_string_lossy().trim().to_lowercase()).collect();
+    let parser = construct!(wants_list, wants_quiz, words).to_options();
+    let (wants_list, wants_quiz, words) = match parser.run_inner(&typed[..]) {
+        Ok(parsed) => parsed,
+        Err(ParseFailure::Stderr(mistake)) => return Err(format!("{mistake}\n{USAGE}").into()),
+        Err(_help) => return Ok(list()),
+    };
     match (words.is_empty(), wants_quiz) {
         _ if wants_list => Ok(list()),
         (true, false) => Ok(list()),

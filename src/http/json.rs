@@ -7,7 +7,7 @@ use percent_encoding::percent_decode;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Responder, StatusError};
+use super::{Responder, StatusError, media};
 use crate::{Error, ErrorKind, Loop};
 
 /// Windows tools put this at the start of the files that people send.
@@ -52,7 +52,7 @@ impl Responder {
 
 pub(super) fn check_type(headers: &HeaderMap, wanted: &'static str) -> Result<(), StatusError> {
     let refuse = |text| Err(StatusError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, text));
-    let stated = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.parse::<Mime>().ok());
+    let stated = media::type_of(headers);
     let is_wanted = |it: &Mime| {
         it.essence_str() == wanted || (wanted.ends_with("/json") && it.suffix() == Some(mime::JSON))
     };

@@ -43,6 +43,8 @@ mod extract;
 mod files;
 #[cfg(feature = "json")]
 mod json;
+#[cfg(any(feature = "gzip", feature = "json"))]
+mod media;
 #[cfg(feature = "router")]
 pub mod middleware;
 #[cfg(feature = "router")]

@@ -51,6 +51,7 @@ pub struct Loop {
     pub(super) doomed: Vec<Doom>,
     locals: BTreeMap<TypeId, Box<dyn Any>>,
     rng: fastrand::Rng,
+    is_seeded: bool,
 }
 
 const _: () = assert!(size_of::<Entry<Loop>>() <= 104, "every timer and connection pays for this");
@@ -102,6 +103,7 @@ impl LoopBuilder {
             doomed: Vec::new(),
             locals: BTreeMap::new(),
             // std's hasher keys come from the system, so processes that start together still differ.
+            is_seeded: seed.is_some(),
             rng: fastrand::Rng::with_seed(seed.unwrap_or_else(|| RandomState::new().hash_one(()))),
         })
     }
@@ -152,6 +154,12 @@ impl Loop {
     /// secrets, and a [seed](LoopBuilder::seed) makes the sequence repeat.
     pub fn random(&mut self) -> f64 {
         self.rng.f64()
+    }
+
+    /// A number that a peer cannot foresee from earlier ones, for a protocol's masks and nonces. With a
+    /// [seed](LoopBuilder::seed) or a virtual clock the sequence repeats, so do not make keys of it.
+    pub fn nonce(&mut self) -> u64 {
+        if self.is_seeded { self.rng.u64(..) } else { RandomState::new().hash_one(()) }
     }
 
     /// Lets time pass as a slow callback does: nothing runs and the cached time stays.

@@ -61,7 +61,7 @@ fn bad_input_gets_a_message_that_names_the_cause() {
         (quiz(""), "the input ended"),
         (quiz(&"io ".repeat(2000)), "over 4096 bytes"),
         (puzzles(&["nope"], ""), "no puzzle is called nope; there are: seven-phases"),
-        (puzzles(&["--quizz"], ""), "unknown option --quizz"),
+        (puzzles(&["--quizz"], ""), "no such flag: `--quizz`"),
     ] {
         assert!(code == 2 && output.contains(cause), "{output}");
     }

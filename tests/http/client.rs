@@ -47,7 +47,10 @@ fn every_framing_is_read_and_a_bad_or_cut_one_is_an_error() {
 #[test]
 fn requests_are_framed_by_the_client() {
     let (lp, trace) = (&mut virtual_loop(), Trace::default());
-    let (server, client) = (Puppet::start(lp), Client::new(lp));
+    let settings = Client::builder();
+    #[cfg(feature = "gzip")]
+    let settings = settings.gzip(false);
+    let (server, client) = (Puppet::start(lp), settings.build(lp).unwrap());
     let base = server.url.trim_end_matches('/');
     let host = &base["http://".len()..];
     let post = Request::post(format!("{base}?q#part")).header("content-length", 7);

@@ -305,6 +305,10 @@ fn a_poll_that_does_not_wait_adds_no_idle_time() {
 
 #[test]
 fn a_seed_repeats_the_random_numbers() {
+    let nonces = |mut lp: Loop| [lp.nonce(), lp.nonce()];
+    assert_eq!(nonces(strict(Loop::builder().seed(1))), nonces(strict(Loop::builder().seed(1))));
+    let [one, other] = [(); 2].map(|()| nonces(strict(Loop::builder())));
+    assert!(one != other && one[0] != one[1]);
     let draw = |seed| strict(Loop::builder().seed(seed)).random();
     assert_eq!(draw(1), draw(1));
     assert_ne!(draw(1), draw(2));

@@ -77,8 +77,8 @@ fn the_variable_replays_one_seed_with_its_trace() {
 #[test]
 fn the_example_refuses_bad_arguments() {
     for arguments in [&["--seeds", "0"][..], &["--seed", "-1"], &["--seed"], &["--sed", "1"]] {
-        assert_eq!(example().args(arguments).output().unwrap().status.code(), Some(2));
+        assert_eq!(example().args(arguments).output().unwrap().status.code(), Some(1));
     }
     let not_text = example().arg("--seed").arg(OsStr::from_bytes(b"\xff")).output();
-    assert_eq!(not_text.unwrap().status.code(), Some(2));
+    assert_eq!(not_text.unwrap().status.code(), Some(1));
 }

@@ -130,6 +130,11 @@ fn resolve(base: &Uri, location: &[u8]) -> Option<Uri> {
 fn escape(url: &[u8]) -> String {
     let url = url.split(|&byte| byte == b'#').next().unwrap_or_default();
     let url = percent_encode(url, STRAYS).to_string();
+    let is_escape =
+        |rest: &str| rest.get(..2).is_some_and(|it| it.bytes().all(|it| it.is_ascii_hexdigit()));
+    let mut parts = url.split('%');
+    let first = parts.next().unwrap_or_default().to_owned();
+    let url = parts.fold(first, |url, rest| url + if is_escape(rest) { "%" } else { "%25" } + rest);
     // Brackets belong only around an address, and are common in queries.
     let host_end = match url.split_once("//") {
         Some((scheme, rest)) if !scheme.contains(['/', '?']) => {

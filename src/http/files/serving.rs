@@ -59,6 +59,7 @@ struct Opened(Response<Vec<u8>>, Rest);
 /// What is left to send of a file.
 struct Rest {
     file: File,
+    name: PathBuf,
     part: Range<u64>,
 }
 
@@ -152,7 +153,7 @@ fn open(
         head.headers_mut().insert(CONTENT_TYPE, type_of(&name));
         head.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     }
-    let mut rest = Rest { file, part: if is_head { 0..0 } else { part } };
+    let mut rest = Rest { file, name, part: if is_head { 0..0 } else { part } };
     let first = rest.read()?;
     Ok(Some(Opened(head.map(|()| first), rest)))
 }
@@ -187,9 +188,12 @@ impl Rest {
         }
         writer.clone().write_then(lp, piece, move |lp, has_room| {
             if has_room.is_ok() {
-                let read = move |_: &_| self.read().map(|piece| (self, piece));
+                let read = move |_: &_| match self.read() {
+                    Ok(piece) => Ok((self, piece)),
+                    Err(why) => Err(Error::io("serve", self.name.display(), why)),
+                };
                 Pool::for_files(lp).run(lp, read, |lp, read| {
-                    let (this, piece) = read?.map_err(|why| Error::io("serve", "a file", why))?;
+                    let (this, piece) = read??;
                     this.send(lp, writer, piece);
                     Ok(())
                 });

@@ -9,13 +9,13 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use http::header::{
     ACCEPT_ENCODING, ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE,
-    CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY,
+    ETAG, IF_NONE_MATCH, VARY,
 };
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use mime::Mime;
 
 use crate::http::proto::wire::{content_length, has_token, members};
-use crate::http::{AnyBody, Body, BodyWriter, Next, Responder};
+use crate::http::{AnyBody, Body, BodyWriter, Next, Responder, media};
 use crate::{Error, ErrorKind, Failure, Loop};
 
 /// A shorter body fits in one packet anyway.
@@ -95,7 +95,7 @@ fn accepts_gzip(headers: &HeaderMap) -> bool {
 }
 
 fn is_compressible(headers: &HeaderMap) -> bool {
-    let kind = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()?.parse::<Mime>().ok());
+    let kind = media::type_of(headers);
     let is_wordy = |kind: Mime| match (
         kind.type_().as_str(),
         kind.suffix().unwrap_or(kind.subtype()).as_str(),

@@ -85,6 +85,7 @@ fn serve(input: &[u8], rng: &mut Rng) -> (Vec<Message>, Option<StatusCode>) {
                 seen.last_mut()?.trailers = trailers.map(|it| *it);
             }
             server::Event::Flaw(found) => flaw = Some(found.status),
+            server::Event::Preface => panic!("HTTP/2 is off"),
             server::Event::Early(_) | server::Event::Pending => {}
         }
         if side.owes_reply() && !side.is_reading_body() && flaw.is_none() {
@@ -183,6 +184,7 @@ fn the_client_reads_what_the_server_writes_even_to_one_that_has_hung_up() {
                     seen.trailers = trailers.map(|it| *it);
                 }
                 client::Event::Flaw(flaw) => panic!("seed {seed}: {flaw:?}"),
+                client::Event::Switched(_) => panic!("no upgrade was asked for"),
                 client::Event::Pending => {}
             }
             Some(used)

@@ -1,19 +1,21 @@
 //! An open WebSocket: what it does with its stream's input, and how it closes.
 //!
-//! The stream is in the shared scope, so that only the handle decides when and how it closes.
+//! The stream is in the handle's scope. That closes its newest member first, so the handle has its say.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
 
 use tungstenite::protocol::Role;
+use tungstenite::protocol::frame::Frame;
 
-use super::frames::{self, Appetite, Input, Reader};
+use super::frames::{self, Appetite, Input, Mask, Reader};
 use super::message::{Close, Message};
 use super::options::Options;
 use crate::extend::{Closing, Custom, HandleKind};
 use crate::http::Site;
-use crate::{Decoded, Decoder, Error, ErrorKind, Failure, Loop, Stream, StreamTimeout};
+use crate::{Decoded, Decoder, Error, ErrorKind, Failure, Loop, Scope, Stream, StreamTimeout};
 
 pub(super) type Handle = Custom<Rc<Socket>>;
 pub(super) type Ending = Result<Close, Error>;
@@ -25,10 +27,12 @@ pub(super) type OnClose = Box<dyn FnOnce(&mut Loop, Ending) -> Outcome>;
 pub(super) type OnDrain = Box<dyn FnMut(&mut Loop) -> Outcome>;
 
 const INTERNAL_ERROR: u16 = 1011;
+/// A peer that has the close frame and does not answer need not hold a drain up for long.
+const LINGER_IN_A_DRAIN: Duration = Duration::from_secs(1);
 
 static WEBSOCKET: HandleKind<Rc<Socket>> = HandleKind::<Rc<Socket>>::new("websocket")
     .on_alarm(|lp, it| Socket::with(lp, it, |lp, it| it.ping(lp)))
-    .on_shutdown(|lp, it| Socket::with(lp, it, |lp, it| it.close_with(lp, Close::GOING_AWAY, "")))
+    .on_shutdown(|lp, it| Socket::with(lp, it, |lp, it| it.drain(lp)))
     .on_close(|lp, it, closing| Socket::with(lp, it, |lp, it| it.begin_close(lp, closing)))
     .describe(|it, details| details.peer = Some(it.peer.clone()));
 
@@ -88,6 +92,35 @@ impl Decoder for Frames {
     }
 }
 
+/// The handle, with the verbs that its stream must follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Tandem(pub(super) Handle);
+
+impl Tandem {
+    pub(super) fn move_to(self, lp: &mut Loop, scope: Scope) {
+        Socket::with(lp, self.0, |lp, it| it.stream.move_to(lp, scope));
+        self.0.move_to(lp, scope);
+    }
+
+    pub(super) fn unref(self, lp: &mut Loop) {
+        Socket::with(lp, self.0, |lp, it| it.stream.unref(lp));
+        self.0.unref(lp);
+    }
+
+    pub(super) fn reref(self, lp: &mut Loop) {
+        Socket::with(lp, self.0, |lp, it| it.stream.reref(lp));
+        self.0.reref(lp);
+    }
+}
+
+impl Deref for Tandem {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.0
+    }
+}
+
 /// What a handshake has settled.
 pub(super) struct Agreement {
     pub(super) role: Role,
@@ -103,7 +136,7 @@ impl Socket {
         stream: Stream,
         Agreement { role, protocol, peer }: Agreement,
         options: &Options,
-    ) -> Handle {
+    ) -> Tandem {
         let this = Rc::new(Self {
             stream,
             role,
@@ -121,19 +154,16 @@ impl Socket {
             loss: OnceCell::new(),
         });
         let reader = Frames(Rc::clone(&this), Reader::new(role, options.max_message));
-        lp.shared(|lp| {
-            stream.move_to(lp, lp.scope());
-            let [receiver, at_end, at_drain, at_close] = [(); 4].map(|()| Rc::clone(&this));
-            stream.on_message(lp, reader, move |lp, input| receiver.receive(lp, input));
-            stream.on_end(lp, move |lp| {
-                let error =
-                    Error::new(ErrorKind::UnexpectedEof, "read", "").detail("no close frame came");
-                at_end.end(lp, Err(error), None);
-            });
-            stream.on_drain(lp, move |lp| at_drain.make_room(lp));
-            stream.on_close(lp, move |lp, closed| at_close.finish_close(lp, closed));
+        stream.move_to(lp, lp.scope());
+        let [receiver, at_end, at_drain, at_close] = [(); 4].map(|()| Rc::clone(&this));
+        stream.on_message(lp, reader, move |lp, input| receiver.receive(lp, input));
+        stream.on_end(lp, move |lp| {
+            let error =
+                Error::new(ErrorKind::UnexpectedEof, "read", "").detail("no close frame came");
+            at_end.end(lp, Err(error), None);
         });
-        stream.unref(lp);
+        stream.on_drain(lp, move |lp| at_drain.make_room(lp));
+        stream.on_close(lp, move |lp, closed| at_close.finish_close(lp, closed));
         stream.resume(lp);
         let patience = options.ping_interval.checked_mul(2);
         stream.set_timeout(lp, StreamTimeout::Read, patience);
@@ -142,7 +172,7 @@ impl Socket {
         this.handle.get_or_init(|| handle);
         handle.set_active(lp, true);
         handle.set_alarm(lp, lp.now() + options.ping_interval);
-        handle
+        Tandem(handle)
     }
 
     pub(super) fn with(lp: &mut Loop, handle: Handle, act: impl FnOnce(&mut Loop, &Rc<Self>)) {
@@ -160,7 +190,7 @@ impl Socket {
         match input {
             Input::Text(text) => self.deliver(lp, text.as_str().into()),
             Input::Binary(bytes) => self.deliver(lp, (&*bytes).into()),
-            Input::Ping(content) => self.stream.write(lp, frames::pong(self.role, content)),
+            Input::Ping(content) => self.write_control(lp, Frame::pong(content)),
             Input::Close(close) => {
                 let reply = Close { code: close.code, reason: String::new() };
                 self.end(lp, Ok(close), Some(reply));
@@ -207,12 +237,22 @@ impl Socket {
             self.stream.resume(lp);
         }
         if self.is_open(lp) {
-            self.stream.write(lp, frames::ping(self.role));
+            self.write_control(lp, Frame::ping(Vec::new()));
             self.handle
                 .get()
                 .into_iter()
                 .for_each(|it| it.set_alarm(lp, lp.now() + self.ping_interval));
         }
+    }
+
+    fn write_control(&self, lp: &mut Loop, frame: Frame) {
+        let bytes = frames::encode(mask_for(lp, self.role), frame);
+        self.stream.write(lp, bytes);
+    }
+
+    fn drain(&self, lp: &mut Loop) {
+        self.stream.set_timeout(lp, StreamTimeout::Linger, LINGER_IN_A_DRAIN);
+        self.close_with(lp, Close::GOING_AWAY, "");
     }
 
     pub(super) fn is_open(&self, lp: &Loop) -> bool {
@@ -230,7 +270,7 @@ impl Socket {
             return;
         }
         self.ending.get_or_init(|| ending.map_err(|error| error.with_subject(&self.peer)));
-        farewell.into_iter().for_each(|it| self.stream.write(lp, frames::close(self.role, &it)));
+        farewell.into_iter().for_each(|it| self.write_control(lp, frames::close(&it)));
         self.stream.close(lp);
         self.handle.get().into_iter().for_each(|handle| handle.close(lp));
     }
@@ -304,4 +344,8 @@ impl Socket {
             Role::Client => error.kind() != ErrorKind::Aborted,
         }
     }
+}
+
+pub(super) fn mask_for(lp: &mut Loop, role: Role) -> Mask {
+    (role == Role::Client).then(|| (lp.nonce() as u32).to_le_bytes())
 }

@@ -123,12 +123,15 @@ impl io::Write for Feed<'_> {
     }
 }
 
+/// A client's frames have one, and a server's none.
+pub(super) type Mask = Option<[u8; 4]>;
+
 /// Gives `put` the bytes of a message, in order.
-pub(super) fn write_message(role: Role, message: &Message, mut put: impl FnMut(&[u8])) {
+pub(super) fn write_message(mask: Mask, message: &Message, mut put: impl FnMut(&[u8])) {
     let kind = if message.as_text().is_some() { Data::Text } else { Data::Binary };
     let (opcode, bytes) = (OpCode::Data(kind), message.as_bytes());
-    if role == Role::Client {
-        return put(&encode(role, Frame::message(bytes.to_vec(), opcode, true)));
+    if mask.is_some() {
+        return put(&encode(mask, Frame::message(bytes.to_vec(), opcode, true)));
     }
     // Without a mask, the content need not be copied.
     let mut head = Cursor::new([0; 10]);
@@ -138,26 +141,16 @@ pub(super) fn write_message(role: Role, message: &Message, mut put: impl FnMut(&
     put(bytes);
 }
 
-pub(super) fn ping(role: Role) -> Vec<u8> {
-    encode(role, Frame::ping(Bytes::new()))
-}
-
-pub(super) fn pong(role: Role, content: Bytes) -> Vec<u8> {
-    encode(role, Frame::pong(content))
-}
-
 /// A code that may not be sent is left out, and a long reason is cut.
-pub(super) fn close(role: Role, Close { code, reason }: &Close) -> Vec<u8> {
+pub(super) fn close(Close { code, reason }: &Close) -> Frame {
     let reason = &reason[..reason.floor_char_boundary(LONGEST_CONTROL as usize - size_of::<u16>())];
     let frame = CloseFrame { code: (*code).into(), reason: reason.into() };
-    encode(role, Frame::close(frame.code.is_allowed().then_some(frame)))
+    Frame::close(frame.code.is_allowed().then_some(frame))
 }
 
-/// A client's frame gets a mask that cannot be foreseen.
-fn encode(role: Role, frame: Frame) -> Vec<u8> {
-    let config = WebSocketConfig::default().read_buffer_size(0).write_buffer_size(0);
-    let mut bytes = Cursor::new(Vec::new());
-    let written = WebSocketContext::new(role, Some(config)).write(&mut bytes, Parsed::Frame(frame));
-    written.expect("a vector takes any bytes");
-    bytes.into_inner()
+pub(super) fn encode(mask: Mask, mut frame: Frame) -> Vec<u8> {
+    frame.header_mut().mask = mask;
+    let mut bytes = Vec::with_capacity(frame.len());
+    frame.format(&mut bytes).expect("a vector takes any bytes");
+    bytes
 }

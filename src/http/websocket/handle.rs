@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::panic::Location;
 
-use super::driver::{Consumer, Handle, Socket};
+use super::driver::{Consumer, Socket, Tandem, mask_for};
 use super::frames;
 use super::message::{Close, Message};
 use crate::http::payload::make_room;
@@ -49,7 +49,7 @@ use crate::{Callback, Error, ErrorKind, Loop, Outcome, Stream, handle_verbs};
 /// # Ok::<(), phaseloop::Failure>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct WebSocket(pub(super) Handle);
+pub struct WebSocket(pub(super) Tandem);
 
 handle_verbs!(WebSocket, 0);
 
@@ -90,12 +90,12 @@ impl WebSocket {
 
     /// Holds messages back until [`resume`](Self::resume), and in time the peer too.
     pub fn pause(self, lp: &mut Loop) {
-        Socket::with(lp, self.0, |_, it| it.is_paused.set(true));
+        Socket::with(lp, *self.0, |_, it| it.is_paused.set(true));
     }
 
     /// Undoes [`pause`](Self::pause).
     pub fn resume(self, lp: &mut Loop) {
-        Socket::with(lp, self.0, |lp, it| {
+        Socket::with(lp, *self.0, |lp, it| {
             it.is_paused.set(false);
             it.stream.resume(lp);
         });
@@ -105,9 +105,9 @@ impl WebSocket {
     /// [`ErrorKind::WriteQueueFull`]. Once it is closing, this does nothing.
     pub fn write<'a>(self, lp: &mut Loop, message: impl Into<Message<'a>>) {
         if let Some((stream, role)) = self.socket(lp).map(|it| (it.stream, it.role)) {
-            let message = message.into();
+            let (message, mask) = (message.into(), mask_for(lp, role));
             make_room(lp, stream, message.as_bytes());
-            frames::write_message(role, &message, |bytes| stream.write(lp, bytes));
+            frames::write_message(mask, &message, |bytes| stream.write(lp, bytes));
         }
     }
 
@@ -147,7 +147,7 @@ impl WebSocket {
     ) {
         let (site, call) =
             (Location::caller(), Box::new(move |lp: &mut Loop| callback(lp).into_result()));
-        Socket::with(lp, self.0, |_, it| it.on_drain.set(Some((site, call))));
+        Socket::with(lp, *self.0, |_, it| it.on_drain.set(Some((site, call))));
     }
 
     /// Calls `callback` in the close phase after the connection has closed, however that came about. An
@@ -161,18 +161,18 @@ impl WebSocket {
         callback: impl FnOnce(&mut Loop, Result<Close, Error>) -> R + 'static,
     ) {
         let call = Box::new(|lp: &mut Loop, ending| callback(lp, ending).into_result());
-        Socket::with(lp, self.0, |_, it| it.on_close.set(Some(call)));
+        Socket::with(lp, *self.0, |_, it| it.on_close.set(Some(call)));
     }
 
     /// Like [`close`](Self::close), with another code, such as one of 4000 to 4999. A code that may not be
     /// sent is left out, and a reason is cut to 123 bytes.
     pub fn close_with(self, lp: &mut Loop, code: u16, reason: impl AsRef<str>) {
-        Socket::with(lp, self.0, |lp, it| it.close_with(lp, code, reason.as_ref()));
+        Socket::with(lp, *self.0, |lp, it| it.close_with(lp, code, reason.as_ref()));
     }
 
     /// Closes it at once, dropping what is queued. The peer sees a reset.
     pub fn abort(self, lp: &mut Loop) {
-        Socket::with(lp, self.0, |lp, it| it.stream.abort(lp));
+        Socket::with(lp, *self.0, |lp, it| it.stream.abort(lp));
         self.close(lp);
     }
 
@@ -195,7 +195,7 @@ impl WebSocket {
     }
 
     fn consume(self, lp: &mut Loop, consumer: Consumer) {
-        Socket::with(lp, self.0, |lp, it| {
+        Socket::with(lp, *self.0, |lp, it| {
             it.consumer.replace(consumer);
             it.stream.resume(lp);
         });

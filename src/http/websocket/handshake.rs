@@ -2,13 +2,13 @@
 
 use std::panic::Location;
 
+use data_encoding::BASE64;
 use http::header::{
     CONNECTION, CONTENT_TYPE, HOST, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_EXTENSIONS,
     SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
 };
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
 use tungstenite::error::{Error as Fault, ProtocolError};
-use tungstenite::handshake::client::generate_key;
 use tungstenite::handshake::derive_accept_key;
 use tungstenite::handshake::server::create_response_with_body;
 use tungstenite::protocol::Role;
@@ -20,9 +20,6 @@ use crate::http::proto::request::Shown;
 use crate::http::proto::wire::{has_token, members};
 use crate::http::{Client, Responder, Upgraded};
 use crate::{Callback, Error, ErrorKind, Loop, Outcome, Stream};
-
-/// The loop's own client, for those who bring none.
-struct DefaultClient(Client);
 
 impl WebSocket {
     /// Answers `request` with the handshake, and calls `callback` with the socket. A request that is no
@@ -46,16 +43,31 @@ impl WebSocket {
         url: impl AsRef<str>,
         callback: impl FnOnce(&mut Loop, Result<Self, Error>) -> R + 'static,
     ) {
-        let client = lp.local(|lp| DefaultClient(Client::new(lp))).0;
-        match Request::get(url.as_ref().trim()).body(()) {
-            Ok(request) => Options::new().connect(lp, client, request, callback),
-            Err(why) => fail(
-                lp,
-                callback,
-                Error::new(ErrorKind::InvalidInput, "connect", "URL").detail(why),
-            ),
+        let request = Request::get(url.as_ref().trim()).body(());
+        let request = request
+            .map_err(|why| Error::new(ErrorKind::InvalidInput, "connect", "URL").detail(why));
+        match request.and_then(|request| Ok((client_for(lp, request.uri())?, request))) {
+            Ok((client, request)) => {
+                Options::new().connect(lp, client, request, move |lp, socket| {
+                    client.close(lp);
+                    callback(lp, socket)
+                })
+            }
+            Err(error) => fail(lp, callback, error),
         }
     }
+}
+
+#[cfg_attr(not(feature = "tls"), expect(unused_variables, reason = "it looks for wss"))]
+fn client_for(lp: &mut Loop, url: &Uri) -> Result<Client, Error> {
+    #[cfg(feature = "tls")]
+    if url.scheme_str().is_some_and(|it| it.eq_ignore_ascii_case("wss") || it == "https") {
+        /// Loading the platform's roots is slow, so a loop does it once.
+        struct Roots(Result<crate::tls::Connector, Error>);
+        let connector = lp.local(|_| Roots(crate::tls::Connector::new())).0.clone()?;
+        return Client::builder().tls(connector).build(lp);
+    }
+    Ok(Client::new(lp))
 }
 
 impl Options {
@@ -105,7 +117,8 @@ impl Options {
         mut request: Request<()>,
         callback: impl FnOnce(&mut Loop, Result<WebSocket, Error>) -> R + 'static,
     ) {
-        let (key, peer) = (generate_key(), Shown(request.uri().clone()).to_string());
+        let key = BASE64.encode([lp.nonce(), lp.nonce()].map(u64::to_le_bytes).as_flattened());
+        let peer = Shown(request.uri().clone()).to_string();
         if let Err(why) = self.prepare(&mut request, &key) {
             return fail(
                 lp,

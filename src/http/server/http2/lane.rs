@@ -7,7 +7,7 @@ use std::rc::{Rc, Weak};
 use std::task::{Context, Poll};
 
 use h2::server::SendResponse;
-use h2::{Reason, SendStream};
+use h2::{Reason, RecvStream, SendStream};
 use http::{HeaderMap, Request, StatusCode};
 
 use super::heads;
@@ -141,8 +141,14 @@ impl Lane {
     fn tend_upload(&self, lp: &mut Loop) -> Option<Box<Request<Vec<u8>>>> {
         let (mut upload, since) = (self.upload.take()?, self.read_stall.take());
         let context = &mut Context::from_waker(&self.backlog.waker);
-        let has_moved = upload.read(lp, &self.service, context);
-        let has_moved = has_moved.inspect_err(|&flaw| self.refuse(lp, flaw)).ok()?;
+        let has_moved = match upload.read(lp, &self.service, context) {
+            Ok(has_moved) => has_moved,
+            Err(flaw) => {
+                self.refuse(lp, flaw);
+                upload.into_rest().into_iter().for_each(|rest| self.discard(lp, rest));
+                return None;
+            }
+        };
         let body = upload.body();
         if upload.owes_continue && body.is_none_or(|body| body.has_reader(lp)) {
             upload.owes_continue = false;
@@ -179,6 +185,7 @@ impl Lane {
             self.cut(lp, Reason::CANCEL, TOO_SLOW);
         } else if is_due(self.read_stall.get()) {
             self.refuse(lp, TOO_SLOW);
+            self.upload.take();
         }
     }
 
@@ -248,9 +255,20 @@ impl Lane {
         }
     }
 
-    /// No more of the request's body is taken. h2 tells the client so after the reply.
+    /// Takes the rest of a body that nobody wants.
+    pub(super) fn discard(&self, lp: &mut Loop, rest: RecvStream) {
+        if !matches!(*self.output.borrow(), Output::Reset) {
+            self.upload.set(Some(Upload::discarding(rest, self.service.total.charge(0)).into()));
+            self.nudge(lp);
+        }
+    }
+
     fn let_body_go(&self, lp: &mut Loop) {
-        self.upload.take();
+        self.upload
+            .take()
+            .and_then(|it| it.into_rest())
+            .into_iter()
+            .for_each(|it| self.discard(lp, it));
         self.read_stall.take();
         self.body.take().into_iter().for_each(|body| body.outlast_request(lp));
     }

@@ -118,13 +118,23 @@ impl Session {
         let lane = Rc::new(Lane::new(parent, service, self.stream, terms, output, backlog));
         self.lanes.borrow_mut().insert(Rc::clone(&lane));
         let (head, source) = request.into_parts();
+        let mut request = Request::from_parts(head, ());
         if lane.take_reset(lp) {
-            self.count_reset(lp);
-        } else if let Err(flaw) =
-            self.begin(lp, handler, key, &lane, Request::from_parts(head, ()), source)
-        {
-            lane.refuse(lp, flaw);
+            return self.count_reset(lp);
         }
+        match self.admit(&mut request, &source) {
+            Ok(notice) => self.begin(lp, handler, key, request, source, notice),
+            Err(flaw) => {
+                lane.refuse(lp, flaw);
+                lane.discard(lp, source);
+            }
+        }
+    }
+
+    fn admit(&self, request: &mut Request<()>, source: &RecvStream) -> Result<Notice, Flaw> {
+        heads::adapt_request(request)?;
+        let notice = Notice::of(request.headers(), source, self.service.limits.max_body)?;
+        if self.service.is_short_of(0) { Err(OVERLOADED) } else { Ok(notice) }
     }
 
     fn begin(
@@ -132,16 +142,12 @@ impl Session {
         lp: &mut Loop,
         handler: &Handler,
         key: usize,
-        lane: &Rc<Lane>,
-        mut request: Request<()>,
+        request: Request<()>,
         source: RecvStream,
-    ) -> Result<(), Flaw> {
+        notice: Notice,
+    ) {
         let (total, max_body) = (&self.service.total, self.service.limits.max_body);
-        heads::adapt_request(&mut request)?;
-        let notice = Notice::of(request.headers(), &source, max_body)?;
-        if self.service.is_short_of(0) {
-            return Err(OVERLOADED);
-        }
+        let Some(lane) = self.lane(key) else { return };
         let head_charge = total.charge(size_of_fields(request.headers()));
         match handler {
             Handler::Whole(handler) if source.is_end_stream() => {
@@ -157,7 +163,7 @@ impl Session {
                 let charge = Rc::new(total.charge(0));
                 let charges = (head_charge, Some(Rc::clone(&charge)));
                 self.dispatch(lp, handler, key, request, charges, |lp| {
-                    let (filler, held) = (Rc::clone(lane), Rc::clone(&charge));
+                    let (filler, held) = (Rc::clone(&lane), Rc::clone(&charge));
                     let body = Body::incoming(lp, self.service.site, notice.length, filler, held);
                     if source.is_end_stream() {
                         body.end(lp, Ok(()));
@@ -171,7 +177,6 @@ impl Session {
                 });
             }
         }
-        Ok(())
     }
 
     fn dispatch<B>(

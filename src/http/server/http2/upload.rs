@@ -13,7 +13,7 @@ use http::{HeaderMap, Request};
 use crate::Loop;
 use crate::http::body::Body;
 use crate::http::payload::Trailers;
-use crate::http::proto::server::TOO_LARGE;
+use crate::http::proto::server::{DISCARD_LIMIT, TOO_LARGE};
 use crate::http::proto::wire::{self, Flaw, size_of_fields};
 use crate::http::server::budget::{Charge, OVERLOADED};
 use crate::http::server::service::Service;
@@ -24,6 +24,8 @@ pub(super) enum Target {
     /// It waits for its whole body.
     Whole(Box<Request<Vec<u8>>>),
     Streamed(Body),
+    /// The request has had its reply.
+    Nobody,
 }
 
 pub(super) struct Upload {
@@ -77,6 +79,18 @@ impl Upload {
         if let Target::Streamed(body) = self.target { Some(body) } else { None }
     }
 
+    /// Drops what more may come, up to a limit. h2 would stop the client at once, with a reset that is no
+    /// error, but some versions of curl then lose the reply.
+    pub(super) fn discarding(source: RecvStream, charge: Charge) -> Self {
+        let notice = Notice { length: None, expects_continue: false };
+        Self::new(Target::Nobody, source, notice, DISCARD_LIMIT, Rc::new(charge))
+    }
+
+    /// The source, unless it is at its end or has been given up on before.
+    pub(super) fn into_rest(self) -> Option<RecvStream> {
+        self.source.filter(|_| !matches!(self.target, Target::Nobody))
+    }
+
     pub(super) fn is_complete(&self) -> bool {
         self.source.is_none()
     }
@@ -116,6 +130,7 @@ impl Upload {
         self.announced = self.announced.map(|left| left.saturating_sub(data.len() as u64));
         let has_room = match &mut self.target {
             Target::Whole(request) => service.append(request.body_mut(), data, self.announced),
+            Target::Nobody => true,
             // What passes straight through takes no room.
             Target::Streamed(body) => {
                 body.held_bytes(lp) <= Some(0) || !service.is_short_of(data.len())
@@ -138,6 +153,7 @@ impl Upload {
                 body.set_trailers(lp, trailers.map(Box::new));
                 body.end(lp, Ok(()));
             }
+            Target::Nobody => {}
         }
     }
 
@@ -146,6 +162,7 @@ impl Upload {
             Target::Whole(it) => {
                 self.charge.set(size_of_fields(it.headers()) + it.body().capacity())
             }
+            Target::Nobody => {}
             // What it held at the end stays counted, since whoever collected that may still have it.
             Target::Streamed(body) if body.is_closed(lp) => {}
             Target::Streamed(body) => self.charge.set(body.held_bytes(lp).unwrap_or(0)),
