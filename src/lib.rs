@@ -45,6 +45,8 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `http` | The `http` module: an HTTP/1.1 server and client, on the types of `http` 1 |
+//! | `router`, `json`, `static-files`, `gzip`, `sse`, `websocket`, `http2`, `redirects` | The parts of a web service, in `http` |
+//! | `http-full` | All of those, and `tls` |
 //! | `tls` | The `tls` module, on the types of rustls 0.23; with `http`, HTTPS |
 //! | `watch` | The `watch` module: changes to files |
 //! | `web` | The `web` module: the browser's task queues, events and frames |

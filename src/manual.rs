@@ -16,6 +16,10 @@ mod streams {}
 #[doc = include_str!("../docs/http.md")]
 mod http {}
 
+#[cfg(feature = "http-full")]
+#[doc = include_str!("../docs/service.md")]
+mod service {}
+
 #[doc = include_str!("../docs/system.md")]
 mod system {}
 

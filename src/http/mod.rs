@@ -23,6 +23,9 @@
 //! A body is whole, as a `Vec<u8>`, or streamed, as a [`Body`]. Either is a [`Payload`] that can be
 //! sent on. With the `tls` feature, both sides speak HTTPS too.
 //!
+//! Further features add the parts of a web service: a `Router` with `middleware`, JSON through
+//! `RequestExt`, `Files`, an `EventStream`, a `WebSocket`, and HTTP/2 in the server. `http-full` has them all.
+//!
 //! [`Request`], [`Response`] and their parts are those of version 1 of the `http` crate,
 //! re-exported so that a program need not depend on it.
 
