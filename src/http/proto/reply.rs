@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Versio
 use super::date::Date;
 use super::wire::{self, Framing, write_field};
 
-const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+pub(crate) const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
 /// What a request settles about its reply.
 #[derive(Clone, Copy, Default)]
@@ -52,7 +52,7 @@ pub(crate) enum Size {
 pub(crate) struct Head<'a> {
     pub(crate) status: StatusCode,
     /// Without them, it is plain text.
-    headers: Option<&'a HeaderMap>,
+    pub(crate) headers: Option<&'a HeaderMap>,
 }
 
 impl<'a> Head<'a> {
@@ -144,7 +144,7 @@ impl<'a> Head<'a> {
         wire::write_status_line(out, self.status);
         match self.headers {
             Some(headers) => write_fields(out, headers, stays_open),
-            None => write_field(out, "content-type", PLAIN_TEXT),
+            None => out.extend_from_slice(b"content-type: text/plain; charset=utf-8\r\n"),
         }
         if let Some(date) = date.filter(|_| !self.headers.is_some_and(|it| it.contains_key(DATE))) {
             write_field(out, "date", date);

@@ -83,6 +83,7 @@ pub(super) trait Carrier {
             || request.is_some_and(|it| it.has_work(lp))
     }
 
+    #[inline]
     fn reply(
         self: Rc<Self>,
         lp: &mut Loop,

@@ -1,14 +1,14 @@
 //! How a handler answers.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::panic::Location;
 use std::rc::Rc;
+use std::{fmt, mem};
 
 use http::{HeaderMap, Response, StatusCode};
 
 use super::budget::Charges;
-use super::connection;
+use super::connection::{self, Connection};
 use super::exchange::{Carrier, OnUpgrade, Upgrade};
 use crate::extend::DropToken;
 use crate::http::Site;
@@ -25,6 +25,27 @@ enum Stop {
     /// The exchange's latest hook. That holds them, since they also see the server's own answers.
     Hook,
     Interceptor(Site, Interceptor),
+}
+
+/// A stack that takes one word, since most responders have none and all are moved often.
+#[derive(Default)]
+struct Stops(Option<Box<(Stop, Stops)>>);
+
+impl Stops {
+    fn push(&mut self, stop: Stop) {
+        self.0 = Some(Box::new((stop, mem::take(self))));
+    }
+
+    fn pop(&mut self) -> Option<Stop> {
+        let (stop, rest) = *self.0.take()?;
+        *self = rest;
+        Some(stop)
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
 }
 
 /// Where a request's carrier is found.
@@ -66,7 +87,7 @@ pub(super) enum Via {
 pub struct Responder {
     to: Interim,
     token: DropToken,
-    stops: Vec<Stop>,
+    stops: Stops,
     /// The handler may hold the request for as long as it holds this.
     _request_bytes: Charges,
 }
@@ -74,7 +95,12 @@ pub struct Responder {
 impl Responder {
     #[inline]
     pub(super) fn new(via: Via, request: Scope, token: DropToken, charge: Charges) -> Self {
-        Self { to: Interim { via, request }, token, stops: Vec::new(), _request_bytes: charge }
+        Self {
+            to: Interim { via, request },
+            token,
+            stops: Stops::default(),
+            _request_bytes: charge,
+        }
     }
 
     /// Answers with `response`. A streamed [`Body`] moves to the request's scope and is sent at
@@ -210,14 +236,12 @@ impl Responder {
         self.reply(lp, Head::of(&head), content, Trailers::of(head.extensions()));
     }
 
-    fn reply(mut self, lp: &mut Loop, head: Head, content: Content, trailers: Option<&HeaderMap>) {
-        self.token.disarm();
-        let carrier = self.to.carrier(lp);
-        drop(self);
-        match carrier {
-            Some(carrier) => carrier.reply(lp, head, content, trailers),
-            None => discard(lp, content),
-        }
+    #[inline]
+    fn reply(self, lp: &mut Loop, head: Head, content: Content, trailers: Option<&HeaderMap>) {
+        let Self { to, mut token, _request_bytes: charges, .. } = self;
+        token.disarm();
+        drop(charges);
+        to.reply(lp, head, content, trailers);
     }
 
     #[track_caller]
@@ -229,8 +253,10 @@ impl Responder {
         callback: OnUpgrade,
     ) {
         let request = self.scope();
-        for _ in self.stops.iter().filter(|stop| matches!(stop, Stop::Hook)) {
-            if !self.to.carrier(lp).is_some_and(|it| it.run_hook(lp, request, &mut head)) {
+        while let Some(stop) = self.stops.pop() {
+            if matches!(stop, Stop::Hook)
+                && !self.to.carrier(lp).is_some_and(|it| it.run_hook(lp, request, &mut head))
+            {
                 return;
             }
         }
@@ -288,14 +314,32 @@ impl Interim {
         }
     }
 
+    fn reply(self, lp: &mut Loop, head: Head, content: Content, trailers: Option<&HeaderMap>) {
+        // The commonest case is worth its static calls.
+        if let Some(connection) = self.connection(lp) {
+            Rc::clone(connection).reply(lp, head, content, trailers);
+        } else if let Some(carrier) = self.carrier(lp) {
+            carrier.reply(lp, head, content, trailers);
+        } else {
+            discard(lp, content);
+        }
+    }
+
     #[inline]
+    fn connection(self, lp: &Loop) -> Option<&Rc<Connection>> {
+        match self.via {
+            Via::Http1(it) => it.get(lp).filter(|it| it.awaits(self.request)),
+            #[cfg(feature = "http2")]
+            Via::Http2(_) => None,
+        }
+    }
+
+    #[inline(never)]
     fn carrier(self, lp: &Loop) -> Option<Rc<dyn Carrier>> {
         match self.via {
-            Via::Http1(it) => {
-                Some(Rc::clone(it.get(lp).filter(|it| it.awaits(self.request))?) as _)
-            }
+            Via::Http1(_) => Some(Rc::clone(self.connection(lp)?) as _),
             #[cfg(feature = "http2")]
-            Via::Http2(place) => place.carrier(lp).filter(|it| it.awaits(self.request)),
+            Via::Http2(place) => place.carrier(lp, self.request),
         }
     }
 }

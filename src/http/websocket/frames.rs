@@ -17,6 +17,7 @@ use crate::{Error, ErrorKind};
 const READ_BUFFER: usize = 1024;
 /// After a longer message it starts afresh, or its buffer would stay that large.
 const LARGEST_KEPT: usize = 16 * 1024;
+const SHORT_FRAME: usize = 128;
 const LONGEST_CONTROL: u64 = 125;
 const NO_CODE: u16 = 1005;
 
@@ -57,6 +58,7 @@ impl Reader {
     }
 
     /// Gives what the first frame holds and the bytes that it took, or `None` if it needs more.
+    #[inline]
     pub(super) fn read(&mut self, input: &[u8], appetite: Appetite) -> Option<(Input, usize)> {
         let mut cursor = Cursor::new(input);
         let (header, length) = match FrameHeader::parse(&mut cursor) {
@@ -133,11 +135,16 @@ pub(super) fn write_message(mask: Mask, message: &Message, mut put: impl FnMut(&
     if mask.is_some() {
         return put(&encode(mask, Frame::message(bytes.to_vec(), opcode, true)));
     }
-    // Without a mask, the content need not be copied.
-    let mut head = Cursor::new([0; 10]);
-    let header = FrameHeader { opcode, ..FrameHeader::default() };
-    header.format(bytes.len() as u64, &mut head).expect("it has room for the longest");
-    put(&head.get_ref()[..head.position() as usize]);
+    // Without a mask, the content need not be copied. But one write costs less than two.
+    let (mut frame, header) = ([0; SHORT_FRAME], FrameHeader { opcode, ..FrameHeader::default() });
+    let mut room = &mut frame[..];
+    header.format(bytes.len() as u64, &mut room).expect("it has room for the longest");
+    let start = SHORT_FRAME - room.len();
+    if let Some(content) = frame.get_mut(start..start + bytes.len()) {
+        content.copy_from_slice(bytes);
+        return put(&frame[..start + bytes.len()]);
+    }
+    put(&frame[..start]);
     put(bytes);
 }
 

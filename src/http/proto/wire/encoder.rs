@@ -34,7 +34,11 @@ impl<'a> Output<'a> {
     /// Gives each piece in order. None is empty.
     #[inline]
     pub(crate) fn send(&self, mut put: impl FnMut(&[u8])) {
-        let (before, data) = self.large.unwrap_or((self.bytes.len(), &[]));
+        let Some((before, data)) = self.large else {
+            return if !self.bytes.is_empty() {
+                put(&self.bytes)
+            };
+        };
         let (before, after) = self.bytes.split_at(before);
         [before, data, after].into_iter().filter(|it| !it.is_empty()).for_each(&mut put);
     }
@@ -62,6 +66,7 @@ pub(crate) fn write_field(head: &mut Vec<u8>, name: &str, value: impl AsRef<[u8]
 }
 
 /// Writes the field that announces `framing`, if it needs one.
+#[inline]
 pub(crate) fn write_length(head: &mut Vec<u8>, framing: Framing) {
     match framing {
         Framing::Length(length) => {
@@ -77,7 +82,7 @@ pub(crate) fn write_length(head: &mut Vec<u8>, framing: Framing) {
 pub(crate) struct Encoder(pub(crate) Framing);
 
 impl Encoder {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode<'a>(&mut self, data: &'a [u8], out: &mut Output<'a>) -> Result<(), Flaw> {
         self.count(data)?;
         match self.0 {

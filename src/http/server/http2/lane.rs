@@ -276,7 +276,7 @@ impl Lane {
     fn write_bare(&self, lp: &mut Loop, head: Head) {
         if let Output::Owed(output) = &mut *self.output.borrow_mut() {
             // It fails only after a reset, which is heard of elsewhere.
-            _ = output.send_informational(heads::bare(head));
+            _ = output.send_informational(heads::response(head, None, None));
         }
         self.tell(|parent| parent.wake(lp));
     }
@@ -295,7 +295,7 @@ impl Lane {
         let Output::Owed(mut output) = self.output.replace(Output::Reset) else { return };
         let (announced, has_content) = head.framing(self.terms, size);
         let framing = announced.filter(|&it| has_content && it != Framing::Length(0));
-        let head = heads::reply(head, announced, &self.service.date(lp));
+        let head = heads::response(head, announced, Some(&self.service.date(lp)));
         let next = match (output.send_response(head, framing.is_none()), framing) {
             (Ok(output), Some(Framing::Chunked)) => {
                 Output::Body(output, Encoder(Framing::UntilClose))

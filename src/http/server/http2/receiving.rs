@@ -9,7 +9,6 @@ use super::engine::Arrival;
 use super::heads;
 use super::lane::Lane;
 use super::session::{Place, Session};
-use super::signals::Backlog;
 use super::upload::{Notice, Target, Upload};
 use crate::extend::{Custom, HandleKind};
 use crate::http::body::Body;
@@ -76,7 +75,7 @@ impl Session {
         self.is_busy.set(true);
         while is_open(lp) {
             self.poll(lp, Some(&mut arrivals));
-            self.news.take(&mut keys);
+            self.news.take(&mut keys, self.lanes.borrow().capacity());
             // At its end h2 resets every lane, but their scopes are to finish and not be cancelled.
             if self.engine.borrow().is_over() || (arrivals.is_empty() && keys.is_empty()) {
                 self.is_busy.set(false);
@@ -113,7 +112,7 @@ impl Session {
 
     fn welcome(self: &Rc<Self>, lp: &mut Loop, handler: &Handler, (request, output): Arrival) {
         let (key, terms) = (self.lanes.borrow().vacant_key(), Terms::of(&request, true));
-        let backlog = Backlog::new(self.news.waker(key), self.service.total.charge(0));
+        let backlog = self.backlog(key);
         let (parent, service) = (Rc::downgrade(self), Rc::clone(&self.service));
         let lane = Rc::new(Lane::new(parent, service, self.stream, terms, output, backlog));
         self.lanes.borrow_mut().insert(Rc::clone(&lane));
@@ -132,7 +131,7 @@ impl Session {
     }
 
     fn admit(&self, request: &mut Request<()>, source: &RecvStream) -> Result<Notice, Flaw> {
-        heads::adapt_request(request)?;
+        heads::adapt_request(request, &self.latest_host)?;
         let notice = Notice::of(request.headers(), source, self.service.limits.max_body)?;
         if self.service.is_short_of(0) { Err(OVERLOADED) } else { Ok(notice) }
     }
@@ -150,7 +149,7 @@ impl Session {
         let Some(lane) = self.lane(key) else { return };
         let head_charge = total.charge(size_of_fields(request.headers()));
         match handler {
-            Handler::Whole(handler) if source.is_end_stream() => {
+            Handler::Whole(handler) if notice.is_complete => {
                 self.dispatch(lp, handler, key, request, (head_charge, None), |_| Vec::new());
             }
             Handler::Whole(_) => {
@@ -165,7 +164,7 @@ impl Session {
                 self.dispatch(lp, handler, key, request, charges, |lp| {
                     let (filler, held) = (Rc::clone(&lane), Rc::clone(&charge));
                     let body = Body::incoming(lp, self.service.site, notice.length, filler, held);
-                    if source.is_end_stream() {
+                    if notice.is_complete {
                         body.end(lp, Ok(()));
                     }
                     let upload =
@@ -193,7 +192,8 @@ impl Session {
             return lane.give_up(lp, &StatusCode::SERVICE_UNAVAILABLE.into());
         };
         lane.exchange().replace(Some(Exchange::new(scope)));
-        let responder = Responder::new(Via::Http2(Place(handle, key)), scope, token, charges);
+        let responder =
+            Responder::new(Via::Http2(Place(handle, key as u32)), scope, token, charges);
         handler.call(lp, &self.service, Box::new(request), body, responder);
     }
 }

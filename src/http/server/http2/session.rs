@@ -8,8 +8,9 @@ use h2::Reason;
 use slab::Slab;
 
 use super::engine::{Arrival, Engine, MOST_RESETS};
+use super::heads::LatestHost;
 use super::lane::{Lane, Parent};
-use super::signals::News;
+use super::signals::{Backlog, News};
 use crate::extend::Custom;
 use crate::http::proto::server::FIRST_REQUEST_GRACE;
 use crate::http::server::budget::Charge;
@@ -28,11 +29,16 @@ type Round = Box<dyn Fn(&mut Loop, &Rc<Session>)>;
 
 /// Where a lane is found. Its key may have gone to a later one.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::http::server) struct Place(pub(super) Custom<Rc<Session>>, pub(super) usize);
+pub(in crate::http::server) struct Place(pub(super) Custom<Rc<Session>>, pub(super) u32);
 
 impl Place {
-    pub(in crate::http::server) fn carrier(self, lp: &Loop) -> Option<Rc<dyn Carrier>> {
-        Some(self.0.get(lp)?.lane(self.1)?)
+    /// The lane, if `request` waits there for its answer.
+    pub(in crate::http::server) fn carrier(
+        self,
+        lp: &Loop,
+        request: Scope,
+    ) -> Option<Rc<dyn Carrier>> {
+        Some(self.0.get(lp)?.lane(self.1 as usize).filter(|lane| lane.awaits(request))?)
     }
 }
 
@@ -50,6 +56,9 @@ pub(super) struct Session {
     pub(super) engine: RefCell<Engine>,
     pub(super) lanes: RefCell<Slab<Rc<Lane>>>,
     pub(super) news: News,
+    /// One for each key that has been used, for the next lane that has it.
+    backlogs: RefCell<Vec<Rc<Backlog>>>,
+    pub(super) latest_host: LatestHost,
     /// It is in a round, and will look at everything before that ends.
     pub(super) is_busy: Cell<bool>,
     /// Runs a round with the handler. It is kept here for the hooks, which have only the handle.
@@ -80,6 +89,8 @@ impl Session {
             stream,
             lanes: Slab::new().into(),
             news,
+            backlogs: RefCell::default(),
+            latest_host: LatestHost::default(),
             is_busy: false.into(),
             round,
             has_input_ended: false.into(),
@@ -100,6 +111,14 @@ impl Session {
 
     pub(super) fn lane(&self, key: usize) -> Option<Rc<Lane>> {
         self.lanes.borrow().get(key).cloned()
+    }
+
+    pub(super) fn backlog(&self, key: usize) -> Rc<Backlog> {
+        let mut backlogs = self.backlogs.borrow_mut();
+        for key in backlogs.len()..=key {
+            backlogs.push(Backlog::new(self.news.waker(key), self.service.total.charge(0)));
+        }
+        Rc::clone(&backlogs[key])
     }
 
     pub(super) fn lane_of(&self, request: Scope) -> Option<Rc<Lane>> {

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Wake, Waker};
 
 use bytes::Buf;
@@ -12,23 +14,33 @@ use crate::http::server::budget::Charge;
 /// About what h2 spends on a queued frame, beyond its data.
 const BYTES_PER_CHUNK: usize = 256;
 
-/// The keys of the lanes that have been woken. The lock is there only because a waker needs it.
+const WORDS: usize = 4;
+const BITS: usize = WORDS * u64::BITS as usize;
+
+/// Which lanes have been woken: a bit for each key, shared by the keys that are [`BITS`] apart. Only the
+/// loop's thread touches it, and it is atomic because a waker must be.
 #[derive(Clone, Default)]
-pub(super) struct News(Arc<Mutex<Vec<usize>>>);
+pub(super) struct News(Arc<[AtomicU64; WORDS]>);
 
 struct Bell(News, usize);
 
 impl News {
     pub(super) fn waker(&self, key: usize) -> Waker {
-        Arc::new(Bell(self.clone(), key)).into()
+        Arc::new(Bell(self.clone(), key % BITS)).into()
     }
 
-    /// Puts the keys into `keys`, each once.
-    pub(super) fn take(&self, keys: &mut Vec<usize>) {
+    /// Fills `keys` with at least one for each bit, and with all that are under `end`.
+    pub(super) fn take(&self, keys: &mut Vec<usize>, end: usize) {
         keys.clear();
-        keys.append(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        keys.sort_unstable();
-        keys.dedup();
+        for (index, word) in self.0.iter().enumerate() {
+            let mut bits = word.load(Relaxed);
+            word.store(0, Relaxed);
+            while bits != 0 {
+                let first = 64 * index + bits.trailing_zeros() as usize;
+                keys.extend((first..end.max(first + 1)).step_by(BITS));
+                bits &= bits - 1;
+            }
+        }
     }
 }
 
@@ -38,10 +50,8 @@ impl Wake for Bell {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let mut keys = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if keys.last() != Some(&self.1) {
-            keys.push(self.1);
-        }
+        let word = &self.0.0[self.1 / 64];
+        word.store(word.load(Relaxed) | 1 << (self.1 % 64), Relaxed);
     }
 }
 
@@ -73,9 +83,8 @@ impl Backlog {
     }
 
     fn note_progress(&self) {
-        if !self.has_moved.replace(true) {
-            self.waker.wake_by_ref();
-        }
+        self.has_moved.set(true);
+        self.waker.wake_by_ref();
     }
 }
 

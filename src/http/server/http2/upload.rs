@@ -43,6 +43,8 @@ pub(super) struct Upload {
 /// What a request's head says of its body.
 pub(super) struct Notice {
     pub(super) length: Option<u64>,
+    /// There is none, and no trailers either.
+    pub(super) is_complete: bool,
     expects_continue: bool,
 }
 
@@ -53,13 +55,17 @@ impl Notice {
         max_body: u64,
     ) -> Result<Self, Flaw> {
         if source.is_end_stream() {
-            return Ok(Self { length: Some(0), expects_continue: false });
+            return Ok(Self { length: Some(0), is_complete: true, expects_continue: false });
         }
         let length = wire::content_length(headers)?;
         if length > Some(max_body) {
             return Err(TOO_LARGE);
         }
-        Ok(Self { length, expects_continue: wire::has_token(headers, &EXPECT, "100-continue") })
+        Ok(Self {
+            length,
+            is_complete: false,
+            expects_continue: wire::has_token(headers, &EXPECT, "100-continue"),
+        })
     }
 }
 
@@ -67,7 +73,7 @@ impl Upload {
     pub(super) fn new(
         target: Target,
         source: RecvStream,
-        Notice { length, expects_continue }: Notice,
+        Notice { length, expects_continue, .. }: Notice,
         allowance: u64,
         charge: Rc<Charge>,
     ) -> Self {
@@ -82,7 +88,7 @@ impl Upload {
     /// Drops what more may come, up to a limit. h2 would stop the client at once, with a reset that is no
     /// error, but some versions of curl then lose the reply.
     pub(super) fn discarding(source: RecvStream, charge: Charge) -> Self {
-        let notice = Notice { length: None, expects_continue: false };
+        let notice = Notice { length: None, is_complete: false, expects_continue: false };
         Self::new(Target::Nobody, source, notice, DISCARD_LIMIT, Rc::new(charge))
     }
 
