@@ -96,7 +96,7 @@ impl<B> RequestExt<B> for Request<B> {
     where
         B: AsRef<[u8]>,
     {
-        super::json::check_type(self.headers(), "application/json")?;
+        super::json::check_type(self.headers(), "application/json", self.body().as_ref())?;
         super::json::from_json(self.body().as_ref()).map_err(|why| bad(format!("bad JSON: {why}")))
     }
 
@@ -105,7 +105,11 @@ impl<B> RequestExt<B> for Request<B> {
     where
         B: AsRef<[u8]>,
     {
-        super::json::check_type(self.headers(), "application/x-www-form-urlencoded")?;
+        super::json::check_type(
+            self.headers(),
+            "application/x-www-form-urlencoded",
+            self.body().as_ref(),
+        )?;
         super::json::from_form(self.body().as_ref()).map_err(|why| bad(format!("bad form: {why}")))
     }
 }

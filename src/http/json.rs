@@ -50,7 +50,11 @@ impl Responder {
     }
 }
 
-pub(super) fn check_type(headers: &HeaderMap, wanted: &'static str) -> Result<(), StatusError> {
+pub(super) fn check_type(
+    headers: &HeaderMap,
+    wanted: &'static str,
+    body: &[u8],
+) -> Result<(), StatusError> {
     let refuse = |text| Err(StatusError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, text));
     let stated = media::type_of(headers);
     let is_wanted = |it: &Mime| {
@@ -64,7 +68,10 @@ pub(super) fn check_type(headers: &HeaderMap, wanted: &'static str) -> Result<()
     let is_identity = |it: &HeaderValue| it.as_bytes().eq_ignore_ascii_case(b"identity");
     if !headers.get_all(CONTENT_ENCODING).iter().all(is_identity) {
         refuse("the body may have no Content-Encoding".into())
-    } else if stated.get_param(mime::CHARSET).is_some_and(|it| !is_utf8(it.as_str())) {
+    } else if stated.get_param(mime::CHARSET).is_some_and(|it| !is_utf8(it.as_str()))
+// Some clients call plain ASCII Latin-1.
+&& !percent_decode(body).all(|byte| byte.is_ascii())
+    {
         refuse("the charset must be UTF-8".into())
     } else {
         Ok(())

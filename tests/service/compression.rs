@@ -217,3 +217,16 @@ fn the_client_asks_for_gzip_and_decodes_it_within_its_limit() {
     assert_eq!(*post(&[WANTS], &hello).unwrap().body(), hello);
     assert_eq!(post(&[("range", "bytes=1-")], &hello).unwrap().headers()["x-asked"], "0");
 }
+
+#[test]
+fn a_large_body_is_sent_as_it_is_while_the_pool_has_a_queue() {
+    with_routes(routes, |lp, visitor| {
+        let gate = std::sync::Arc::new(std::sync::RwLock::new(()));
+        let _shut = gate.write();
+        Pool::general(lp).configure(lp, phaseloop::work::PoolConfig::new().threads(1)).unwrap();
+        for gate in vec![gate.clone(); 20] {
+            lp.offload(move |_| drop(gate.read()), |_, _| {});
+        }
+        assert!(*visitor.with(lp, "GET /100000", &[WANTS]).body() == prose(100_000));
+    });
+}

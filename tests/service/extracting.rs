@@ -91,6 +91,10 @@ fn forms_and_queries_are_read_alike() {
                 brief(&visitor.send(lp, request("POST /form", &form, format!("{text}\r\n"))));
             assert!(reply.starts_with(&expected.replace('_', "form")), "{reply}");
         }
+        let latin = [("content-type", "application/x-www-form-urlencoded; charset=ISO-8859-1")];
+        for (text, status) in [("item=tea", 201), ("item=th%E9", 415)] {
+            assert_eq!(visitor.send(lp, request("POST /form", &latin, text)).status(), status);
+        }
         assert!(visitor.ask(lp, "POST /form").starts_with("415"));
     });
 }

@@ -211,3 +211,32 @@ fn a_folder_that_is_missing_is_reported() {
         assert!(matches!(&reports.take()[..], [it] if it.contains("no such folder/site")));
     });
 }
+
+#[test]
+fn routes_win_over_files_however_a_path_is_spelt() {
+    let top = folder();
+    let files = Files::new(top.path().join("site"));
+    let routes = |_: &mut _| {
+        let chosen = files.clone();
+        (Router::new().files("/", files.clone()).files("/s", files.clone()).get("/", say("page")))
+            .get("/s/bare/{*name}", say("guard"))
+            .get("/app/", move |lp, request, responder| {
+                chosen.serve(lp, "docs", &request, responder)
+            })
+    };
+    with_routes(routes, |lp, visitor| {
+        for (path, expected) in [
+            ("/", "200 page"),
+            ("/digits", "200 0123456789"),
+            ("/app/", "200 site/docs/index.html"),
+            ("/s/bare/x.png", "200 guard"),
+            ("/s/b%61re/x.png", "200 guard"),
+            ("/s/bare%2fx.png", "404 Not Found"),
+            ("/s//bare/x.png", "404 Not Found"),
+            ("/bare//x.png", "404 Not Found"),
+            ("/bare/./x.png", "404 Not Found"),
+        ] {
+            assert_eq!(visitor.ask(lp, &format!("GET {path}")), expected, "{path}");
+        }
+    });
+}

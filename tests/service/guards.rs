@@ -58,7 +58,7 @@ fn a_deadline_limits_the_wait_for_the_head_and_not_the_body() {
         let reports = record_reports(lp);
         let replies = after_ten_seconds(lp, visitor, &["/900", "/1100", "/free/1100"]);
         assert_eq!(replies, ["200 done", "504 Gateway Timeout", "200 done"]);
-        assert!(reports.take().len() <= 1);
+        assert_eq!(reports.take().len(), 1);
     });
 }
 
@@ -130,4 +130,15 @@ fn clients_that_leave_or_hurry_free_their_slots_and_do_not_open_the_breaker() {
         assert_eq!(client.finish(lp, hurried).unwrap().status(), 504);
     }
     assert_eq!(state(lp), BreakerState::Closed);
+}
+
+#[test]
+fn the_services_own_deadline_counts_against_the_breaker() {
+    let routes =
+        |lp: &mut _| Router::new().wrap(deadline(ms(500))).nest("/", guarded(lp, touchy()));
+    with_routes(routes, |lp, visitor| {
+        record_reports(lp);
+        assert_eq!(after_ten_seconds(lp, visitor, &["/900", "/900"]), ["504 Gateway Timeout"; 2]);
+        assert_eq!(state(lp), BreakerState::Open);
+    });
 }

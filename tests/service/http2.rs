@@ -286,6 +286,7 @@ fn the_servers_limits_cost_a_request_and_not_the_connection() {
         (request("PUT /", &[("content-length", "100001")], prose(100_001)), 413),
         (request("GET /", &[("x", &"x".repeat(20_000))], ""), 431),
         (request("GET /", &many, ""), 431),
+        (request("GET /", &[("expect", "much")], ""), 417),
     ] {
         let lane = client.send(lp, request);
         assert_eq!(client.finish(lp, lane).unwrap().status(), status);
@@ -422,4 +423,115 @@ fn a_reply_is_sent_though_the_loop_stops_straight_after_it() {
     lp.run().unwrap();
     assert!(client.stream.has_news(lp));
     assert_eq!(brief(&client.finish(lp, lane).unwrap()), "200 bye");
+}
+
+fn frame(kind: u8, flags: u8, id: u8, content: &[u8]) -> Vec<u8> {
+    [&[0, 0, content.len() as u8, kind, flags, 0, 0, 0, id], content].concat()
+}
+
+/// A POST to `path` at `http://h`, whose body is to follow.
+fn post(path: &str) -> Vec<u8> {
+    let fields = [&[0x83, 0x86, 4, path.len() as u8], path.as_bytes(), &[1, 1, b'h']].concat();
+    [PREFACE, &frame(1, 4, 1, &fields)].concat()
+}
+
+#[test]
+fn a_connection_whose_requests_are_answered_at_once_is_not_idle() {
+    let lp = &mut virtual_loop();
+    let mut client = visit(lp, mirror());
+    for _ in 0..5 {
+        lp.run_for(secs(60)).unwrap();
+        let lane = client.get(lp, "/");
+        assert_eq!(client.finish(lp, lane).unwrap().status(), 200);
+    }
+}
+
+#[test]
+fn an_echo_sleeps_while_its_upload_does() {
+    let lp = &mut virtual_loop();
+    let echo =
+        Server::streaming(|lp, it, responder| responder.send(lp, Response::new(it.into_body())));
+    let mut client = visit(lp, echo);
+    let mut lane = client.open(lp, request("PUT /", &[], ""), false);
+    lane.upload.send_data("a".into(), false).unwrap();
+    client.settle(lp);
+    let turns = Rc::new(Cell::new(0));
+    let tally = Rc::clone(&turns);
+    phaseloop::Check::start(lp, move |_, _| tally.update(|it| it + 1));
+    lp.run_for(secs(1)).unwrap();
+    assert!(turns.get() < 10, "{turns:?}");
+}
+
+#[test]
+fn the_end_of_an_accepted_upload_counts_though_the_farewell_comes_with_it() {
+    let (lp, (server, requests), body) = (&mut virtual_loop(), by_hand(), Slot::new());
+    let peer = crate::http1::visit(lp, server);
+    peer.ask(lp, post("/a\"b"));
+    let (request, responder) = requests.take();
+    request.body().collect(lp, 10, body.callback());
+    responder.text(lp, StatusCode::ACCEPTED, "");
+    settle(lp);
+    peer.ask(lp, [frame(0, 1, 1, b"all"), frame(7, 0, 0, &[0; 8])].concat());
+    assert_eq!((request.uri().path(), &*body.take().unwrap()), ("/a%22b", &b"all"[..]));
+}
+
+#[test]
+fn a_client_that_has_finished_sending_gets_its_reply() {
+    let (lp, (server, requests)) = (&mut virtual_loop(), by_hand());
+    let peer = crate::http1::visit(lp, server);
+    peer.ask(lp, [post("/"), frame(0, 1, 1, b"")].concat());
+    peer.stream.shutdown(lp);
+    lp.run_for(secs(5)).unwrap();
+    requests.take().1.text(lp, StatusCode::OK, "worth the wait");
+    settle(lp);
+    assert!(peer.take().contains("worth the wait") && peer.ending() == Ending::Closed);
+}
+
+#[test]
+fn a_client_that_begins_during_a_drain_is_served_and_told_to_go() {
+    let lp = &mut virtual_loop();
+    let scope = Scope::new(lp);
+    let address = scope.enter(lp, |lp| listen(lp, mirror())).unwrap();
+    let mut client = H2::connect(lp, address);
+    settle(lp);
+    scope.drain(lp, secs(10));
+    settle(lp);
+    let lane = client.get(lp, "/");
+    assert_eq!(client.finish(lp, lane).unwrap().status(), 200);
+    client.settle(lp);
+    assert!(matches!(client.end, Some(Ok(()))), "{:?}", client.end);
+}
+
+#[test]
+fn small_writes_share_their_frames() {
+    let (lp, (server, requests)) = (&mut virtual_loop(), by_hand());
+    let mut client = visit(lp, server);
+    let mut lane = client.get(lp, "/");
+    client.settle(lp);
+    let writer = requests.take().1.start(lp, Response::new(()));
+    (0..300_000).for_each(|_| writer.write(lp, "ten bytes\n"));
+    writer.finish(lp);
+    let mut response = client.head_of(lp, &mut lane).unwrap();
+    let first = client.wait(lp, |it| response.body_mut().poll_data(it)).unwrap().unwrap().len();
+    response.body_mut().flow_control().release_capacity(first).unwrap();
+    assert_eq!(
+        (first, first + client.collect(lp, response).unwrap().body().len()),
+        (16_384, 3_000_000)
+    );
+}
+
+#[test]
+fn a_stream_that_waits_its_turn_has_not_stalled() {
+    let lp = &mut virtual_loop();
+    let mut client = visit(lp, Server::new(|lp, _, it| it.send(lp, Response::new(prose(100_000)))));
+    let mut uploads = [(); 3].map(|()| client.open(lp, request("PUT /", &[], ""), false));
+    for lane in &mut uploads {
+        lp.run_for(secs(20)).unwrap();
+        lane.upload.send_data("a".into(), true).unwrap();
+        client.settle(lp);
+    }
+    for lane in uploads {
+        assert_eq!(client.finish(lp, lane).unwrap().body().len(), 100_000);
+        lp.run_for(secs(20)).unwrap();
+    }
 }

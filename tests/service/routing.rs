@@ -306,3 +306,28 @@ fn a_streaming_router_takes_whole_routes_in_with_a_limit() {
         assert_eq!(visitor.ask(lp, "GET /small"), "405 Method Not Allowed");
     });
 }
+
+#[test]
+fn of_overlapping_routes_the_one_that_spells_out_more_wins() {
+    let routes = |_: &mut _| {
+        (Router::new().get("/{*rest}", say("rest")).get("/{id}", say("id")))
+            .get("/api/{id}", say("get"))
+            .any("/api/{*rest}", say("any"))
+    };
+    with_routes(routes, |lp, visitor| {
+        let lines = ["GET /a", "GET /a/b", "GET /api/a", "GET /api/a/b", "PUT /api/a"];
+        assert_eq!(
+            lines.map(|it| visitor.ask(lp, it)),
+            ["200 id", "200 rest", "200 get", "200 any", "200 any"]
+        );
+    });
+    let routes = |_: &mut _| {
+        Router::new().nest("/{lang}", Router::new().fallback(show(&["lang"]))).fallback(say("root"))
+    };
+    with_routes(routes, |lp, visitor| {
+        assert_eq!(
+            ["GET /", "GET /fr", "GET /fr/a"].map(|it| visitor.ask(lp, it)),
+            ["200 root", "200 fr", "200 fr"]
+        );
+    });
+}

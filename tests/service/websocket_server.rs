@@ -221,6 +221,10 @@ fn a_bad_handshake_or_a_foreign_origin_is_told_why() {
         assert_status(&ask(address, &format!("{HELLO}{fields}\r\n\r\n")), status);
         assert_status(&ask(open, &format!("{HELLO}{fields}\r\n\r\n")), 101);
     }
+    assert_status(
+        &ask(address, &format!("{}\r\n", HELLO.replace(", Up", "\r\nConnection: Up"))),
+        101,
+    );
     assert_status(&ask(address, GET), 426);
     assert!(
         ask(address, &format!("{}\r\n", HELLO.replace(": 13", ": 8")))
@@ -407,4 +411,27 @@ fn the_end_or_a_drain_of_the_root_says_1001_too() {
         settle(lp);
         assert_eq!(client.ask(far, ""), closing(1001));
     }
+}
+
+#[test]
+fn a_socket_with_no_reader_says_so_and_goes_on_hearing_its_peer() {
+    let lp = &mut virtual_loop();
+    let (Pair { client, endings, .. }, reports) = (open(lp, Options::new()), record_reports(lp));
+    client.ask(lp, masked(TEXT, "anyone?").repeat(2));
+    lp.run_for(secs(100)).unwrap();
+    assert!(matches!(&reports.take()[..], [it] if it.contains("no reader")));
+    assert_eq!(endings.take(), ["TimedOut"]);
+}
+
+#[test]
+fn a_close_does_not_wait_for_ever_for_a_second_read() {
+    let (lp, first) = (&mut virtual_loop(), Slot::new());
+    let Pair { client, socket, endings } = open(lp, Options::new());
+    socket.read(lp, first.callback());
+    client.ask(lp, [masked(TEXT, "token"), masked(CLOSE, "")].concat());
+    lp.run_for(secs(31)).unwrap();
+    assert_eq!(
+        (first.take().unwrap(), endings.take()),
+        (Some("token".into()), vec!["1005".into()])
+    );
 }

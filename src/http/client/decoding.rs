@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use flate2::bufread::MultiGzDecoder;
-use http::Response;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RANGE};
+use http::{Method, Response};
 
 use super::fetch::{Answer, Fetch, Record};
 use crate::http::proto::wire::members;
@@ -13,10 +13,12 @@ use crate::{Error, ErrorKind, Loop};
 /// Up to this many bytes take less time to decode than to hand to a thread and back.
 const SMALL: u64 = 64 * 1024;
 
-/// Whether the client is to ask for gzip. A part of it could not be decoded.
+/// Whether the client is to ask for gzip. A part of it could not be decoded, and a `HEAD` is to tell
+/// of the bytes that a `GET` gives.
 pub(super) fn suits(record: &Record) -> bool {
     let headers = &record.message.head.headers;
     record.waiter.is_whole()
+        && record.message.head.method != Method::HEAD
         && !headers.contains_key(ACCEPT_ENCODING)
         && !headers.contains_key(RANGE)
 }

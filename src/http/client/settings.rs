@@ -158,7 +158,7 @@ impl ClientBuilder {
 
     /// Sets whether a request for a whole response asks for gzip, and decodes it within
     /// [`max_body`](Self::max_body). It needs the `gzip` feature, and is on by default. A request with
-    /// its own `Accept-Encoding` or a `Range`, or for a streamed response, is left as it is.
+    /// its own `Accept-Encoding` or a `Range`, a `HEAD`, and a request for a streamed response are left alone.
     #[cfg(feature = "gzip")]
     pub fn gzip(mut self, on: bool) -> Self {
         self.asks_for_gzip = on;

@@ -19,12 +19,15 @@ pub(super) enum Found {
 }
 
 impl Folder {
-    /// What may not be served is not found, so that a client cannot tell the two apart.
-    pub(super) fn find(&self, path: &str, has_final_slash: bool) -> io::Result<Found> {
+    /// What may not be served is not found, so that a client cannot tell the two apart. An index is served
+    /// only under a final slash, which its relative links need.
+    pub(super) fn find(&self, path: &str, is_under_slash: bool) -> io::Result<Found> {
         // It is resolved each time, since a deployment may point a link at a new folder.
         let root = self.root.canonicalize().map_err(io::Error::other)?;
         let mut name = PathBuf::from(path);
-        if path.contains('\0') || !self.may_serve(&name) {
+        // A file has one spelling, so that no other gets round a route that guards it.
+        let is_roundabout = path.contains("//") || path.split('/').any(|part| part == ".");
+        if is_roundabout || path.contains('\0') || !self.may_serve(&name) {
             return Err(io::ErrorKind::NotFound.into());
         }
         let mut real = self.resolve(&root, &name)?;
@@ -34,9 +37,9 @@ impl Folder {
             real = self.resolve(&root, &name)?;
         }
         // Opening a pipe would wait for a writer.
-        if !real.is_file() || (has_final_slash && !is_folder) {
+        if !real.is_file() || (path.ends_with('/') && !is_folder) {
             return Err(io::ErrorKind::NotFound.into());
-        } else if is_folder && !has_final_slash {
+        } else if is_folder && !is_under_slash {
             return Ok(Found::Folder);
         }
         Ok(Found::File(File::open(real)?, name))

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -12,7 +13,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 
 use super::conditions::Conditions;
 use super::finding::{Folder, Found};
-use crate::http::{BodyWriter, Responder, Router};
+use crate::http::{BodyWriter, Responder, Router, Site};
 use crate::work::Pool;
 use crate::{Error, Failure, Loop};
 
@@ -80,29 +81,28 @@ impl Files {
     /// file itself. `path` may come from the client, and has no percent-escapes.
     #[track_caller]
     pub fn serve<B>(&self, lp: &mut Loop, path: &str, request: &Request<B>, responder: Responder) {
-        self.answer(lp, path, path.is_empty() || path.ends_with('/'), request, responder);
+        self.answer(lp, Location::caller(), path, request, responder);
     }
 
-    #[track_caller]
     fn answer<B>(
         &self,
         lp: &mut Loop,
+        site: Site,
         path: &str,
-        has_final_slash: bool,
         request: &Request<B>,
         responder: Responder,
     ) {
         let (is_head, uri) = (request.method() == Method::HEAD, request.uri().clone());
         let folder = Folder { root: self.root.clone(), shows_dot_files: self.shows_dot_files };
         let (conditions, now) = (Conditions::of(request.headers(), is_head), lp.system_time());
-        let path = path.to_owned();
+        let (path, is_under_slash) = (path.to_owned(), uri.path().ends_with('/'));
         let open = move |_: &_| {
             let opened = folder
-                .find(&path, has_final_slash)
+                .find(&path, is_under_slash)
                 .and_then(|it| open(it, &conditions, is_head, now));
             opened.map_err(|why| Error::io("serve", folder.root.join(path).display(), why))
         };
-        let (scope, site) = (responder.scope(), std::panic::Location::caller());
+        let scope = responder.scope();
         let reply = move |lp: &mut Loop, opened: Result<Result<Option<Opened>, Error>, Error>| {
             use crate::ErrorKind::{NotFound, PermissionDenied};
             match opened? {
@@ -127,12 +127,13 @@ impl Files {
 }
 
 impl<B: 'static> Router<B> {
-    /// Serves `files` for `GET` and `HEAD` under `prefix`. Other routes there win over them. It needs the
+    /// Serves `files` for `GET` and `HEAD` under `prefix`. Other routes under it win over them. It needs the
     /// `static-files` feature.
     #[track_caller]
     pub fn files(self, prefix: &str, files: Files) -> Self {
+        let site = Location::caller();
         self.get_under(prefix, move |lp, path, request, responder| {
-            files.answer(lp, path, request.uri().path().ends_with('/'), request, responder);
+            files.answer(lp, site, path, request, responder);
         })
     }
 }

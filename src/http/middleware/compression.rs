@@ -16,12 +16,16 @@ use mime::Mime;
 
 use crate::http::proto::wire::{content_length, has_token, members};
 use crate::http::{AnyBody, Body, BodyWriter, Next, Responder, media};
+use crate::work::Pool;
 use crate::{Error, ErrorKind, Failure, Loop};
 
 /// A shorter body fits in one packet anyway.
 const SMALLEST: u64 = 1024;
 /// This much takes a few tenths of a millisecond. More goes to a thread.
 const LARGEST_INLINE: usize = 16 * 1024;
+
+/// With this many jobs waiting for a thread, it is quicker to send a large body as it is.
+const MOST_QUEUED: usize = 16;
 
 type Encoder = GzEncoder<Vec<u8>>;
 
@@ -31,7 +35,8 @@ type Encoder = GzEncoder<Vec<u8>>;
 /// It takes text, JSON, XML, JavaScript, SVG and WebAssembly of 1 KiB or more, going by `Content-Type`.
 /// It leaves alone an event stream, a range, and a reply with a `Content-Encoding` or
 /// `Cache-Control: no-transform`. An `ETag` becomes weak. A streamed body is compressed as it comes, and
-/// nothing is held back. More than 16 KiB at once is compressed on the [general pool](Loop::offload).
+/// nothing is held back. More than 16 KiB at once is compressed on the [general pool](Loop::offload), and
+/// a large body is sent as it is while that has a queue.
 pub fn gzip<B: 'static>(
     lp: &mut Loop,
     request: Request<B>,
@@ -46,7 +51,11 @@ pub fn gzip<B: 'static>(
             return responder.send(lp, response);
         }
         let length = length_of(lp, &response, is_head);
-        let is_worth_it = length.is_none_or(|length| length >= SMALLEST) && is_complete(&response);
+        // A reply that waited for a thread would be outside the server's count of bytes.
+        let is_busy = |lp: &mut Loop| Pool::general(lp).queued(lp) >= Some(MOST_QUEUED);
+        let is_worth_it = is_complete(&response)
+            && length.is_none_or(|length| length >= SMALLEST)
+            && (length.is_none_or(|length| length <= LARGEST_INLINE as u64) || !is_busy(lp));
         let headers = response.headers_mut();
         if !has_token(headers, &VARY, "accept-encoding") && !has_token(headers, &VARY, "*") {
             headers.append(VARY, HeaderValue::from_static("accept-encoding"));

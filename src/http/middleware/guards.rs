@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::{Request, StatusCode};
 
-use crate::http::{Next, Responder};
+use crate::http::{DEADLINE_HEADER, Next, Responder};
 use crate::resilience::{CallError, Done, Policy};
 use crate::{Instant, Loop};
 
@@ -41,7 +41,8 @@ pub fn policy<B: 'static>(policy: Policy) -> impl Fn(&mut Loop, Request<B>, Resp
         let call = policy.attempt(move |lp, done| {
             if let Stage::Waiting(parts) = at_start.replace(Stage::Running) {
                 let (request, mut responder) = *parts;
-                watch(lp, &mut responder, done, Rc::clone(&at_start));
+                let may_hurry = request.headers().contains_key(DEADLINE_HEADER);
+                watch(lp, &mut responder, may_hurry, done, Rc::clone(&at_start));
                 next.run(lp, request, responder);
             }
         });
@@ -77,7 +78,7 @@ enum Stage<B> {
 enum Fault {
     #[error("the handler answered with a 5xx")]
     Handlers,
-    #[error("the request's own deadline passed")]
+    #[error("the deadline that the client set has passed")]
     Clients,
 }
 
@@ -85,10 +86,11 @@ enum Fault {
 fn watch<B: 'static>(
     lp: &mut Loop,
     responder: &mut Responder,
+    may_hurry: bool,
     done: Done<(), Fault>,
     stage: Rc<Cell<Stage<B>>>,
 ) {
-    let (own, attempts) = (responder.scope().deadline(lp), lp.deadline());
+    let (own, attempts) = (responder.scope().deadline(lp).filter(|_| may_hurry), lp.deadline());
     let is_hurried = move |lp: &Loop| {
         own.is_some_and(|own| own <= lp.now() && attempts.is_none_or(|it| own < it))
     };

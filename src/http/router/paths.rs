@@ -10,8 +10,11 @@ pub(in crate::http) struct Params(pub(super) Vec<(Box<str>, Box<str>)>);
 
 impl Params {
     pub(in crate::http) fn get(&self, name: &str) -> Option<Cow<'_, str>> {
-        let (_, value) = self.0.iter().find(|(key, _)| **key == *name)?;
-        Some(percent_decode_str(value).decode_utf8_lossy())
+        Some(percent_decode_str(self.raw(name)?).decode_utf8_lossy())
+    }
+
+    pub(super) fn raw(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(key, _)| **key == *name).map(|(_, value)| &**value)
     }
 }
 

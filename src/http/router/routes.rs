@@ -14,7 +14,7 @@ use crate::{Error, Loop, Outcome};
 /// Gives each request to the handler for its method and path. It needs the `router` feature.
 ///
 /// In a path, `{name}` stands for one segment and `{*name}` for all the rest, which may not be empty.
-/// [`param`](crate::http::RequestExt::param) reads them. A fixed segment wins over a parameter. Paths
+/// [`param`](crate::http::RequestExt::param) reads them. Of the routes that match, the one that spells out more wins. Paths
 /// are compared after their percent-escapes are decoded, and a final slash counts.
 ///
 /// A `HEAD` goes to the `GET` route if it has none of its own. A path that has routes only for other
@@ -186,7 +186,7 @@ impl<B: 'static> Router<B> {
     }
 
     /// Puts `middleware` around only the route, the files or the nested router that was added last,
-    /// outside any that is there. It also sees the 405 of that path, if that has no earlier route.
+    /// outside any that is there. It may also see the 405 of that path.
     ///
     /// # Panics
     /// If nothing has been added.
@@ -210,14 +210,16 @@ impl<B: 'static> Router<B> {
         handler: impl Fn(&mut Loop, &str, &Request<B>, Responder) + 'static,
     ) -> Self {
         let next = Next::new(move |lp, request: Request<B>, responder| {
-            let rest = request
-                .extensions()
-                .get::<super::paths::Params>()
-                .and_then(|it| it.get(super::table::REST));
+            let params = request.extensions().get::<super::paths::Params>();
+            // An escaped slash would reach a folder by a path that the routes have not seen as such.
+            if params.and_then(|it| it.raw(super::table::REST)).is_some_and(|it| it.contains("%2F"))
+            {
+                return not_found(lp, request, responder);
+            }
+            let rest = params.and_then(|it| it.get(super::table::REST));
             handler(lp, &rest.unwrap_or_default(), &request, responder);
         });
-        let patterns = super::table::under(prefix);
-        self.add(patterns.map(|it| Route::new(Claim::Method(Method::GET), &it, next.clone())))
+        self.add([Route::new(Claim::Folder, prefix, next)])
     }
 
     fn add(mut self, routes: impl IntoIterator<Item = Route<B>>) -> Self {
@@ -229,14 +231,16 @@ impl<B: 'static> Router<B> {
     /// The last is its 404.
     #[track_caller]
     fn into_routes(mut self) -> Vec<Route<B>> {
-        let not_found =
-            Next::new(|lp, _, it: Responder| it.text(lp, StatusCode::NOT_FOUND, "Not Found\n"));
-        self.routes.push(Route::new(Claim::NotFound, "/", not_found));
+        self.routes.push(Route::new(Claim::NotFound, "/", Next::new(not_found)));
         for middleware in mem::take(&mut self.middleware).iter().rev() {
             self.routes.iter_mut().for_each(|route| route.wrap(middleware));
         }
         self.routes
     }
+}
+
+fn not_found<B>(lp: &mut Loop, _: Request<B>, responder: Responder) {
+    responder.text(lp, StatusCode::NOT_FOUND, "Not Found\n");
 }
 
 impl<B> Default for Router<B> {

@@ -1,28 +1,56 @@
-//! The routes as they are looked up: a tree for each method.
+//! Finding the route for a request.
 
-use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::fmt;
 
 use http::header::ALLOW;
 use http::{HeaderValue, Method, Request, StatusCode};
+use matchit::InsertError;
 
 use super::chain::{Middleware, Next};
 use super::paths::{Params, normalize};
-use crate::http::{Responder, Site, StatusError};
-use crate::{Error, ErrorKind, Failure, Loop};
+use crate::http::{Responder, Site};
+use crate::{Error, ErrorKind, Loop};
 
 /// The parameter that takes whatever is under a prefix.
 pub(super) const REST: &str = "rest of the path";
 
-/// The requests that a route takes, on its path.
+/// The requests that a route takes.
 #[derive(Clone, PartialEq)]
 pub(super) enum Claim {
     Method(Method),
     AnyMethod,
-    /// Those under it that no route takes.
+    /// `GET`, on its path and all under it.
+    #[cfg(feature = "static-files")]
+    Folder,
+    /// Those under its path that no route takes.
     Fallback,
-    /// The same, unless there is a fallback further out.
+    /// The same, if there is no fallback.
     NotFound,
+}
+
+impl Claim {
+    /// Its place among the claims that take `method` on one path, if it takes that.
+    fn rank(&self, method: &Method) -> Option<u8> {
+        match self {
+            Self::Method(own) if own == method => Some(0),
+            Self::Method(Method::GET) if method == Method::HEAD => Some(1),
+            Self::AnyMethod => Some(2),
+            #[cfg(feature = "static-files")]
+            Self::Folder if matches!(*method, Method::GET | Method::HEAD) => Some(3),
+            _ => None,
+        }
+    }
+
+    fn methods(&self) -> Vec<&str> {
+        match self {
+            Self::Method(Method::GET) => vec!["GET", "HEAD"],
+            #[cfg(feature = "static-files")]
+            Self::Folder => vec!["GET", "HEAD"],
+            Self::Method(method) => vec![method.as_str()],
+            _ => Vec::new(),
+        }
+    }
 }
 
 pub(super) struct Route<B> {
@@ -37,13 +65,8 @@ pub(super) struct Route<B> {
 
 impl<B: 'static> Route<B> {
     pub(super) fn new(claim: Claim, pattern: &str, handler: Next<B>) -> Self {
-        Self {
-            claim,
-            pattern: pattern.to_owned(),
-            site: handler.site(),
-            handler,
-            refusal: Next::new(refuse),
-        }
+        let (pattern, site) = (pattern.to_owned(), handler.site());
+        Self { claim, pattern, site, handler, refusal: Next::new(refuse) }
     }
 
     pub(super) fn wrap(&mut self, middleware: &Middleware<B>) {
@@ -55,60 +78,64 @@ impl<B: 'static> Route<B> {
         let Self { claim, pattern, site, handler, refusal } = self;
         Route { claim, pattern, site, handler: convert(handler), refusal: convert(refusal) }
     }
+
+    /// As matchit takes them.
+    fn patterns(&self) -> Result<Vec<String>, Error> {
+        let pattern = normalize(&self.pattern).ok_or_else(|| self.fault("it is not UTF-8"))?;
+        if !pattern.starts_with('/') {
+            return Err(self.fault("a path begins with a slash"));
+        } else if self.pattern.contains("/:") || self.pattern.contains("/*") {
+            return Err(self.fault("a parameter is written {name}, or {*name} for the rest"));
+        } else if matches!(self.claim, Claim::Method(_) | Claim::AnyMethod) {
+            return Ok(vec![pattern.into_owned()]);
+        }
+        let prefix = pattern.trim_end_matches('/');
+        let all = [prefix.to_owned(), format!("{prefix}/"), format!("{prefix}/{{*{REST}}}")];
+        Ok(all.into_iter().filter(|pattern| !pattern.is_empty()).collect())
+    }
+
+    fn fault(&self, why: impl fmt::Display) -> Error {
+        let error = Error::new(ErrorKind::InvalidInput, "route", &self.pattern);
+        error.detail(format_args!("{why}, at {}", self.site))
+    }
 }
 
 /// The methods that a path has, for its 405.
 #[derive(Clone)]
 struct Allowed(HeaderValue);
 
-/// It holds indices of routes.
-type Tree = matchit::Router<usize>;
+/// A route's index, and its parameters.
+type Match<'a> = matchit::Match<'a, 'a, &'a usize>;
 
+/// The last route is the outermost router's 404.
 pub(super) struct Table<B> {
     routes: Vec<Route<B>>,
-    by_method: Vec<(Method, Tree)>,
-    other_methods: Tree,
-    leftovers: Tree,
+    /// Mostly one for each claim. A pattern that matchit cannot keep beside another, as `/{*rest}` beside
+    /// `/{id}`, goes in a further one.
+    trees: Vec<(Claim, matchit::Router<usize>)>,
 }
 
 impl<B: 'static> Table<B> {
     pub(super) fn new(routes: Vec<Route<B>>) -> Result<Self, Error> {
-        let mut methods = Vec::new();
-        for route in &routes {
-            match &route.claim {
-                Claim::Method(Method::GET) => methods.extend([Method::GET, Method::HEAD]),
-                Claim::Method(method) => methods.push(method.clone()),
-                _ => {}
+        let mut trees = Vec::new();
+        for (index, route) in routes.iter().enumerate() {
+            for pattern in route.patterns()? {
+                plant(&mut trees, &route.claim, &pattern, index).map_err(|why| route.fault(why))?;
             }
         }
-        methods.sort_by(|one, other| one.as_str().cmp(other.as_str()));
-        methods.dedup();
-        let by_method = methods.into_iter().map(|method| {
-            let from_get = (method == Method::HEAD).then_some(Claim::Method(Method::GET));
-            let claims = [Some(Claim::Method(method.clone())), from_get, Some(Claim::AnyMethod)];
-            Ok((method, tree(&routes, claims.into_iter().flatten())?))
-        });
-        Ok(Self {
-            by_method: by_method.collect::<Result<_, Error>>()?,
-            other_methods: tree(&routes, [Claim::AnyMethod])?,
-            leftovers: leftovers(&routes)?,
-            routes,
-        })
+        Ok(Self { routes, trees })
     }
 
     pub(super) fn dispatch(&self, lp: &mut Loop, mut request: Request<B>, responder: Responder) {
-        let path = normalize(request.uri().path());
-        let tree = self.by_method.iter().find(|(method, _)| method == request.method());
-        let tree = tree.map_or(&self.other_methods, |(_, tree)| tree);
-        let (found, allowed) = match path.as_deref().map(|path| (path, tree.at(path))) {
-            Some((_, Ok(found))) => (Some(found), None),
-            Some((path, Err(_))) => self.miss(path),
-            None => (None, None),
+        let outermost = &self.routes[self.routes.len() - 1];
+        let Some(path) = normalize(request.uri().path()) else {
+            return outermost.refusal.run(lp, request, responder);
         };
-        let Some(found) = found else {
-            // The outermost router's is the last route, and it answers for a path that is no text.
-            return self.routes[self.routes.len() - 1].refusal.run(lp, request, responder);
+        let (found, allowed) = match self.best(&path, |claim| claim.rank(request.method())) {
+            Some(found) => (Some(found), None),
+            None => self.miss(&path),
         };
+        let Some(found) = found else { return outermost.handler.run(lp, request, responder) };
         let route = &self.routes[*found.value];
         let params: Vec<_> =
             found.params.iter().map(|(name, it)| (name.into(), it.into())).collect();
@@ -124,91 +151,70 @@ impl<B: 'static> Table<B> {
         }
     }
 
+    /// Of the routes that `rank` takes, the one that spells out the most of the path.
+    fn best<'a>(&'a self, path: &'a str, rank: impl Fn(&Claim) -> Option<u8>) -> Option<Match<'a>> {
+        let matches =
+            self.trees.iter().filter_map(|(claim, tree)| Some((rank(claim)?, tree.at(path).ok()?)));
+        let key = |(rank, found): &(u8, Match)| {
+            let route = &self.routes[*found.value];
+            let vagueness: usize = found.params.iter().map(|(_, value)| value.len()).sum();
+            let is_open_ended = route.pattern.contains("{*") || found.params.get(REST).is_some();
+            // Of two routers on one prefix the outer one answers, and its 404 comes later.
+            (vagueness, *rank, is_open_ended, Reverse(*found.value))
+        };
+        matches
+            .reduce(|one, other| if key(&other) < key(&one) { other } else { one })
+            .map(|it| it.1)
+    }
+
     #[cold]
-    fn miss<'a>(
-        &'a self,
-        path: &'a str,
-    ) -> (Option<matchit::Match<'a, 'a, &'a usize>>, Option<Allowed>) {
-        let others = self
-            .by_method
-            .iter()
-            .filter_map(|(method, it)| Some((method.as_str(), it.at(path).ok()?)));
-        let (methods, found): (Vec<_>, Vec<_>) = others.unzip();
-        // The route that says the most of the path speaks for it.
-        let vagueness =
-            |it: &matchit::Match<_>| it.params.iter().map(|it| it.1.len()).sum::<usize>();
-        match found.into_iter().min_by_key(vagueness) {
-            Some(found) => {
-                let methods = methods.join(", ").parse().expect("methods are tokens");
-                (Some(found), Some(Allowed(methods)))
-            }
-            None => (self.leftovers.at(path).ok(), None),
+    fn miss<'a>(&'a self, path: &'a str) -> (Option<Match<'a>>, Option<Allowed>) {
+        let Some(found) = self.best(path, |claim| claim.methods().first().map(|_| 0)) else {
+            let only = |wanted| self.best(path, |claim| (*claim == wanted).then_some(0));
+            return (only(Claim::Fallback).or_else(|| only(Claim::NotFound)), None);
+        };
+        let others = self.trees.iter().filter(|(_, tree)| tree.at(path).is_ok());
+        let mut methods: Vec<_> = others.flat_map(|(claim, _)| claim.methods()).collect();
+        methods.sort_unstable();
+        methods.dedup();
+        (Some(found), Some(Allowed(methods.join(", ").parse().expect("methods are tokens"))))
+    }
+}
+
+fn plant(
+    trees: &mut Vec<(Claim, matchit::Router<usize>)>,
+    claim: &Claim,
+    pattern: &str,
+    index: usize,
+) -> Result<(), InsertError> {
+    for (_, tree) in trees.iter_mut().filter(|(own, _)| own == claim) {
+        match tree.insert(pattern, index) {
+            Err(InsertError::Conflict { with })
+                if *claim == Claim::NotFound || shape(&with) != shape(pattern) => {}
+            other => return other,
         }
     }
+    let mut tree = matchit::Router::new();
+    tree.insert(pattern, index)?;
+    trees.push((claim.clone(), tree));
+    Ok(())
 }
 
-/// The routes of a later claim give way to those of an earlier one.
-fn tree<B>(routes: &[Route<B>], claims: impl IntoIterator<Item = Claim>) -> Result<Tree, Error> {
-    let mut tree = Tree::new();
-    for claim in claims {
-        let mut alone = Tree::new();
-        for (index, route) in routes.iter().enumerate().filter(|(_, route)| route.claim == claim) {
-            let pattern = checked(route)?;
-            alone.insert(&*pattern, index).map_err(|why| fault(route, why))?;
-            _ = tree.insert(pattern, index);
-        }
-    }
-    Ok(tree)
+/// A pattern without the names of its parameters.
+fn shape(pattern: &str) -> Vec<&str> {
+    let mark = |(index, part): (usize, _)| match (index % 2, part) {
+        (0, text) => text,
+        (_, name) if str::starts_with(name, '*') => "*",
+        _ => "",
+    };
+    pattern.split(['{', '}']).enumerate().map(mark).collect()
 }
 
-fn leftovers<B>(routes: &[Route<B>]) -> Result<Tree, Error> {
-    let (mut tree, mut chosen) = (Tree::new(), Tree::new());
-    for (index, route) in routes.iter().enumerate().filter(|(_, it)| it.claim == Claim::Fallback) {
-        for pattern in under(&checked(route)?) {
-            chosen.insert(&pattern, index).map_err(|why| fault(route, why))?;
-            _ = tree.insert(pattern, index);
-        }
-    }
-    // Of two routers on one prefix, the outer one answers, and its routes come later.
-    for (index, route) in routes.iter().enumerate().rev() {
-        if route.claim == Claim::NotFound && chosen.at(&checked(route)?).is_err() {
-            under(&checked(route)?).for_each(|pattern| _ = tree.insert(pattern, index));
-        }
-    }
-    Ok(tree)
-}
-
-fn checked<B>(route: &Route<B>) -> Result<Cow<'_, str>, Error> {
-    let pattern = normalize(&route.pattern).ok_or_else(|| fault(route, "it is not UTF-8"))?;
-    if !pattern.starts_with('/') {
-        Err(fault(route, "a path begins with a slash"))
-    } else if route.pattern.contains("/:") || route.pattern.contains("/*") {
-        Err(fault(route, "a parameter is written {name}, or {*name} for the rest"))
-    } else {
-        Ok(pattern)
-    }
-}
-
-fn fault<B>(route: &Route<B>, why: impl fmt::Display) -> Error {
-    let error = Error::new(ErrorKind::InvalidInput, "route", &route.pattern);
-    error.detail(format_args!("{why}, at {}", route.site))
-}
-
-/// The patterns for `prefix` and all that is under it.
-pub(super) fn under(prefix: &str) -> impl Iterator<Item = String> + use<> {
-    let prefix = prefix.trim_end_matches('/');
-    let all = [prefix.to_owned(), format!("{prefix}/"), format!("{prefix}/{{*{REST}}}")];
-    all.into_iter().filter(|pattern| !pattern.is_empty())
-}
-
-fn refuse<B>(lp: &mut Loop, request: Request<B>, mut responder: Responder) -> Result<(), Failure> {
+/// Without [`Allowed`], the path could not be decoded.
+fn refuse<B>(lp: &mut Loop, request: Request<B>, mut responder: Responder) {
     let Some(Allowed(methods)) = request.extensions().get().cloned() else {
-        return Err(match request.uri().path().starts_with('/') {
-            true => StatusError::new(StatusCode::BAD_REQUEST, "the path is not UTF-8").into(),
-            false => StatusError::from(StatusCode::NOT_FOUND).into(),
-        });
+        return responder.text(lp, StatusCode::BAD_REQUEST, "the path is not UTF-8\n");
     };
     responder.on_response(lp, |_, response| _ = response.headers_mut().insert(ALLOW, methods));
     responder.text(lp, StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed\n");
-    Ok(())
 }

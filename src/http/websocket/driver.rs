@@ -15,7 +15,9 @@ use super::message::{Close, Message};
 use super::options::Options;
 use crate::extend::{Closing, Custom, HandleKind};
 use crate::http::Site;
-use crate::{Decoded, Decoder, Error, ErrorKind, Failure, Loop, Scope, Stream, StreamTimeout};
+use crate::{
+    Decoded, Decoder, Error, ErrorKind, Failure, Instant, Loop, Scope, Stream, StreamTimeout,
+};
 
 pub(super) type Handle = Custom<Rc<Socket>>;
 pub(super) type Ending = Result<Close, Error>;
@@ -27,11 +29,12 @@ pub(super) type OnClose = Box<dyn FnOnce(&mut Loop, Ending) -> Outcome>;
 pub(super) type OnDrain = Box<dyn FnMut(&mut Loop) -> Outcome>;
 
 const INTERNAL_ERROR: u16 = 1011;
+const LONGEST_HOLD: Duration = Duration::from_secs(30);
 /// A peer that has the close frame and does not answer need not hold a drain up for long.
 const LINGER_IN_A_DRAIN: Duration = Duration::from_secs(1);
 
 static WEBSOCKET: HandleKind<Rc<Socket>> = HandleKind::<Rc<Socket>>::new("websocket")
-    .on_alarm(|lp, it| Socket::with(lp, it, |lp, it| it.ping(lp)))
+    .on_alarm(|lp, it| Socket::with(lp, it, |lp, it| it.ring(lp)))
     .on_shutdown(|lp, it| Socket::with(lp, it, |lp, it| it.drain(lp)))
     .on_close(|lp, it, closing| Socket::with(lp, it, |lp, it| it.begin_close(lp, closing)))
     .describe(|it, details| details.peer = Some(it.peer.clone()));
@@ -45,13 +48,15 @@ pub(super) enum Consumer {
     Next(Site, OnRead),
     /// The peer's close waits for the next read, so that the last message can be answered.
     BetweenReads,
+    /// The same, for so long that there may never be another. Only messages wait for it.
+    Away,
 }
 
 pub(super) struct Socket {
     pub(super) stream: Stream,
     pub(super) role: Role,
     pub(super) protocol: Option<String>,
-    pub(super) consumer: RefCell<Consumer>,
+    consumer: RefCell<Consumer>,
     pub(super) is_paused: Cell<bool>,
     pub(super) on_close: Cell<Option<OnClose>>,
     pub(super) on_drain: Cell<Option<(Site, OnDrain)>>,
@@ -63,6 +68,9 @@ pub(super) struct Socket {
     /// The subject of its errors: the URL, or the client's address.
     peer: String,
     ping_interval: Duration,
+    next_ping: Cell<Instant>,
+    /// Since when a frame has waited for a reader.
+    held_since: Cell<Option<Instant>>,
     /// What went wrong while its last messages were being sent.
     loss: OnceCell<Error>,
 }
@@ -151,6 +159,8 @@ impl Socket {
             is_closing: false.into(),
             peer,
             ping_interval: options.ping_interval,
+            next_ping: (lp.now() + options.ping_interval).into(),
+            held_since: None.into(),
             loss: OnceCell::new(),
         });
         let reader = Frames(Rc::clone(&this), Reader::new(role, options.max_message));
@@ -171,7 +181,7 @@ impl Socket {
         let handle = WEBSOCKET.open_at(lp, site, Rc::clone(&this));
         this.handle.get_or_init(|| handle);
         handle.set_active(lp, true);
-        handle.set_alarm(lp, lp.now() + options.ping_interval);
+        this.set_alarm(lp);
         Tandem(handle)
     }
 
@@ -199,7 +209,11 @@ impl Socket {
                 self.end(lp, Err(error), Some(Close { code, reason: String::new() }));
             }
             Input::Nothing => {}
-            Input::Unwanted => self.stream.pause(lp),
+            Input::Unwanted => {
+                self.stream.pause(lp);
+                self.held_since.update(|since| since.or(Some(lp.now())));
+                self.set_alarm(lp);
+            }
         }
     }
 
@@ -230,19 +244,48 @@ impl Socket {
         }
     }
 
-    fn ping(&self, lp: &mut Loop) {
-        // There may never be another read.
-        if matches!(*self.consumer.borrow(), Consumer::BetweenReads) {
-            self.consumer.take();
-            self.stream.resume(lp);
+    fn set_alarm(&self, lp: &mut Loop) {
+        let held_until = self.held_since.get().map(|since| since + LONGEST_HOLD);
+        let at = held_until.into_iter().fold(self.next_ping.get(), Instant::min);
+        self.handle.get().into_iter().for_each(|handle| handle.set_alarm(lp, at));
+    }
+
+    fn ring(&self, lp: &mut Loop) {
+        if !self.is_open(lp) {
+            return;
         }
-        if self.is_open(lp) {
+        if self.next_ping.get() <= lp.now() {
+            self.next_ping.set(lp.now() + self.ping_interval);
             self.write_control(lp, Frame::ping(Vec::new()));
-            self.handle
-                .get()
-                .into_iter()
-                .for_each(|it| it.set_alarm(lp, lp.now() + self.ping_interval));
         }
+        if self.held_since.get().is_some_and(|since| since + LONGEST_HOLD <= lp.now()) {
+            self.stop_holding(lp);
+        }
+        self.set_alarm(lp);
+    }
+
+    /// Input that waits hides the pongs and the close behind it, so it does not wait for ever for a
+    /// reader that may never come.
+    fn stop_holding(&self, lp: &mut Loop) {
+        self.held_since.take();
+        let next = match *self.consumer.borrow() {
+            _ if self.is_paused.get() => return,
+            Consumer::None => Consumer::Each(self.site, Some(Box::new(|_, _| Ok(())))),
+            Consumer::BetweenReads => Consumer::Away,
+            _ => return,
+        };
+        if matches!(self.consume(lp, next), Consumer::None) {
+            let why = "it has no reader, so its messages are dropped; call `on_message` or `pause`";
+            let error = Error::new(ErrorKind::InvalidInput, "read", &self.peer).detail(why);
+            lp.report(Failure::at(self.site, error));
+        }
+    }
+
+    /// Gives the one that it replaces.
+    pub(super) fn consume(&self, lp: &mut Loop, consumer: Consumer) -> Consumer {
+        self.held_since.take();
+        self.stream.resume(lp);
+        self.consumer.replace(consumer)
     }
 
     fn write_control(&self, lp: &mut Loop, frame: Frame) {

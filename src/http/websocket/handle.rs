@@ -54,7 +54,8 @@ pub struct WebSocket(pub(super) Tandem);
 handle_verbs!(WebSocket, 0);
 
 impl WebSocket {
-    /// Starts reading, and calls `callback` with each message. Until then, messages wait.
+    /// Starts reading, and calls `callback` with each message. Until then messages wait, but
+    /// after 30 s with no reader and no [`pause`](Self::pause) they are dropped, and that is reported once.
     #[track_caller]
     pub fn on_message<R: Outcome>(
         self,
@@ -68,7 +69,7 @@ impl WebSocket {
     /// Calls `callback` with the next message, with `None` after a close, or with the error that ended the
     /// connection. It takes the place of the [`on_message`](Self::on_message) callback.
     ///
-    /// The peer's close waits for the next read, or until a ping is due. A read of a socket that has
+    /// The peer's close waits for the next read, for up to 30 s. A read of a socket that has
     /// closed already gets [`ErrorKind::Closed`].
     #[track_caller]
     pub fn read<R: Outcome>(
@@ -88,7 +89,8 @@ impl WebSocket {
         self.consume(lp, Consumer::BetweenReads);
     }
 
-    /// Holds messages back until [`resume`](Self::resume), and in time the peer too.
+    /// Holds messages back until [`resume`](Self::resume), and in time the peer too. Behind a
+    /// message that is held, neither a close nor a dead peer is noticed.
     pub fn pause(self, lp: &mut Loop) {
         Socket::with(lp, *self.0, |_, it| it.is_paused.set(true));
     }
@@ -195,10 +197,7 @@ impl WebSocket {
     }
 
     fn consume(self, lp: &mut Loop, consumer: Consumer) {
-        Socket::with(lp, *self.0, |lp, it| {
-            it.consumer.replace(consumer);
-            it.stream.resume(lp);
-        });
+        Socket::with(lp, *self.0, |lp, it| drop(it.consume(lp, consumer)));
     }
 }
 

@@ -10,7 +10,7 @@ use http::header::{
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
 use tungstenite::error::{Error as Fault, ProtocolError};
 use tungstenite::handshake::derive_accept_key;
-use tungstenite::handshake::server::create_response_with_body;
+use tungstenite::handshake::server::create_response;
 use tungstenite::protocol::Role;
 
 use super::driver::{Agreement, Socket};
@@ -80,7 +80,7 @@ impl Options {
         responder: Responder,
         callback: impl FnOnce(&mut Loop, WebSocket) -> R + 'static,
     ) {
-        let mut response = match create_response_with_body(request, || ()) {
+        let mut response = match create_response(&essentials(request)) {
             Ok(response) => response,
             Err(fault) => return responder.send(lp, refusal(&fault)),
         };
@@ -226,6 +226,17 @@ fn fail<R: Outcome>(
     error: Error,
 ) {
     Callback::new(lp, callback).call(lp, Err(error));
+}
+
+/// tungstenite looks only at the first line of `Connection`.
+fn essentials<B>(request: &Request<B>) -> Request<()> {
+    let mut head = Request::new(());
+    (*head.method_mut(), *head.version_mut()) = (request.method().clone(), request.version());
+    *head.headers_mut() = request.headers().clone();
+    if has_token(request.headers(), &CONNECTION, "upgrade") {
+        head.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    }
+    head
 }
 
 fn refusal(fault: &Fault) -> Response<String> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, StatusCode, Version};
 
 use super::{Flaw, Framing};
@@ -93,6 +93,14 @@ pub(super) fn request_framing(
         (true, false) => Ok(Some(Framing::Chunked)),
         (true, true) => Err(Flaw::new(StatusCode::NOT_IMPLEMENTED, "unknown transfer coding")),
         (false, _) => Err(Flaw::malformed("Transfer-Encoding does not end in chunked")),
+    }
+}
+
+pub(crate) fn expects_continue(headers: &HeaderMap) -> Result<bool, Flaw> {
+    match headers.contains_key(EXPECT) {
+        true if has_token(headers, &EXPECT, "100-continue") => Ok(true),
+        true => Err(Flaw::new(StatusCode::EXPECTATION_FAILED, "unknown expectation")),
+        false => Ok(false),
     }
 }
 

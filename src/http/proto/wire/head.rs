@@ -138,10 +138,7 @@ impl RequestHead {
         let no_body = Framing::Length(0);
         self.framing = fields::request_framing(headers, version)?.unwrap_or(no_body);
         self.keeps_alive = fields::keeps_alive(headers, version);
-        let expects = version == Version::HTTP_11 && headers.contains_key(EXPECT);
-        if expects && !fields::has_token(headers, &EXPECT, "100-continue") {
-            return Err(Flaw::new(StatusCode::EXPECTATION_FAILED, "unknown expectation"));
-        }
+        let expects = version == Version::HTTP_11 && fields::expects_continue(headers)?;
         self.expects_continue = expects && self.framing != no_body;
         Ok(())
     }
@@ -169,7 +166,8 @@ fn parse_target(target: Bytes, method: &Method, headers: &mut HeaderMap) -> Resu
 }
 
 /// curl and Node send these as they are typed, and `Uri` refuses them in a path, a query or both.
-fn escape_strays(target: Bytes) -> Bytes {
+#[inline]
+pub(crate) fn escape_strays(target: Bytes) -> Bytes {
     let escape = |byte: &u8| match byte {
         b'"' => Some(b"%22"),
         b'<' => Some(b"%3C"),

@@ -11,4 +11,4 @@ pub(crate) use decoder::*;
 pub(crate) use encoder::*;
 pub(crate) use fields::*;
 pub(crate) use flaw::Flaw;
-pub(crate) use head::{HeadReader, RequestHead, ResponseHead};
+pub(crate) use head::*;

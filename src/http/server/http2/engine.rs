@@ -44,6 +44,7 @@ pub(super) struct Engine {
     phase: Phase,
     buffers: Rc<RefCell<Buffers>>,
     waker: Waker,
+    is_winding_down: bool,
 }
 
 impl Engine {
@@ -59,7 +60,7 @@ impl Engine {
                 WINDOW.saturating_mul(limits.max_streams).min(LARGEST_WINDOW),
             )
             .handshake(Wire(Rc::clone(&buffers)));
-        Self { phase: Phase::Greeting(handshake), buffers, waker }
+        Self { phase: Phase::Greeting(handshake), buffers, waker, is_winding_down: false }
     }
 
     pub(super) fn feed(&mut self, input: &[u8]) {
@@ -73,6 +74,10 @@ impl Engine {
 
     pub(super) fn is_greeting(&self) -> bool {
         matches!(self.phase, Phase::Greeting(_))
+    }
+
+    pub(super) fn is_winding_down(&self) -> bool {
+        self.is_winding_down
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -89,8 +94,7 @@ impl Engine {
     ) {
         self.buffers.borrow_mut().room = room;
         std::mem::swap(&mut self.buffers.borrow_mut().output, output);
-        let polled =
-            Self::advance(&mut self.phase, &mut Context::from_waker(&self.waker), arrivals);
+        let polled = self.advance(arrivals);
         if polled.is_ready() {
             self.phase = Phase::Over;
         }
@@ -98,15 +102,18 @@ impl Engine {
     }
 
     /// It is ready when the connection is over. Why is the client's affair, and h2 has told it.
-    fn advance(
-        phase: &mut Phase,
-        context: &mut Context,
-        arrivals: Option<&mut Vec<Arrival>>,
-    ) -> Poll<()> {
-        if let Phase::Greeting(handshake) = phase {
-            *phase = ready!(Pin::new(handshake).poll(context)).map_or(Phase::Over, Phase::Open);
+    fn advance(&mut self, arrivals: Option<&mut Vec<Arrival>>) -> Poll<()> {
+        let context = &mut Context::from_waker(&self.waker);
+        if let Phase::Greeting(handshake) = &mut self.phase {
+            let Ok(mut connection) = ready!(Pin::new(handshake).poll(context)) else {
+                return Poll::Ready(());
+            };
+            if self.is_winding_down {
+                connection.graceful_shutdown();
+            }
+            self.phase = Phase::Open(connection);
         }
-        let Phase::Open(connection) = phase else { return Poll::Ready(()) };
+        let Phase::Open(connection) = &mut self.phase else { return Poll::Ready(()) };
         let Some(arrivals) = arrivals else { return connection.poll_closed(context).map(drop) };
         while let Some(Ok(arrival)) = ready!(connection.poll_accept(context)) {
             arrivals.push(arrival);
@@ -116,6 +123,7 @@ impl Engine {
 
     /// Tells the client to begin no more requests. Those that it has begun go on.
     pub(super) fn wind_down(&mut self) {
+        self.is_winding_down = true;
         if let Phase::Open(connection) = &mut self.phase {
             connection.graceful_shutdown();
         }

@@ -6,7 +6,7 @@ use std::mem;
 use http::header::{
     CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, DATE, HOST, TE, TRANSFER_ENCODING, UPGRADE,
 };
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
 
 use crate::http::proto::date::Date;
 use crate::http::proto::reply::{Head, PLAIN_TEXT};
@@ -42,9 +42,13 @@ pub(super) fn adapt_request(request: &mut Request<()>, latest: &LatestHost) -> R
         None => request.headers().get(HOST).ok_or(BAD_HOST)?.as_bytes(),
     };
     let host = latest.value_of(host)?;
+    let target = uri.path_and_query.map(|target| match target.as_str().contains(['"', '`']) {
+        true => Uri::from_maybe_shared(wire::escape_strays(target.to_string().into())),
+        false => Ok(target.into()),
+    });
+    let target = target.transpose().map_err(|_| Flaw::malformed("bad request target"))?;
     // A CONNECT has only the authority.
-    *request.uri_mut() =
-        uri.path_and_query.map(Into::into).or(uri.authority.map(Into::into)).unwrap_or_default();
+    *request.uri_mut() = target.or(uri.authority.map(Into::into)).unwrap_or_default();
     let headers = request.headers_mut();
     if headers.get_all(COOKIE).iter().nth(1).is_some() {
         let crumbs: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();

@@ -4,23 +4,24 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
-use std::task::{Context, Poll};
+use std::task::Context;
 
 use h2::server::SendResponse;
-use h2::{Reason, RecvStream, SendStream};
+use h2::{Reason, RecvStream};
 use http::{HeaderMap, Request, StatusCode};
 
 use super::heads;
+use super::outflow::Outflow;
 use super::signals::{Backlog, Chunk};
 use super::upload::{Target, Upload};
+use crate::http::HIGH_WATER;
 use crate::http::body::{Body, Sink, Source};
 use crate::http::proto::reply::{Head, Size, Terms};
 use crate::http::proto::server::TOO_SLOW;
-use crate::http::proto::wire::{Encoder, Flaw, Framing};
+use crate::http::proto::wire::{Flaw, Framing};
 use crate::http::server::budget::OVERLOADED;
 use crate::http::server::exchange::{Carrier, Exchange, Upgrade, upload_error};
 use crate::http::server::service::Service;
-use crate::http::{HIGH_WATER, WRITE_LIMIT};
 use crate::{Error, Instant, Loop, Scope, Stream};
 
 /// The connection that a lane is part of.
@@ -32,13 +33,17 @@ pub(super) trait Parent {
     fn finish_request(&self, lp: &mut Loop, request: Scope);
 }
 
-enum Output {
-    Owed(SendResponse<Chunk>),
-    /// The encoder only holds the body to its length.
-    Body(SendStream<Chunk>, Encoder),
-    /// h2 has all of it.
-    Queued(SendStream<Chunk>),
-    Reset,
+/// When the client last sent any body, and last took any reply. While it does, a lane that stands still
+/// may only be waiting for its turn.
+pub(super) struct Progress {
+    sent: Cell<Instant>,
+    taken: Cell<Instant>,
+}
+
+impl Progress {
+    pub(super) fn new(now: Instant) -> Self {
+        Self { sent: now.into(), taken: now.into() }
+    }
 }
 
 pub(super) struct Lane {
@@ -51,7 +56,7 @@ pub(super) struct Lane {
     pub(super) upload: Cell<Option<Box<Upload>>>,
     /// The request's body, if that is streamed and may yet be read.
     pub(super) body: Cell<Option<Body>>,
-    output: RefCell<Output>,
+    output: RefCell<Outflow>,
     reply: Cell<Option<Body>>,
     /// The reply is a success, so the request's body is kept for whoever may yet read it.
     is_success: Cell<bool>,
@@ -78,7 +83,7 @@ impl Lane {
             exchange: None.into(),
             upload: None.into(),
             body: None.into(),
-            output: Output::Owed(output).into(),
+            output: Outflow::new(output, Rc::clone(&backlog)).into(),
             reply: None.into(),
             is_success: false.into(),
             backlog,
@@ -101,32 +106,27 @@ impl Lane {
 
     /// Acts on a reset, the client's or h2's own, and tells whether there has been one.
     pub(super) fn take_reset(&self, lp: &mut Loop) -> bool {
-        let context = &mut Context::from_waker(&self.backlog.waker);
-        let polled = match &mut *self.output.borrow_mut() {
-            Output::Owed(output) => output.poll_reset(context),
-            Output::Body(output, _) | Output::Queued(output) => output.poll_reset(context),
-            Output::Reset => Poll::Pending,
-        };
-        let is_reset = matches!(polled, Poll::Ready(Ok(_)));
+        if !self.output.borrow_mut().poll_reset() {
+            return false;
+        }
         // After the reply, the handler's work is no longer the client's to stop.
-        if is_reset && !matches!(self.output.replace(Output::Reset), Output::Queued(_)) {
-            self.exchange.take().into_iter().for_each(|exchange| exchange.scope.cancel(lp));
-        }
-        if is_reset {
-            self.cut(lp, Reason::CANCEL, Flaw::malformed("the client reset the request"));
-        }
-        is_reset
+        let unfinished = if self.has_replied() { None } else { self.exchange.take() };
+        self.output.borrow_mut().reset(Reason::CANCEL);
+        unfinished.into_iter().for_each(|exchange| exchange.scope.cancel(lp));
+        self.cut(lp, Flaw::malformed("the client reset the request"));
+        true
     }
 
     /// Moves both bodies on. Gives a request that now has its whole body.
-    pub(super) fn tend(&self, lp: &mut Loop) -> Option<Box<Request<Vec<u8>>>> {
-        let has_moved = self.backlog.has_moved.take();
-        let since = self.write_stall.get().filter(|_| !has_moved).unwrap_or(lp.now());
-        self.write_stall.set((self.backlog.bytes() > 0).then_some(since));
-        if let Some(reply) = self.reply.get().filter(|_| !self.is_full(lp)) {
-            reply.wake(lp);
+    pub(super) fn tend(&self, lp: &mut Loop, progress: &Progress) -> Option<Box<Request<Vec<u8>>>> {
+        if self.backlog.has_moved.take() {
+            progress.taken.set(lp.now());
+            self.reply.get().into_iter().for_each(|reply| reply.wake(lp));
         }
-        let arrived = self.tend_upload(lp);
+        self.output.borrow_mut().pass_on();
+        let since = self.write_stall.get().unwrap_or(lp.now());
+        self.write_stall.set((self.backlog.bytes() > 0).then_some(since));
+        let arrived = self.tend_upload(lp, progress);
         if let Some(body) = self.body.get()
             && (body.is_closed(lp) || (self.request().is_none() && body.has_ended(lp)))
         {
@@ -138,7 +138,7 @@ impl Lane {
         arrived
     }
 
-    fn tend_upload(&self, lp: &mut Loop) -> Option<Box<Request<Vec<u8>>>> {
+    fn tend_upload(&self, lp: &mut Loop, progress: &Progress) -> Option<Box<Request<Vec<u8>>>> {
         let (mut upload, since) = (self.upload.take()?, self.read_stall.take());
         let context = &mut Context::from_waker(&self.backlog.waker);
         let has_moved = match upload.read(lp, &self.service, context) {
@@ -149,6 +149,9 @@ impl Lane {
                 return None;
             }
         };
+        if has_moved {
+            progress.sent.set(lp.now());
+        }
         let body = upload.body();
         if upload.owes_continue && body.is_none_or(|body| body.has_reader(lp)) {
             upload.owes_continue = false;
@@ -161,7 +164,7 @@ impl Lane {
             return if let Target::Whole(request) = upload.target { Some(request) } else { None };
         } else if body == self.body.get() {
             // After the reply, a reader that takes nothing is given no longer than a client.
-            let since = since.filter(|_| !has_moved).or(Some(lp.now()));
+            let since = since.or(Some(lp.now()));
             self.read_stall.set(since.filter(|_| is_awaited || self.has_replied()));
             self.upload.set(Some(upload));
         }
@@ -174,15 +177,15 @@ impl Lane {
         Some(since + self.service.limits.stall_timeout)
     }
 
-    /// While the socket is what holds everything up, its own time limit is the judge.
-    pub(super) fn time_out(&self, lp: &mut Loop, now: Instant) {
+    pub(super) fn time_out(&self, lp: &mut Loop, now: Instant, progress: &Progress) {
+        // While the socket is what holds everything up, its own time limit is the judge.
+        let taken = if self.stream.is_full(lp) { now } else { progress.taken.get() };
+        self.write_stall.update(|since| since.map(|since| since.max(taken)));
+        self.read_stall.update(|since| since.map(|since| since.max(progress.sent.get())));
         let limit = self.service.limits.stall_timeout;
         let is_due = |since: Option<Instant>| since.is_some_and(|since| since + limit <= now);
-        if self.stream.is_full(lp) {
-            self.write_stall.update(|since| since.and(Some(now)));
-        }
         if is_due(self.write_stall.get()) {
-            self.cut(lp, Reason::CANCEL, TOO_SLOW);
+            self.cut(lp, TOO_SLOW);
         } else if is_due(self.read_stall.get()) {
             self.refuse(lp, TOO_SLOW);
             self.upload.take();
@@ -219,28 +222,24 @@ impl Lane {
 
     /// The connection is closing, and its scope with it.
     pub(super) fn dismantle(&self, lp: &mut Loop) {
-        self.output.replace(Output::Reset);
+        self.output.borrow_mut().reset(Reason::CANCEL);
         self.exchange.take();
         self.let_body_go(lp);
     }
 
-    fn cut(&self, lp: &mut Loop, reason: Reason, flaw: Flaw) {
+    fn cut(&self, lp: &mut Loop, flaw: Flaw) {
         self.body.get().into_iter().for_each(|body| body.end(lp, Err(upload_error(flaw))));
-        self.reset(lp, reason);
+        self.reset(lp, Reason::CANCEL);
     }
 
     fn reset(&self, lp: &mut Loop, reason: Reason) {
-        match self.output.replace(Output::Reset) {
-            Output::Owed(mut output) => output.send_reset(reason),
-            Output::Body(mut output, _) | Output::Queued(mut output) => output.send_reset(reason),
-            Output::Reset => {}
-        }
+        self.output.borrow_mut().reset(reason);
         self.write_stall.take();
         self.finish_exchange(lp);
     }
 
-    fn has_replied(&self) -> bool {
-        matches!(*self.output.borrow(), Output::Queued(_) | Output::Reset)
+    pub(super) fn has_replied(&self) -> bool {
+        self.output.borrow().is_done()
     }
 
     fn finish_exchange(&self, lp: &mut Loop) {
@@ -257,27 +256,22 @@ impl Lane {
 
     /// Takes the rest of a body that nobody wants.
     pub(super) fn discard(&self, lp: &mut Loop, rest: RecvStream) {
-        if !matches!(*self.output.borrow(), Output::Reset) {
+        if !self.output.borrow().is_reset() {
             self.upload.set(Some(Upload::discarding(rest, self.service.total.charge(0)).into()));
             self.nudge(lp);
         }
     }
 
     fn let_body_go(&self, lp: &mut Loop) {
-        self.upload
-            .take()
-            .and_then(|it| it.into_rest())
-            .into_iter()
-            .for_each(|it| self.discard(lp, it));
+        if let Some(rest) = self.upload.take().and_then(|upload| upload.into_rest()) {
+            self.discard(lp, rest);
+        }
         self.read_stall.take();
         self.body.take().into_iter().for_each(|body| body.outlast_request(lp));
     }
 
     fn write_bare(&self, lp: &mut Loop, head: Head) {
-        if let Output::Owed(output) = &mut *self.output.borrow_mut() {
-            // It fails only after a reset, which is heard of elsewhere.
-            _ = output.send_informational(heads::response(head, None, None));
-        }
+        self.output.borrow_mut().write_interim(heads::response(head, None, None));
         self.tell(|parent| parent.wake(lp));
     }
 
@@ -292,39 +286,10 @@ impl Lane {
             self.write_interim(lp, Head::of(&continuation()));
         }
         self.is_success.set(head.status.is_success());
-        let Output::Owed(mut output) = self.output.replace(Output::Reset) else { return };
         let (announced, has_content) = head.framing(self.terms, size);
         let framing = announced.filter(|&it| has_content && it != Framing::Length(0));
         let head = heads::response(head, announced, Some(&self.service.date(lp)));
-        let next = match (output.send_response(head, framing.is_none()), framing) {
-            (Ok(output), Some(Framing::Chunked)) => {
-                Output::Body(output, Encoder(Framing::UntilClose))
-            }
-            (Ok(output), Some(framing)) => Output::Body(output, Encoder(framing)),
-            (Ok(output), None) => Output::Queued(output),
-            (Err(_), _) => Output::Reset,
-        };
-        self.output.replace(next);
-    }
-
-    /// h2's errors here say only that there was a reset, which is heard of elsewhere.
-    fn write_last(&self, data: &[u8], trailers: Option<&HeaderMap>) -> Result<(), Flaw> {
-        if let Output::Body(_, encoder) = &mut *self.output.borrow_mut() {
-            encoder.count(data)?;
-            encoder.finish(None, &mut Vec::new())?;
-        }
-        let next = match self.output.replace(Output::Reset) {
-            Output::Body(mut output, _) => {
-                if !data.is_empty() || trailers.is_none() {
-                    _ = output.send_data(self.backlog.add(data), trailers.is_none());
-                }
-                trailers.into_iter().for_each(|it| _ = output.send_trailers(heads::trailers(it)));
-                Output::Queued(output)
-            }
-            other => other,
-        };
-        self.output.replace(next);
-        Ok(())
+        self.output.borrow_mut().write_head(head, framing);
     }
 }
 
@@ -348,7 +313,7 @@ impl Carrier for Lane {
     }
 
     fn owes_reply(&self) -> bool {
-        matches!(*self.output.borrow(), Output::Owed(_))
+        self.output.borrow().is_owed()
     }
 
     fn is_safe(&self) -> bool {
@@ -358,7 +323,8 @@ impl Carrier for Lane {
     fn write_whole(&self, lp: &mut Loop, head: Head, bytes: &[u8], trailers: Option<&HeaderMap>) {
         let size = if trailers.is_some() { Size::WithTrailers } else { Size::Whole(bytes.len()) };
         self.begin_reply(lp, head, size);
-        let written = self.write_last(bytes, trailers);
+        let mut output = self.output.borrow_mut();
+        let written = output.write_data(bytes).and_then(|()| output.write_end(trailers));
         debug_assert_eq!(written, Ok(()), "the head was made for this body");
     }
 
@@ -422,21 +388,13 @@ impl Sink for Lane {
     }
 
     fn write(&self, lp: &mut Loop, data: &[u8]) -> Result<(), Flaw> {
-        if self.backlog.bytes() > WRITE_LIMIT {
-            return Err(Flaw::too_large("more than 64 MiB of it wait for the client"));
-        }
-        if let Output::Body(output, encoder) = &mut *self.output.borrow_mut()
-            && !data.is_empty()
-        {
-            encoder.count(data)?;
-            _ = output.send_data(self.backlog.add(data), false);
-        }
+        self.output.borrow_mut().write_data(data)?;
         self.nudge(lp);
         Ok(())
     }
 
     fn finish(&self, _: &mut Loop, trailers: Option<&HeaderMap>) -> Result<(), Flaw> {
-        self.write_last(&[], trailers)
+        self.output.borrow_mut().write_end(trailers)
     }
 
     fn done(&self, lp: &mut Loop, result: Result<(), Error>) {

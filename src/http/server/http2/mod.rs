@@ -5,6 +5,7 @@
 mod engine;
 mod heads;
 mod lane;
+mod outflow;
 mod receiving;
 mod session;
 mod signals;

@@ -56,10 +56,7 @@ pub(in crate::http::server) fn serve(
     let this = Rc::new(Session::new(lp, service, stream, Box::new(round)));
     let handle = *this.handle.get_or_init(|| SESSION.open_at(lp, site, Rc::clone(&this)));
     stream.on_drain(lp, move |lp| handle.wake(lp));
-    stream.on_end(lp, move |lp| {
-        with(lp, handle, |_, this| this.has_input_ended.set(true));
-        handle.wake(lp);
-    });
+    stream.on_end(lp, move |lp| with(lp, handle, |lp, this| this.reach_end(lp)));
     // Handlers are called from the wake hook, where microtasks drain after each.
     stream.on_data(lp, move |lp, bytes| {
         this.engine.borrow_mut().feed(bytes);
@@ -95,7 +92,7 @@ impl Session {
         if !lane.is_over() && lane.take_reset(lp) {
             self.count_reset(lp);
         }
-        if let (Some(request), Handler::Whole(handler)) = (lane.tend(lp), handler) {
+        if let (Some(request), Handler::Whole(handler)) = (lane.tend(lp, &self.progress), handler) {
             let trailers = Trailers::of(request.extensions()).map_or(0, size_of_fields);
             let size = size_of_fields(request.headers()) + request.body().len() + trailers;
             let (head, bytes) = request.into_parts();
@@ -112,6 +109,7 @@ impl Session {
 
     fn welcome(self: &Rc<Self>, lp: &mut Loop, handler: &Handler, (request, output): Arrival) {
         let (key, terms) = (self.lanes.borrow().vacant_key(), Terms::of(&request, true));
+        self.idle_since.take();
         let backlog = self.backlog(key);
         let (parent, service) = (Rc::downgrade(self), Rc::clone(&self.service));
         let lane = Rc::new(Lane::new(parent, service, self.stream, terms, output, backlog));

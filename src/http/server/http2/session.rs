@@ -9,7 +9,7 @@ use slab::Slab;
 
 use super::engine::{Arrival, Engine, MOST_RESETS};
 use super::heads::LatestHost;
-use super::lane::{Lane, Parent};
+use super::lane::{Lane, Parent, Progress};
 use super::signals::{Backlog, News};
 use crate::extend::Custom;
 use crate::http::proto::server::FIRST_REQUEST_GRACE;
@@ -42,13 +42,6 @@ impl Place {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Serving,
-    /// The client has been told to begin no more.
-    Draining,
-}
-
 pub(super) struct Session {
     pub(super) handle: OnceCell<Custom<Rc<Session>>>,
     pub(super) service: Rc<Service>,
@@ -63,10 +56,10 @@ pub(super) struct Session {
     pub(super) is_busy: Cell<bool>,
     /// Runs a round with the handler. It is kept here for the hooks, which have only the handle.
     pub(super) round: Round,
-    pub(super) has_input_ended: Cell<bool>,
+    has_input_ended: Cell<bool>,
     scope: Scope,
-    stage: Cell<Stage>,
-    idle_since: Cell<Option<Instant>>,
+    pub(super) progress: Progress,
+    pub(super) idle_since: Cell<Option<Instant>>,
     /// The alarm is moved only to an earlier time. One that rings too soon is set again.
     alarm: Cell<Option<Instant>>,
     /// How many there have been, and until when they count.
@@ -95,7 +88,7 @@ impl Session {
             round,
             has_input_ended: false.into(),
             scope: lp.scope(),
-            stage: Stage::Serving.into(),
+            progress: Progress::new(lp.now()),
             idle_since: None.into(),
             alarm: None.into(),
             resets: (0, lp.now()).into(),
@@ -156,17 +149,27 @@ impl Session {
     }
 
     pub(super) fn begin_draining(&self, lp: &mut Loop) {
-        self.stage.set(Stage::Draining);
         self.idle_since.take();
         self.engine.borrow_mut().wind_down();
+        self.wake(lp);
+    }
+
+    /// A client that has only finished sending still gets its replies. If it has gone, the farewell
+    /// brings a reset.
+    pub(super) fn reach_end(&self, lp: &mut Loop) {
+        self.has_input_ended.set(true);
+        self.stream.set_timeout(lp, StreamTimeout::Idle, self.service.limits.stall_timeout);
         self.wake(lp);
     }
 
     /// Brings reading, the time limits and the count of bytes in line, at the end of a round.
     pub(super) fn settle(&self, lp: &mut Loop) {
         let (is_over, unread) = (self.engine.borrow().is_over(), self.engine.borrow().unread());
-        if is_over || (self.has_input_ended.get() && unread == 0) {
+        let is_all_read = self.has_input_ended.get() && unread == 0;
+        if is_over || (is_all_read && self.lanes.borrow().is_empty()) {
             return self.close(lp, Reason::NO_ERROR);
+        } else if is_all_read && !self.engine.borrow().is_winding_down() {
+            self.begin_draining(lp);
         }
         match (self.is_paused.replace(unread > 0), unread > 0) {
             (false, true) => self.stream.pause(lp),
@@ -188,13 +191,12 @@ impl Session {
     }
 
     fn idle_deadline(&self) -> Option<Instant> {
-        let patience = match self.stage.get() {
+        let (engine, limits) = (self.engine.borrow(), &self.service.limits);
+        let patience = match (engine.is_winding_down(), engine.is_greeting()) {
             // A client that is there answers the farewell sooner, and then h2 ends the connection.
-            Stage::Draining => FIRST_REQUEST_GRACE,
-            Stage::Serving if self.engine.borrow().is_greeting() => {
-                self.service.limits.head_timeout
-            }
-            Stage::Serving => self.service.limits.idle_timeout,
+            (true, _) => FIRST_REQUEST_GRACE,
+            (false, true) => limits.head_timeout,
+            (false, false) => limits.idle_timeout,
         };
         Some(self.idle_since.get()? + patience)
     }
@@ -213,7 +215,7 @@ impl Session {
             return self.close_idle(lp, IDLE_LINGER);
         }
         for lane in self.all_lanes() {
-            lane.time_out(lp, now);
+            lane.time_out(lp, now, &self.progress);
             self.ring_by(lp, lane.deadline());
         }
         self.wake(lp);
@@ -246,6 +248,10 @@ impl Session {
 
     fn close(&self, lp: &mut Loop, reason: Reason) {
         if !self.handle().is_closed(lp) {
+            // The end of an upload that has had its reply may have come with the client's farewell.
+            for lane in self.all_lanes().iter().filter(|lane| lane.has_replied()) {
+                lane.tend(lp, &self.progress);
+            }
             self.say_farewell(lp, reason);
             self.scope.finish(lp);
         }

@@ -1,6 +1,6 @@
 //! How h2 tells of progress: by waking, and by using up the bytes that it was given.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -10,9 +10,6 @@ use std::task::{Wake, Waker};
 use bytes::Buf;
 
 use crate::http::server::budget::Charge;
-
-/// About what h2 spends on a queued frame, beyond its data.
-const BYTES_PER_CHUNK: usize = 256;
 
 const WORDS: usize = 4;
 const BITS: usize = WORDS * u64::BITS as usize;
@@ -59,22 +56,39 @@ impl Wake for Bell {
 pub(super) struct Backlog {
     pub(super) waker: Waker,
     pub(super) has_moved: Cell<bool>,
+    /// What h2 has yet to be given.
+    gathered: RefCell<Vec<u8>>,
     bytes: Cell<usize>,
     charge: Charge,
 }
 
 impl Backlog {
     pub(super) fn new(waker: Waker, charge: Charge) -> Rc<Self> {
-        Rc::new(Self { waker, has_moved: false.into(), bytes: 0.into(), charge })
+        Rc::new(Self {
+            waker,
+            has_moved: false.into(),
+            gathered: RefCell::default(),
+            bytes: 0.into(),
+            charge,
+        })
     }
 
     pub(super) fn bytes(&self) -> usize {
         self.bytes.get()
     }
 
-    pub(super) fn add(self: &Rc<Self>, data: &[u8]) -> Chunk {
-        self.set(self.bytes() + data.len() + BYTES_PER_CHUNK);
-        Chunk { data: data.to_vec(), sent: 0, backlog: Rc::clone(self) }
+    pub(super) fn gather(&self, data: &[u8]) {
+        self.gathered.borrow_mut().extend_from_slice(data);
+        self.set(self.bytes() + data.len());
+    }
+
+    /// Whether it has bytes, and h2 has none of them.
+    pub(super) fn is_all_gathered(&self) -> bool {
+        self.bytes() > 0 && self.bytes() == self.gathered.borrow().len()
+    }
+
+    pub(super) fn take_chunk(self: &Rc<Self>) -> Chunk {
+        Chunk { data: self.gathered.take(), sent: 0, backlog: Rc::clone(self) }
     }
 
     fn set(&self, bytes: usize) {
@@ -112,7 +126,7 @@ impl Buf for Chunk {
 
 impl Drop for Chunk {
     fn drop(&mut self) {
-        self.backlog.set(self.backlog.bytes() - self.data.len() - BYTES_PER_CHUNK);
+        self.backlog.set(self.backlog.bytes() - self.data.len());
         self.backlog.note_progress();
     }
 }

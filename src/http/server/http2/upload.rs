@@ -7,7 +7,6 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use h2::RecvStream;
-use http::header::EXPECT;
 use http::{HeaderMap, Request};
 
 use crate::Loop;
@@ -54,6 +53,7 @@ impl Notice {
         source: &RecvStream,
         max_body: u64,
     ) -> Result<Self, Flaw> {
+        let expects_continue = wire::expects_continue(headers)?;
         if source.is_end_stream() {
             return Ok(Self { length: Some(0), is_complete: true, expects_continue: false });
         }
@@ -61,11 +61,7 @@ impl Notice {
         if length > Some(max_body) {
             return Err(TOO_LARGE);
         }
-        Ok(Self {
-            length,
-            is_complete: false,
-            expects_continue: wire::has_token(headers, &EXPECT, "100-continue"),
-        })
+        Ok(Self { length, is_complete: false, expects_continue })
     }
 }
 
