@@ -239,9 +239,19 @@ impl Scope {
     /// holds whatever is set here. A deadline does not keep the loop alive.
     #[track_caller]
     pub fn set_deadline(self, lp: &mut Loop, deadline: impl Into<Option<Instant>>) {
+        self.set_deadline_at(lp, Location::caller(), deadline);
+    }
+
+    /// Like [`set_deadline`](Self::set_deadline), and the report names `location`: the line where your
+    /// user chose the limit.
+    pub fn set_deadline_at(
+        self,
+        lp: &mut Loop,
+        location: &'static Location<'static>,
+        deadline: impl Into<Option<Instant>>,
+    ) {
         if let Some(key) = self.stoppable(lp) {
-            let site = Location::caller();
-            lp.set_deadline_of(key, deadline.into().map(|at| (at, &DEADLINE, site)));
+            lp.set_deadline_of(key, deadline.into().map(|at| (at, &DEADLINE, location)));
         }
     }
 

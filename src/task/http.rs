@@ -159,12 +159,32 @@ impl Task {
         bytes: impl AsRef<[u8]>,
     ) -> impl Future<Output = Result<(), Error>> {
         let written = self.wait_for(|lp, resume| writer.write_then(lp, bytes, resume));
-        async {
-            written.await.inspect_err(|error| {
-                if self.lp(|lp| writer.is_closed(lp)) {
-                    self.0.reads.borrow_mut().reader_gone = Some(error.clone());
-                }
-            })
-        }
+        self.excusing(written, |lp, _| writer.is_closed(lp))
+    }
+
+    /// Awaits [`EventStream::send_then`](crate::http::EventStream::send_then). If the stream has closed and
+    /// the future returns that error, nothing is reported. It needs the `sse` feature.
+    #[cfg(feature = "sse")]
+    #[track_caller]
+    pub fn send_event(
+        &self,
+        events: crate::http::EventStream,
+        event: impl Into<crate::http::Event>,
+    ) -> impl Future<Output = Result<(), Error>> {
+        let sent = self.wait_for(move |lp, resume| events.send_then(lp, event, resume));
+        self.excusing(sent, |_, _| true)
+    }
+
+    /// Awaits `operation`. If its error only says that the peer has gone, returning it is no failure.
+    pub(super) async fn excusing<T>(
+        &self,
+        operation: impl Future<Output = Result<T, Error>>,
+        is_departure: impl FnOnce(&Loop, &Error) -> bool,
+    ) -> Result<T, Error> {
+        operation.await.inspect_err(|error| {
+            if self.lp(|lp| is_departure(lp, error)) {
+                self.0.reads.borrow_mut().peer_gone = Some(error.clone());
+            }
+        })
     }
 }

@@ -21,8 +21,8 @@ pub(super) struct Reads {
     pub(super) dropped: Vec<(Stream, Slot<Pulled>)>,
     /// The last error that a read or a write gave, and its stream.
     pub(super) last_error: Option<(Stream, Error)>,
-    /// The error of a write to an HTTP body that nobody reads any more.
-    pub(super) reader_gone: Option<Error>,
+    /// The error of an HTTP body, an event stream or a WebSocket whose other end has gone.
+    pub(super) peer_gone: Option<Error>,
     /// The connection in whose scope it was spawned, and whether it has written to that.
     pub(super) client: Option<(Stream, bool)>,
     /// The connection that it has accepted last, unless it reads that itself.
@@ -89,7 +89,7 @@ impl Reads {
     pub(super) fn is_hang_up(&self, lp: &Loop, failure: &Failure) -> bool {
         let is_returned =
             |error: &Error| failure.downcast_ref().is_some_and(|it| error.is_clone_of(it));
-        if self.reader_gone.as_ref().is_some_and(is_returned) {
+        if self.peer_gone.as_ref().is_some_and(is_returned) {
             return true;
         }
         let Some((stream, error)) = &self.last_error else { return false };

@@ -90,7 +90,7 @@ fn an_async_handler_sends_at_its_clients_pace() {
             let (events, response) = task.with(|lp| EventStream::channel(lp, &request)).await;
             task.spawn(async move |task| {
                 for _ in 0..100 {
-                    task.wait(|lp, resume| events.send_then(lp, "x".repeat(9992), resume)).await?;
+                    task.send_event(events, "x".repeat(9992)).await?;
                     assert!(!task.with(|lp| events.is_full(lp)).await);
                 }
                 task.with(|lp| events.close(lp)).await;
@@ -100,6 +100,7 @@ fn an_async_handler_sends_at_its_clients_pace() {
         })
     };
     with_routes(routes, |lp, visitor| {
+        assert_eq!(visitor.ask(lp, "HEAD /"), "200 ");
         assert_eq!(visitor.with(lp, "GET /", &[]).body().len(), 1_000_003)
     });
 }

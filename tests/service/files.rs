@@ -220,11 +220,12 @@ fn routes_win_over_files_however_a_path_is_spelt() {
         let chosen = files.clone();
         (Router::new().files("/", files.clone()).files("/s", files.clone()).get("/", say("page")))
             .get("/s/bare/{*name}", say("guard"))
-            .get("/app/", move |lp, request, responder| {
+            .any("/app/", move |lp, request, responder| {
                 chosen.serve(lp, "docs", &request, responder)
             })
     };
     with_routes(routes, |lp, visitor| {
+        assert_eq!(visitor.ask(lp, "POST /app/"), "405 ");
         for (path, expected) in [
             ("/", "200 page"),
             ("/digits", "200 0123456789"),

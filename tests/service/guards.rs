@@ -58,7 +58,9 @@ fn a_deadline_limits_the_wait_for_the_head_and_not_the_body() {
         let reports = record_reports(lp);
         let replies = after_ten_seconds(lp, visitor, &["/900", "/1100", "/free/1100"]);
         assert_eq!(replies, ["200 done", "504 Gateway Timeout", "200 done"]);
-        assert_eq!(reports.take().len(), 1);
+        assert!(
+            matches!(&reports.take()[..], [it] if it.contains(&format!("timed out, at {}", file!())))
+        );
     });
 }
 
@@ -110,7 +112,7 @@ fn timeouts_get_504_and_open_the_breaker() {
 }
 
 #[test]
-fn clients_that_leave_or_hurry_free_their_slots_and_do_not_open_the_breaker() {
+fn a_slot_is_held_while_its_handler_works_and_impatient_clients_do_not_open_the_breaker() {
     let lp = &mut virtual_loop();
     let server = guarded(lp, touchy().bulkhead(1)).into_server().unwrap().adopt_deadline(true);
     let address = listen(lp, server);
@@ -121,6 +123,9 @@ fn clients_that_leave_or_hurry_free_their_slots_and_do_not_open_the_breaker() {
         assert_eq!(peer.ask(lp, "GET /500 HTTP/1.1\r\nhost: h\r\n\r\n"), "");
         peer.stream.abort(lp);
         settle(lp);
+        let crowded = client.get(lp, "/0");
+        assert_eq!(client.finish(lp, crowded).unwrap().status(), 503);
+        lp.run_for(ms(500)).unwrap();
         let lane = client.get(lp, "/500");
         client.settle(lp);
         drop(lane);

@@ -245,8 +245,9 @@ fn a_bad_handshake_or_a_foreign_origin_is_told_why() {
 fn messages_wait_for_a_reader_and_during_a_pause_and_pings_do_not() {
     let (lp, trace) = (&mut virtual_loop(), Trace::default());
     let (Pair { client, socket, endings }, seen) = (open(lp, Options::new()), trace.clone());
+    socket.scope(lp).unwrap().enter(lp, |lp| lp.set_timeout(secs(1), |_| {}));
     let input =
-        [masked(PING, ""), masked(TEXT, "a"), masked(TEXT, "b"), masked(CLOSE, "")].concat();
+        [masked(TEXT, "a"), masked(PING, ""), masked(TEXT, "b"), masked(CLOSE, "")].concat();
     assert_eq!(client.ask(lp, input), plain(PONG, ""));
     socket.on_message(lp, move |lp, message| {
         seen.push(message.as_text().unwrap());
@@ -338,8 +339,12 @@ fn a_failing_callback_costs_its_connection_and_still_calls_on_close() {
     let lp = &mut virtual_loop();
     let (Pair { client, socket, endings }, reports) =
         (open(lp, Options::new()), record_reports(lp));
-    socket.on_message(lp, |_, _| Err::<(), Failure>("broken".into()));
-    client.ask(lp, masked(TEXT, "a").repeat(2));
+    socket.on_message(lp, move |lp, message| {
+        socket.write(lp, message.as_text().ok_or("not text")?);
+        Ok(())
+    });
+    let input = [masked(TEXT, "a"), masked(BINARY, "b"), masked(TEXT, "c")].concat();
+    assert_eq!(client.ask(lp, input), plain(TEXT, "a"));
     assert!(client.stream.is_closed(lp) && endings.take().len() == 1 && reports.take().len() == 1);
 }
 
@@ -417,7 +422,7 @@ fn the_end_or_a_drain_of_the_root_says_1001_too() {
 fn a_socket_with_no_reader_says_so_and_goes_on_hearing_its_peer() {
     let lp = &mut virtual_loop();
     let (Pair { client, endings, .. }, reports) = (open(lp, Options::new()), record_reports(lp));
-    client.ask(lp, masked(TEXT, "anyone?").repeat(2));
+    client.ask(lp, masked(TEXT, "anyone?").repeat(2000));
     lp.run_for(secs(100)).unwrap();
     assert!(matches!(&reports.take()[..], [it] if it.contains("no reader")));
     assert_eq!(endings.take(), ["TimedOut"]);
@@ -434,4 +439,36 @@ fn a_close_does_not_wait_for_ever_for_a_second_read() {
         (first.take().unwrap(), endings.take()),
         (Some("token".into()), vec!["1005".into()])
     );
+}
+
+#[test]
+fn a_socket_that_only_sends_hears_the_close_or_the_silence_behind_a_message() {
+    let lp = &mut virtual_loop();
+    let [closer, silent] = [(); 2].map(|()| open(lp, Options::new()));
+    assert_eq!(
+        closer.client.ask(lp, [masked(TEXT, "subscribe"), masked(CLOSE, [3, 232])].concat()),
+        closing(1000)
+    );
+    silent.client.ask(lp, masked(TEXT, "subscribe"));
+    lp.run_for(secs(61)).unwrap();
+    assert_eq!([closer.endings.take(), silent.endings.take()], [["1000"], ["TimedOut"]]);
+}
+
+#[test]
+fn a_future_that_returns_the_error_of_a_client_that_left_is_not_reported() {
+    for is_busy in [false, true] {
+        let lp = &mut virtual_loop();
+        let Pair { client, socket, .. } = open(lp, Options::new());
+        let future = lp.spawn(async move |task| -> Result<(), Failure> {
+            while let Some(message) = task.read_websocket(socket).await? {
+                task.sleep(secs(1)).await;
+                task.write_websocket(socket, message).await?;
+            }
+            panic!("there was no close");
+        });
+        client.ask(lp, if is_busy { masked(TEXT, "a") } else { vec![] });
+        client.stream.abort(lp);
+        lp.run_for(secs(2)).unwrap();
+        assert!(!future.is_open(lp));
+    }
 }

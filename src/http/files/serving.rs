@@ -8,7 +8,7 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 
 use super::conditions::Conditions;
@@ -26,6 +26,8 @@ const PIECE: u64 = 128 * 1024;
 /// `Cache-Control: no-cache`, so that a browser asks again and gets 304. One range gets 206 or 416, and
 /// a request for several gets the whole file. A folder is served as its `index.html`, after a redirect
 /// that adds the final slash, and is never listed.
+///
+/// Each download holds a descriptor, and about 256 KiB, until its client has taken the file.
 ///
 /// Nothing outside the folder is served, whether by `..` or by a symbolic link, and no name that starts
 /// with a dot. Those get 404, as does a file that may not be read. Links are resolved just before the file
@@ -78,7 +80,8 @@ impl Files {
     }
 
     /// Answers `request` with the file at `path` in the folder. This is for a handler that chooses the
-    /// file itself. `path` may come from the client, and has no percent-escapes.
+    /// file itself. `path` may come from the client, and has no percent-escapes. A method other than
+    /// `GET` and `HEAD` gets 405.
     #[track_caller]
     pub fn serve<B>(&self, lp: &mut Loop, path: &str, request: &Request<B>, responder: Responder) {
         self.answer(lp, Location::caller(), path, request, responder);
@@ -92,6 +95,12 @@ impl Files {
         request: &Request<B>,
         responder: Responder,
     ) {
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            let head = Response::builder()
+                .status(StatusCode::METHOD_NOT_ALLOWED)
+                .header(ALLOW, "GET, HEAD");
+            return responder.send(lp, head.body(()).expect("its fields are fixed"));
+        }
         let (is_head, uri) = (request.method() == Method::HEAD, request.uri().clone());
         let folder = Folder { root: self.root.clone(), shows_dot_files: self.shows_dot_files };
         let (conditions, now) = (Conditions::of(request.headers(), is_head), lp.system_time());

@@ -1,39 +1,45 @@
 //! A deadline or a policy for a route.
 
 use std::cell::Cell;
+use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
 use http::{Request, StatusCode};
 
-use crate::http::{DEADLINE_HEADER, Next, Responder};
+use crate::http::{DEADLINE_HEADER, Next, Responder, Site};
 use crate::resilience::{CallError, Done, Policy};
 use crate::{Instant, Loop};
 
 /// Gives a handler this long to begin its reply. After that its request's scope is cancelled, and the
 /// client gets 504. The body, an upgraded connection and work after the reply have no such limit.
+#[track_caller]
 pub fn deadline<B: 'static>(limit: Duration) -> impl Fn(&mut Loop, Request<B>, Responder, Next<B>) {
+    let site = Location::caller();
     move |lp, request, mut responder, next| {
-        limit_reply(lp, &mut responder, lp.now() + limit);
+        limit_reply(lp, site, &mut responder, lp.now() + limit);
         next.run(lp, request, responder);
     }
 }
 
-fn limit_reply(lp: &mut Loop, responder: &mut Responder, by: Instant) {
+fn limit_reply(lp: &mut Loop, site: Site, responder: &mut Responder, by: Instant) {
     let request = responder.scope();
     let earlier = request.deadline(lp);
     if earlier.is_none_or(|earlier| by < earlier) {
-        request.set_deadline(lp, by);
-        responder.on_response(lp, move |lp, _| request.set_deadline(lp, earlier));
+        request.set_deadline_at(lp, site, by);
+        responder.on_response(lp, move |lp, _| request.set_deadline_at(lp, site, earlier));
     }
 }
 
-/// Runs each request as a call under `policy`, which lasts until the reply begins.
+/// Runs each request as a call under `policy`, which lasts until the reply begins. If the client leaves first,
+/// it lasts until the handler's work is over.
 ///
 /// A request that a guard turns away gets 503, or 429 from the rate limiter, and one that runs out of
 /// time 504. A 5xx counts against the breaker. A handler runs at most once, so the policy's retries and
 /// hedges are not used.
+#[track_caller]
 pub fn policy<B: 'static>(policy: Policy) -> impl Fn(&mut Loop, Request<B>, Responder, Next<B>) {
+    let site = Location::caller();
     move |lp, request, responder, next| {
         let scope = responder.scope();
         let stage = Rc::new(Cell::new(Stage::Waiting(Box::new((request, responder)))));
@@ -43,6 +49,7 @@ pub fn policy<B: 'static>(policy: Policy) -> impl Fn(&mut Loop, Request<B>, Resp
                 let (request, mut responder) = *parts;
                 let may_hurry = request.headers().contains_key(DEADLINE_HEADER);
                 watch(lp, &mut responder, may_hurry, done, Rc::clone(&at_start));
+                lp.deadline().into_iter().for_each(|by| limit_reply(lp, site, &mut responder, by));
                 next.run(lp, request, responder);
             }
         });
@@ -60,7 +67,8 @@ pub fn policy<B: 'static>(policy: Policy) -> impl Fn(&mut Loop, Request<B>, Resp
             );
             lp.scope()
         });
-        scope.on_stop(lp, move |lp, _| {
+        // If the client leaves, the handler keeps its place for as long as its work goes on.
+        scope.on_exit(lp, move |lp, _| {
             if !matches!(stage.replace(Stage::Answered), Stage::Answered) {
                 outside.cancel(lp);
             }
@@ -102,7 +110,6 @@ fn watch<B: 'static>(
         let fault = if is_hurried(lp) { Fault::Clients } else { Fault::Handlers };
         done.finish(lp, if response.status().is_server_error() { Err(fault) } else { Ok(()) });
     });
-    attempts.into_iter().for_each(|by| limit_reply(lp, responder, by));
 }
 
 fn turn_away(lp: &mut Loop, responder: Responder, error: CallError<Fault>) {

@@ -3,14 +3,14 @@
 //! The stream is in the handle's scope. That closes its newest member first, so the handle has its say.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
 
 use tungstenite::protocol::Role;
 use tungstenite::protocol::frame::Frame;
 
-use super::frames::{self, Appetite, Input, Mask, Reader};
+use super::frames::{self, Input, Mask, Reader};
+use super::inbox::{Consumer, Inbox};
 use super::message::{Close, Message};
 use super::options::Options;
 use crate::extend::{Closing, Custom, HandleKind};
@@ -22,42 +22,25 @@ use crate::{
 pub(super) type Handle = Custom<Rc<Socket>>;
 pub(super) type Ending = Result<Close, Error>;
 type Outcome = Result<(), Failure>;
-pub(super) type OnMessage = Box<dyn FnMut(&mut Loop, Message<'_>) -> Outcome>;
-pub(super) type OnRead =
-    Box<dyn FnOnce(&mut Loop, Result<Option<Message<'static>>, Error>) -> Outcome>;
 pub(super) type OnClose = Box<dyn FnOnce(&mut Loop, Ending) -> Outcome>;
 pub(super) type OnDrain = Box<dyn FnMut(&mut Loop) -> Outcome>;
 
 const INTERNAL_ERROR: u16 = 1011;
-const LONGEST_HOLD: Duration = Duration::from_secs(30);
 /// A peer that has the close frame and does not answer need not hold a drain up for long.
 const LINGER_IN_A_DRAIN: Duration = Duration::from_secs(1);
 
 static WEBSOCKET: HandleKind<Rc<Socket>> = HandleKind::<Rc<Socket>>::new("websocket")
     .on_alarm(|lp, it| Socket::with(lp, it, |lp, it| it.ring(lp)))
+    .on_wake(|lp, it| Socket::with(lp, it, |lp, it| it.deliver_unread(lp)))
     .on_shutdown(|lp, it| Socket::with(lp, it, |lp, it| it.drain(lp)))
     .on_close(|lp, it, closing| Socket::with(lp, it, |lp, it| it.begin_close(lp, closing)))
     .describe(|it, details| details.peer = Some(it.peer.clone()));
-
-#[derive(Default)]
-pub(super) enum Consumer {
-    #[default]
-    None,
-    /// The callback is lifted out while it runs.
-    Each(Site, Option<OnMessage>),
-    Next(Site, OnRead),
-    /// The peer's close waits for the next read, so that the last message can be answered.
-    BetweenReads,
-    /// The same, for so long that there may never be another. Only messages wait for it.
-    Away,
-}
 
 pub(super) struct Socket {
     pub(super) stream: Stream,
     pub(super) role: Role,
     pub(super) protocol: Option<String>,
-    consumer: RefCell<Consumer>,
-    pub(super) is_paused: Cell<bool>,
+    pub(super) inbox: RefCell<Inbox>,
     pub(super) on_close: Cell<Option<OnClose>>,
     pub(super) on_drain: Cell<Option<(Site, OnDrain)>>,
     /// The first thing that ended it.
@@ -69,8 +52,6 @@ pub(super) struct Socket {
     peer: String,
     ping_interval: Duration,
     next_ping: Cell<Instant>,
-    /// Since when a frame has waited for a reader.
-    held_since: Cell<Option<Instant>>,
     /// What went wrong while its last messages were being sent.
     loss: OnceCell<Error>,
 }
@@ -81,12 +62,7 @@ impl Decoder for Frames {
     type Message<'a> = Input;
 
     fn decode(&mut self, input: &[u8]) -> Decoded<Input> {
-        let appetite = match *self.0.consumer.borrow() {
-            Consumer::BetweenReads => Appetite::PingsOnly,
-            Consumer::Each(..) | Consumer::Next(..) if !self.0.is_paused.get() => Appetite::All,
-            _ => Appetite::NoMessages,
-        };
-        Ok(self.1.read(input, appetite))
+        Ok(self.1.read(input, self.0.inbox.borrow().appetite()))
     }
 
     /// The end of input is an error wherever it comes.
@@ -97,35 +73,6 @@ impl Decoder for Frames {
     /// The reader has a limit of its own.
     fn limit(&self) -> usize {
         usize::MAX
-    }
-}
-
-/// The handle, with the verbs that its stream must follow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Tandem(pub(super) Handle);
-
-impl Tandem {
-    pub(super) fn move_to(self, lp: &mut Loop, scope: Scope) {
-        Socket::with(lp, self.0, |lp, it| it.stream.move_to(lp, scope));
-        self.0.move_to(lp, scope);
-    }
-
-    pub(super) fn unref(self, lp: &mut Loop) {
-        Socket::with(lp, self.0, |lp, it| it.stream.unref(lp));
-        self.0.unref(lp);
-    }
-
-    pub(super) fn reref(self, lp: &mut Loop) {
-        Socket::with(lp, self.0, |lp, it| it.stream.reref(lp));
-        self.0.reref(lp);
-    }
-}
-
-impl Deref for Tandem {
-    type Target = Handle;
-
-    fn deref(&self) -> &Handle {
-        &self.0
     }
 }
 
@@ -144,13 +91,12 @@ impl Socket {
         stream: Stream,
         Agreement { role, protocol, peer }: Agreement,
         options: &Options,
-    ) -> Tandem {
+    ) -> Handle {
         let this = Rc::new(Self {
             stream,
             role,
             protocol,
-            consumer: RefCell::default(),
-            is_paused: false.into(),
+            inbox: RefCell::default(),
             on_close: None.into(),
             on_drain: None.into(),
             ending: OnceCell::new(),
@@ -160,7 +106,6 @@ impl Socket {
             peer,
             ping_interval: options.ping_interval,
             next_ping: (lp.now() + options.ping_interval).into(),
-            held_since: None.into(),
             loss: OnceCell::new(),
         });
         let reader = Frames(Rc::clone(&this), Reader::new(role, options.max_message));
@@ -182,7 +127,7 @@ impl Socket {
         this.handle.get_or_init(|| handle);
         handle.set_active(lp, true);
         this.set_alarm(lp);
-        Tandem(handle)
+        handle
     }
 
     pub(super) fn with(lp: &mut Loop, handle: Handle, act: impl FnOnce(&mut Loop, &Rc<Self>)) {
@@ -192,8 +137,11 @@ impl Socket {
     }
 
     fn run(&self, lp: &mut Loop, site: Site, call: impl FnOnce(&mut Loop) -> Outcome) -> bool {
-        let scope = self.handle.get().and_then(|handle| handle.scope(lp));
-        scope.is_some_and(|scope| scope.run_at(lp, site, call))
+        self.scope(lp).is_some_and(|scope| scope.run_at(lp, site, call))
+    }
+
+    fn scope(&self, lp: &Loop) -> Option<Scope> {
+        self.handle.get()?.scope(lp)
     }
 
     fn receive(&self, lp: &mut Loop, input: Input) {
@@ -209,31 +157,66 @@ impl Socket {
                 self.end(lp, Err(error), Some(Close { code, reason: String::new() }));
             }
             Input::Nothing => {}
-            Input::Unwanted => {
-                self.stream.pause(lp);
-                self.held_since.update(|since| since.or(Some(lp.now())));
-                self.set_alarm(lp);
-            }
+            Input::Unwanted { is_close } => self.hold(lp, is_close),
         }
     }
 
+    fn hold(&self, lp: &mut Loop, is_close: bool) {
+        let mut inbox = self.inbox.borrow_mut();
+        // A socket that only sends is not kept open for the sake of what its peer has said.
+        let may_get_reader = || self.scope(lp).is_some_and(|scope| scope.has_work(lp));
+        if is_close
+            && matches!(inbox.consumer, Consumer::None)
+            && !may_get_reader()
+            && inbox.stop_holding(|_| false)
+        {
+            return;
+        }
+        inbox.hold(lp.now());
+        drop(inbox);
+        self.stream.pause(lp);
+        self.set_alarm(lp);
+    }
+
     fn deliver(&self, lp: &mut Loop, message: Message) {
-        match self.consumer.take() {
-            Consumer::Each(site, Some(mut call)) => {
-                self.consumer.replace(Consumer::Each(site, None));
+        let mut inbox = self.inbox.borrow_mut();
+        match &mut inbox.consumer {
+            Consumer::Each(site, slot @ Some(_)) => {
+                let (site, Some(mut call)) = (*site, slot.take()) else { return };
+                drop(inbox);
                 if !self.run(lp, site, |lp| call(lp, message)) {
                     // A failure in the shared scope stops no scope, and so would not stop this.
                     return self.close_with(lp, INTERNAL_ERROR, "");
                 }
-                if let Consumer::Each(_, slot @ None) = &mut *self.consumer.borrow_mut() {
+                if let Consumer::Each(_, slot @ None) = &mut self.inbox.borrow_mut().consumer {
                     *slot = Some(call);
                 }
             }
-            Consumer::Next(site, call) => {
-                self.consumer.replace(Consumer::BetweenReads);
-                self.run(lp, site, |lp| call(lp, Ok(Some(message.into_owned()))));
+            &mut Consumer::Next(.., reader) => {
+                let asked = inbox.set_consumer(Consumer::BetweenReads(reader));
+                drop(inbox);
+                if let Consumer::Next(site, call, _) = asked {
+                    self.run(lp, site, |lp| call(lp, Ok(Some(message.into_owned()))));
+                }
             }
-            _ => unreachable!("only what is wanted is read"),
+            Consumer::Dropping => {}
+            _ => inbox.keep(message),
+        }
+    }
+
+    fn deliver_unread(&self, lp: &mut Loop) {
+        let message = self.inbox.borrow_mut().take_unread().filter(|_| self.is_open(lp));
+        if let Some(message) = message {
+            self.deliver(lp, message);
+            self.read_on(lp);
+        }
+    }
+
+    /// Call it when more may be wanted.
+    pub(super) fn read_on(&self, lp: &mut Loop) {
+        self.stream.resume(lp);
+        if self.inbox.borrow().has_unread() {
+            self.handle.get().into_iter().for_each(|handle| handle.wake(lp));
         }
     }
 
@@ -245,7 +228,7 @@ impl Socket {
     }
 
     fn set_alarm(&self, lp: &mut Loop) {
-        let held_until = self.held_since.get().map(|since| since + LONGEST_HOLD);
+        let held_until = self.inbox.borrow().held_until();
         let at = held_until.into_iter().fold(self.next_ping.get(), Instant::min);
         self.handle.get().into_iter().for_each(|handle| handle.set_alarm(lp, at));
     }
@@ -258,34 +241,19 @@ impl Socket {
             self.next_ping.set(lp.now() + self.ping_interval);
             self.write_control(lp, Frame::ping(Vec::new()));
         }
-        if self.held_since.get().is_some_and(|since| since + LONGEST_HOLD <= lp.now()) {
+        if self.inbox.borrow().held_until().is_some_and(|until| until <= lp.now()) {
             self.stop_holding(lp);
         }
         self.set_alarm(lp);
     }
 
-    /// Input that waits hides the pongs and the close behind it, so it does not wait for ever for a
-    /// reader that may never come.
     fn stop_holding(&self, lp: &mut Loop) {
-        self.held_since.take();
-        let next = match *self.consumer.borrow() {
-            _ if self.is_paused.get() => return,
-            Consumer::None => Consumer::Each(self.site, Some(Box::new(|_, _| Ok(())))),
-            Consumer::BetweenReads => Consumer::Away,
-            _ => return,
-        };
-        if matches!(self.consume(lp, next), Consumer::None) {
+        if self.inbox.borrow_mut().stop_holding(|reader| reader.is_open(lp)) {
             let why = "it has no reader, so its messages are dropped; call `on_message` or `pause`";
             let error = Error::new(ErrorKind::InvalidInput, "read", &self.peer).detail(why);
             lp.report(Failure::at(self.site, error));
         }
-    }
-
-    /// Gives the one that it replaces.
-    pub(super) fn consume(&self, lp: &mut Loop, consumer: Consumer) -> Consumer {
-        self.held_since.take();
-        self.stream.resume(lp);
-        self.consumer.replace(consumer)
+        self.read_on(lp);
     }
 
     fn write_control(&self, lp: &mut Loop, frame: Frame) {
@@ -330,7 +298,10 @@ impl Socket {
             handle.linger(lp);
         } else {
             self.ending.get_or_init(|| Err(Error::new(ErrorKind::Aborted, "close", &self.peer)));
-            self.stream.abort(lp);
+            // A scope that has stopped resets the stream itself, and knows what it may still deliver.
+            if self.scope(lp).is_some_and(|scope| scope.is_open(lp)) {
+                self.stream.abort(lp);
+            }
         }
         // An abort may follow a graceful close.
         if !self.is_closing.replace(true) {
@@ -364,7 +335,7 @@ impl Socket {
     /// Tells the callbacks how it ended.
     fn announce(&self, lp: &mut Loop) -> Outcome {
         let Some(ending) = self.outcome() else { return Ok(()) };
-        let (consumer, on_close) = (self.consumer.take(), self.on_close.take());
+        let (consumer, on_close) = (self.inbox.take().consumer, self.on_close.take());
         self.on_drain.take();
         match (&consumer, &on_close, &ending) {
             (Consumer::Next(..), ..) | (_, Some(_), _) | (.., Ok(_)) => {}
@@ -373,7 +344,7 @@ impl Socket {
             }
             _ => {}
         }
-        if let Consumer::Next(site, call) = consumer {
+        if let Consumer::Next(site, call, _) = consumer {
             let read = ending.clone().map(|_| None);
             lp.scope().run_at(lp, site, |lp| call(lp, read));
         }

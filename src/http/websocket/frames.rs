@@ -31,15 +31,16 @@ pub(super) enum Input {
     /// A pong, or a part of a message.
     Nothing,
     /// It is left where it is until someone wants it.
-    Unwanted,
+    Unwanted {
+        is_close: bool,
+    },
 }
 
 /// Which frames are wanted now.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Appetite {
-    All,
-    NoMessages,
-    PingsOnly,
+#[derive(Clone, Copy)]
+pub(super) struct Appetite {
+    pub(super) messages: bool,
+    pub(super) close: bool,
 }
 
 pub(super) struct Reader {
@@ -67,8 +68,8 @@ impl Reader {
         };
         let is_data = matches!(header.opcode, OpCode::Data(_));
         let is_close = header.opcode == OpCode::Control(Control::Close);
-        if (is_data && appetite != Appetite::All) || (is_close && appetite == Appetite::PingsOnly) {
-            return Some((Input::Unwanted, 0));
+        if (is_data && !appetite.messages) || (is_close && !appetite.close) {
+            return Some((Input::Unwanted { is_close }, 0));
         } else if is_data && length > (self.limit - self.gathered) as u64 {
             let why = format_args!("a message is longer than {} bytes", self.limit);
             let error = Error::new(ErrorKind::TooLarge, "read", "").detail(why);

@@ -3,9 +3,15 @@
 use std::net::SocketAddr;
 use std::panic::Location;
 
-use super::driver::{Consumer, Socket, Tandem, mask_for};
+use tungstenite::protocol::Role;
+
+use super::driver::{Agreement, Socket, mask_for};
 use super::frames;
+use super::inbox::Consumer;
 use super::message::{Close, Message};
+use super::options::Options;
+use super::tandem::Tandem;
+use crate::http::Site;
 use crate::http::payload::make_room;
 use crate::{Callback, Error, ErrorKind, Loop, Outcome, Stream, handle_verbs};
 
@@ -18,7 +24,7 @@ use crate::{Callback, Error, ErrorKind, Loop, Outcome, Stream, handle_verbs};
 ///
 /// [`close`](Self::close) sends what is queued and then 1000, and discards further input. A
 /// [drain](crate::Scope::drain) or the end of its scope does the same with 1001. If its scope fails or
-/// is cancelled, the connection is reset.
+/// is cancelled, the connection is reset, and a browser shows 1006.
 ///
 /// On a server it belongs to the request's scope, which lasts as long as the connection. It does not read
 /// there while it is [full](Self::is_full), so an echo needs no flow control of its own.
@@ -49,13 +55,16 @@ use crate::{Callback, Error, ErrorKind, Loop, Outcome, Stream, handle_verbs};
 /// # Ok::<(), phaseloop::Failure>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct WebSocket(pub(super) Tandem);
+pub struct WebSocket(Tandem);
 
 handle_verbs!(WebSocket, 0);
 
 impl WebSocket {
-    /// Starts reading, and calls `callback` with each message. Until then messages wait, but
-    /// after 30 s with no reader and no [`pause`](Self::pause) they are dropped, and that is reported once.
+    /// Starts reading, and calls `callback` with each message.
+    ///
+    /// Until then messages wait. If 64 KiB of them have waited for 30 s with no reader and no
+    /// [`pause`](Self::pause), they and all later ones are dropped, and that is reported once. They are also
+    /// dropped when the peer closes, unless the scope has [work](crate::Scope::has_work) that may yet read.
     #[track_caller]
     pub fn on_message<R: Outcome>(
         self,
@@ -81,25 +90,25 @@ impl WebSocket {
             return Callback::new(lp, callback).call(lp, Err(closed("read")));
         }
         let call = Box::new(|lp: &mut Loop, read| callback(lp, read).into_result());
-        self.consume(lp, Consumer::Next(Location::caller(), call));
+        self.consume(lp, Consumer::Next(Location::caller(), call, lp.scope()));
     }
 
     /// Undoes a [`read`](Self::read) that has not been answered.
     pub(crate) fn stop_reading(self, lp: &mut Loop) {
-        self.consume(lp, Consumer::BetweenReads);
+        self.consume(lp, Consumer::BetweenReads(lp.scope()));
     }
 
     /// Holds messages back until [`resume`](Self::resume), and in time the peer too. Behind a
     /// message that is held, neither a close nor a dead peer is noticed.
     pub fn pause(self, lp: &mut Loop) {
-        Socket::with(lp, *self.0, |_, it| it.is_paused.set(true));
+        Socket::with(lp, *self.0, |_, it| it.inbox.borrow_mut().is_paused = true);
     }
 
     /// Undoes [`pause`](Self::pause).
     pub fn resume(self, lp: &mut Loop) {
         Socket::with(lp, *self.0, |lp, it| {
-            it.is_paused.set(false);
-            it.stream.resume(lp);
+            it.inbox.borrow_mut().is_paused = false;
+            it.read_on(lp);
         });
     }
 
@@ -188,6 +197,22 @@ impl WebSocket {
         self.0.get(lp)?.protocol.as_deref()
     }
 
+    pub(super) fn open(
+        lp: &mut Loop,
+        site: Site,
+        stream: Stream,
+        agreement: Agreement,
+        options: &Options,
+    ) -> Self {
+        let is_served = agreement.role == Role::Server;
+        Self(Tandem { handle: Socket::open(lp, site, stream, agreement, options), is_served })
+    }
+
+    /// Whether `error` says only that a server's client has gone, which needs no report.
+    pub(crate) fn is_departure(self, error: &Error) -> bool {
+        self.0.is_served && error.kind() != ErrorKind::WriteQueueFull
+    }
+
     fn socket(self, lp: &Loop) -> Option<&Socket> {
         self.0.get(lp).map(|it| &**it).filter(|it| it.is_open(lp))
     }
@@ -197,7 +222,10 @@ impl WebSocket {
     }
 
     fn consume(self, lp: &mut Loop, consumer: Consumer) {
-        Socket::with(lp, *self.0, |lp, it| drop(it.consume(lp, consumer)));
+        Socket::with(lp, *self.0, |lp, it| {
+            let _replaced = it.inbox.borrow_mut().set_consumer(consumer);
+            it.read_on(lp);
+        });
     }
 }
 

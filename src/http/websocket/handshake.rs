@@ -7,13 +7,13 @@ use http::header::{
     CONNECTION, CONTENT_TYPE, HOST, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_EXTENSIONS,
     SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
 };
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, Version};
 use tungstenite::error::{Error as Fault, ProtocolError};
 use tungstenite::handshake::derive_accept_key;
 use tungstenite::handshake::server::create_response;
 use tungstenite::protocol::Role;
 
-use super::driver::{Agreement, Socket};
+use super::driver::Agreement;
 use super::handle::WebSocket;
 use super::options::Options;
 use crate::http::proto::request::Shown;
@@ -80,6 +80,13 @@ impl Options {
         responder: Responder,
         callback: impl FnOnce(&mut Loop, WebSocket) -> R + 'static,
     ) {
+        if request.version() == Version::HTTP_2 {
+            return responder.text(
+                lp,
+                StatusCode::UPGRADE_REQUIRED,
+                "a WebSocket needs HTTP/1.1\n",
+            );
+        }
         let mut response = match create_response(&essentials(request)) {
             Ok(response) => response,
             Err(fault) => return responder.send(lp, refusal(&fault)),
@@ -98,7 +105,7 @@ impl Options {
         let (site, options) = (Location::caller(), self.clone());
         responder.switch_protocols(lp, response, move |lp, stream| {
             let agreement = Agreement { role: Role::Server, protocol, peer };
-            let socket = WebSocket(Socket::open(lp, site, stream, agreement, &options));
+            let socket = WebSocket::open(lp, site, stream, agreement, &options);
             callback(lp, socket)
         });
     }
@@ -133,7 +140,7 @@ impl Options {
                 let (stream, protocol) =
                     options.check(lp, &response, &key).map_err(|it| it.with_subject(&peer))?;
                 let agreement = Agreement { role: Role::Client, protocol, peer };
-                Ok(WebSocket(Socket::open(lp, site, stream, agreement, &options)))
+                Ok(WebSocket::open(lp, site, stream, agreement, &options))
             });
             callback(lp, socket)
         });

@@ -6,8 +6,10 @@ mod driver;
 mod frames;
 mod handle;
 mod handshake;
+mod inbox;
 mod message;
 mod options;
+mod tandem;
 
 pub use handle::WebSocket;
 pub use message::{Close, Message};
