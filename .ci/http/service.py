@@ -134,8 +134,8 @@ class Service(Peers):
         for byte in b"\x81\x84\0\0\0\0late":
             eager.sendall(bytes([byte]))
         read_until(eager, b"\x81\x04late")
-        eager.close()
 
+        # The eager one never closes its side.
         waiting = self.talk(ws)
         gateway.terminate()
         self.assertEqual((waiting.wait(10), gateway.wait(10), webapp.poll()), (0, 0, None))

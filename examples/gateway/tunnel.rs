@@ -6,12 +6,14 @@ use phaseloop::http::header::{CONNECTION, UPGRADE};
 use phaseloop::http::{
     Body, HeaderMap, HeaderValue, Method, Request, Responder, Response, Version,
 };
-use phaseloop::{Loop, Stream};
+use phaseloop::{Loop, Stream, StreamTimeout};
 
 use crate::fields;
 
 /// After this much silence, the system asks whether a peer is still there.
 const KEEPALIVE: Duration = Duration::from_secs(60);
+/// How long a drain waits for a peer to close its side too.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// No other protocol is passed on. With `h2c`, a client could send requests that the gateway never sees.
 pub(crate) fn is_asked_for(lp: &Loop, request: &Request<Body>) -> bool {
@@ -37,6 +39,7 @@ pub(crate) fn open(lp: &mut Loop, responder: Responder, mut head: Response<()>, 
     responder.switch_protocols(lp, head, move |lp, client| {
         for (from, to) in [(client, upstream), (upstream, client)] {
             from.set_keepalive(lp, KEEPALIVE).ok();
+            from.set_timeout(lp, StreamTimeout::Linger, LINGER);
             // If one side breaks, the pipe resets the other, and there is no more to do.
             from.pipe_to(lp, to, |_, _| {});
         }

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use phaseloop::http::{Files, Router};
+use phaseloop::http::{Files, Router, StatusCode};
 use tempfile::TempDir;
 
 use crate::kit::*;
@@ -239,5 +239,33 @@ fn routes_win_over_files_however_a_path_is_spelt() {
         ] {
             assert_eq!(visitor.ask(lp, &format!("GET {path}")), expected, "{path}");
         }
+    });
+}
+
+#[test]
+fn files_at_the_root_leave_what_they_lack_to_the_fallback() {
+    let top = folder();
+    let files = Files::new(top.path().join("site"));
+    let routes = |_: &mut _| {
+        (Router::new().files("/", files.clone()).files("/assets", files.clone()))
+            .fallback(|lp, request, it| it.text(lp, StatusCode::OK, request.uri().path()))
+            .wrap(|lp, request, mut responder, next| {
+                responder.on_response(lp, |_, it| _ = it.headers_mut().append("x-seen", 1.into()));
+                next.run(lp, request, responder);
+            })
+    };
+    with_routes(routes, |lp, visitor| {
+        for (path, expected) in [
+            ("/digits", "200 0123456789"),
+            ("/some/page", "200 /some/page"),
+            ("/.env", "200 /.env"),
+            ("/assets/gone", "404 Not Found"),
+        ] {
+            let reply = visitor.with(lp, &format!("GET {path}"), &[]);
+            assert_eq!(brief(&reply), expected);
+            assert_eq!(reply.headers().get_all("x-seen").iter().count(), 1);
+        }
+        assert_eq!(visitor.with(lp, "HEAD /digits", &[]).headers()["content-length"], "10");
+        assert_eq!(brief(&visitor.with(lp, "GET /digits", &[("range", "bytes=2-3")])), "206 23");
     });
 }

@@ -147,3 +147,45 @@ fn the_services_own_deadline_counts_against_the_breaker() {
         assert_eq!(state(lp), BreakerState::Open);
     });
 }
+
+#[test]
+fn work_after_the_reply_has_no_limit_even_if_the_client_has_left() {
+    for is_policy in [false, true] {
+        let (lp, trace) = (&mut virtual_loop(), Trace::default());
+        let (guard, seen) = (touchy().build(lp).unwrap(), trace.clone());
+        let router = Router::new().post("/", move |lp, _, responder| {
+            let seen = seen.clone();
+            lp.set_timeout(ms(100), move |lp| {
+                responder.text(lp, StatusCode::ACCEPTED, "");
+                lp.set_timeout(secs(3), move |_| seen.push("done"));
+            });
+        });
+        let router =
+            if is_policy { router.wrap(policy(guard)) } else { router.wrap(deadline(secs(1))) };
+        let address = listen(lp, router.into_server().unwrap());
+        for _ in 0..3 {
+            let peer = Peer::connect(lp, address);
+            assert_eq!(peer.ask(lp, "POST / HTTP/1.1\r\nhost: h\r\ncontent-length: 0\r\n\r\n"), "");
+            peer.stream.abort(lp);
+            lp.run_for(secs(5)).unwrap();
+        }
+        assert_eq!(trace.take(), ["done"; 3]);
+    }
+}
+
+#[test]
+fn a_deadline_that_the_handler_sets_outlasts_the_routes() {
+    let routes = |_: &mut _| {
+        let limited = |lp: &mut Loop, request, responder| {
+            lp.scope().set_deadline(lp, lp.now() + ms(500));
+            slow(lp, request, responder)
+        };
+        Router::new().get("/{ms}", limited).with(deadline(secs(2)))
+    };
+    with_routes(routes, |lp, visitor| {
+        record_reports(lp);
+        let pending = visitor.begin(lp, request("GET /0", &[], ""));
+        lp.run_for(secs(10)).unwrap();
+        assert!(pending(lp, visitor).is_none());
+    });
+}

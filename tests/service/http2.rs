@@ -8,7 +8,7 @@ use h2::Reason;
 use phaseloop::http::{
     Body, HeaderMap, Request, Responder, Response, Server, StatusCode, Trailers,
 };
-use phaseloop::{ErrorKind, Exit, ListenOptions, Loop, Scope, inspect};
+use phaseloop::{ErrorKind, Exit, ListenOptions, Loop, Scope, Stream, inspect};
 
 use crate::http1::{GET, assert_status, mirror};
 use crate::identity::Identity;
@@ -533,5 +533,52 @@ fn a_stream_that_waits_its_turn_has_not_stalled() {
     for lane in uploads {
         assert_eq!(client.finish(lp, lane).unwrap().body().len(), 100_000);
         lp.run_for(secs(20)).unwrap();
+    }
+}
+
+#[test]
+fn a_trickle_on_other_streams_does_not_excuse_a_stall() {
+    let lp = &mut virtual_loop();
+    let server = Server::streaming(|lp, request, responder| match request.uri().path() {
+        "/up" => request.body().collect(lp, 100, |_, _| drop(responder)),
+        "/down" => responder.send(lp, Response::new(prose(100_000))),
+        _ => responder.text(lp, StatusCode::OK, "a little"),
+    });
+    let mut client = visit(lp, server);
+    let (up, down) = (client.open(lp, request("PUT /up", &[], ""), false), client.get(lp, "/down"));
+    for _ in 0..4 {
+        let poll = client.get(lp, "/");
+        client.finish(lp, poll).unwrap();
+        lp.run_for(secs(10)).unwrap();
+    }
+    assert_eq!(client.finish(lp, up).unwrap().status(), 408);
+    assert_eq!(reason(client.finish(lp, down)), Some(Reason::CANCEL));
+}
+
+#[test]
+fn a_client_that_is_still_reading_its_window_has_not_stalled() {
+    const WINDOW: usize = 1 << 20;
+    for is_reading in [true, false] {
+        let lp = &mut virtual_loop();
+        let address =
+            listen(lp, Server::new(|lp, _, it| it.send(lp, Response::new(vec![0; 2 * WINDOW]))));
+        // A buffer that grows would take the whole window, and then nobody can tell.
+        let socket =
+            socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+        socket.set_recv_buffer_size(32 * 1024).unwrap();
+        socket.connect(&address.into()).unwrap();
+        let stream = Stream::from_std(lp, std::net::TcpStream::from(socket)).unwrap();
+        let mut client = H2::with_window(lp, stream, WINDOW as u32);
+        client.settle(lp);
+        stream.pause(lp);
+        let lane = client.get(lp, "/");
+        for _ in 0..5 {
+            lp.run_for(secs(20)).unwrap();
+            if is_reading {
+                client.sip(lp, 100_000);
+            }
+        }
+        stream.resume(lp);
+        assert_eq!(client.finish(lp, lane).is_ok(), is_reading);
     }
 }

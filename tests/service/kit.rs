@@ -126,6 +126,8 @@ struct Buffers {
     input: VecDeque<u8>,
     output: Vec<u8>,
     has_ended: bool,
+    /// With this much input, the stream pauses.
+    enough: Option<usize>,
 }
 
 struct Pipe(Rc<RefCell<Buffers>>);
@@ -185,11 +187,22 @@ impl H2 {
     }
 
     pub(crate) fn over(lp: &mut Loop, stream: Stream) -> Self {
+        Self::with_window(lp, stream, 65_535)
+    }
+
+    pub(crate) fn with_window(lp: &mut Loop, stream: Stream, window: u32) -> Self {
         let buffers = Rc::<RefCell<Buffers>>::default();
         let (data, end) = (Rc::clone(&buffers), Rc::clone(&buffers));
-        stream.on_data(lp, move |_, bytes| data.borrow_mut().input.extend(bytes));
+        stream.on_data(lp, move |lp, bytes| {
+            let buffers = &mut *data.borrow_mut();
+            buffers.input.extend(bytes);
+            if buffers.enough.take_if(|enough| buffers.input.len() >= *enough).is_some() {
+                stream.pause(lp);
+            }
+        });
         stream.on_close(lp, move |_, _| end.borrow_mut().has_ended = true);
         let mut builder = Builder::new();
+        builder.initial_window_size(window);
         builder.initial_connection_window_size(1 << 24).max_local_error_reset_streams(None);
         let Poll::Ready(Ok((sender, connection))) =
             pin!(builder.handshake(Pipe(Rc::clone(&buffers)))).poll(&mut context())
@@ -216,6 +229,14 @@ impl H2 {
             }
         }
         lp.run_with(phaseloop::RunMode::NoWait).unwrap();
+    }
+
+    /// Takes about `bytes` from its paused socket, and tells h2 nothing yet.
+    pub(crate) fn sip(&self, lp: &mut Loop, bytes: usize) {
+        let enough = self.buffers.borrow().input.len() + bytes;
+        self.buffers.borrow_mut().enough = Some(enough);
+        self.stream.resume(lp);
+        spin_until(lp, |_| self.buffers.borrow().enough.is_none());
     }
 
     /// Turns until both sides are quiet, which takes a few milliseconds of virtual time.

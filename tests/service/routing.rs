@@ -164,6 +164,28 @@ fn an_outer_fallback_answers_under_a_nested_prefix_too() {
 }
 
 #[test]
+fn a_nested_fallback_wins_over_an_outer_route_for_all_the_rest() {
+    let routes = |_: &mut _| {
+        let api =
+            Router::new().post("/a", say("a")).get("/b/{*rest}", say("b")).fallback(say("api"));
+        Router::new().nest("/api", api).get("/{*rest}", say("app")).get("/{name}/c", say("c"))
+    };
+    with_routes(routes, |lp, visitor| {
+        for (line, expected) in [
+            ("GET /api/z", "200 api"),
+            ("POST /api/z", "200 api"),
+            ("GET /api", "200 api"),
+            ("GET /api/b/z", "200 b"),
+            ("GET /api/c", "200 c"),
+            ("GET /apiary", "200 app"),
+        ] {
+            assert_eq!(visitor.ask(lp, line), expected, "{line}");
+        }
+        assert_eq!(visitor.with(lp, "GET /api/a", &[]).headers()["allow"], "POST");
+    });
+}
+
+#[test]
 fn middleware_sees_the_answer_for_a_handler_that_fails_in_any_way() {
     let gone = || StatusError::new(StatusCode::GONE, "it has gone");
     let routes = move |_: &mut _| {

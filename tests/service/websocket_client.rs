@@ -136,3 +136,22 @@ fn a_socket_that_is_moved_outlives_the_scope_that_connected_it() {
     settle(lp);
     assert_eq!(trace.take(), ["true"]);
 }
+
+#[test]
+fn a_handshake_follows_a_redirect_to_another_origin() {
+    let lp = &mut virtual_loop();
+    let away =
+        listen(lp, Server::new(|lp, request, it| WebSocket::accept(lp, &request, it, |_, _| {})));
+    let client = Client::builder().follow_redirects(1).build(lp).unwrap();
+    for scheme in ["http", "WS"] {
+        let moved =
+            Response::builder().status(307).header("location", format!("{scheme}://{away}/"));
+        let moved = moved.body(()).unwrap();
+        let home = listen(lp, Server::new(move |lp, _, it| it.send(lp, moved.clone())));
+        let (request, socket) =
+            (Request::get(format!("ws://{home}/")).body(()).unwrap(), Slot::new());
+        Options::new().connect(lp, client, request, socket.callback());
+        spin_until(lp, |_| socket.is_set());
+        assert_eq!(socket.take().unwrap().peer_addr(lp), Some(away));
+    }
+}

@@ -434,7 +434,7 @@ fn a_close_does_not_wait_for_ever_for_a_second_read() {
     let Pair { client, socket, endings } = open(lp, Options::new());
     socket.read(lp, first.callback());
     client.ask(lp, [masked(TEXT, "token"), masked(CLOSE, "")].concat());
-    lp.run_for(secs(31)).unwrap();
+    lp.run_for(secs(11)).unwrap();
     assert_eq!(
         (first.take().unwrap(), endings.take()),
         (Some("token".into()), vec!["1005".into()])
@@ -444,7 +444,8 @@ fn a_close_does_not_wait_for_ever_for_a_second_read() {
 #[test]
 fn a_socket_that_only_sends_hears_the_close_or_the_silence_behind_a_message() {
     let lp = &mut virtual_loop();
-    let [closer, silent] = [(); 2].map(|()| open(lp, Options::new()));
+    let ([closer, silent], reports) =
+        ([(); 2].map(|()| open(lp, Options::new())), record_reports(lp));
     assert_eq!(
         closer.client.ask(lp, [masked(TEXT, "subscribe"), masked(CLOSE, [3, 232])].concat()),
         closing(1000)
@@ -452,6 +453,7 @@ fn a_socket_that_only_sends_hears_the_close_or_the_silence_behind_a_message() {
     silent.client.ask(lp, masked(TEXT, "subscribe"));
     lp.run_for(secs(61)).unwrap();
     assert_eq!([closer.endings.take(), silent.endings.take()], [["1000"], ["TimedOut"]]);
+    assert!(matches!(&reports.take()[..], [it] if it.contains("no reader")));
 }
 
 #[test]
@@ -471,4 +473,53 @@ fn a_future_that_returns_the_error_of_a_client_that_left_is_not_reported() {
         lp.run_for(secs(2)).unwrap();
         assert!(!future.is_open(lp));
     }
+}
+
+#[test]
+fn a_late_reader_gets_the_messages_that_came_before_an_abrupt_end() {
+    for (junk, ending) in [(None, "UnexpectedEof"), (Some(plain(TEXT, "no mask")), "InvalidData")] {
+        let lp = &mut virtual_loop();
+        let Pair { client, socket, endings } = open(lp, Options::new());
+        let seen = endings.clone();
+        socket.scope(lp).unwrap().enter(lp, |lp| {
+            lp.spawn(async move |task| -> Result<(), Failure> {
+                task.sleep(ms(50)).await;
+                loop {
+                    seen.push(task.read_websocket(socket).await?.unwrap().as_text().unwrap());
+                    task.sleep(secs(15)).await;
+                }
+            })
+        });
+        client.ask(lp, ["a", "b", "c"].map(|it| masked(TEXT, it)).concat());
+        junk.iter().for_each(|junk| _ = client.ask(lp, junk));
+        client.ask(lp, junk.as_ref().map_or(vec![], |_| masked(TEXT, "past the fault")));
+        client.stream.shutdown(lp);
+        lp.run_for(secs(50)).unwrap();
+        assert_eq!(endings.take(), ["a", "b", "c", ending]);
+        assert_eq!(client.seen.take(), junk.map_or(vec![], |_| closing(1002)));
+    }
+}
+
+#[test]
+fn a_socket_that_reads_once_still_hears_the_close_or_the_silence() {
+    for (last, ending) in [(masked(CLOSE, ""), "1005"), (vec![], "TimedOut")] {
+        let lp = &mut virtual_loop();
+        let Pair { client, socket, endings } = open(lp, Options::new());
+        record_reports(lp);
+        socket.scope(lp).unwrap().enter(lp, |lp| socket.read(lp, |_, _| {}));
+        client.ask(lp, [masked(TEXT, "subscribe"), masked(TEXT, "heartbeat"), last].concat());
+        lp.run_for(secs(100)).unwrap();
+        assert_eq!(endings.take(), [ending]);
+    }
+}
+
+#[test]
+fn work_that_never_reads_does_not_hold_a_close_for_long() {
+    let lp = &mut virtual_loop();
+    let Pair { client, socket, endings } = open(lp, Options::new());
+    record_reports(lp);
+    socket.scope(lp).unwrap().enter(lp, |lp| lp.set_timeout(secs(600), |_| {}));
+    client.ask(lp, [masked(TEXT, "subscribe"), masked(CLOSE, [3, 232])].concat());
+    lp.run_for(secs(11)).unwrap();
+    assert_eq!((client.seen.take(), endings.take()), (closing(1000), vec!["1000".into()]));
 }

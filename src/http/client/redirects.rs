@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use http::header::{LOCATION, RANGE, USER_AGENT};
+use http::header::{
+    CONNECTION, LOCATION, RANGE, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE, USER_AGENT,
+};
 use http::{HeaderMap, HeaderName, Method, Request, StatusCode, Uri};
 use iri_string::types::{UriAbsoluteStr, UriReferenceStr};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
@@ -110,7 +112,8 @@ fn redirect(sent: &Message, uri: Uri, becomes_get: bool) -> Message {
 
 fn is_harmless(name: &HeaderName) -> bool {
     let families = ["accept", "cache-control", "content-", "if-"];
-    name == RANGE || name == USER_AGENT || families.iter().any(|it| name.as_str().starts_with(it))
+    let names = [RANGE, USER_AGENT, CONNECTION, UPGRADE, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION];
+    names.contains(name) || families.iter().any(|it| name.as_str().starts_with(it))
 }
 
 fn retain(headers: &mut HeaderMap, is_kept: impl Fn(&HeaderName) -> bool) {
@@ -121,8 +124,12 @@ fn retain(headers: &mut HeaderMap, is_kept: impl Fn(&HeaderName) -> bool) {
 fn resolve(base: &Uri, location: &[u8]) -> Option<Uri> {
     let (base, location) = (escape(base.to_string().as_bytes()), escape(location));
     let location = UriReferenceStr::new(&location).ok()?;
-    let uri =
-        location.resolve_against(UriAbsoluteStr::new(&base).ok()?).to_string().parse().ok()?;
+    let mut url = location.resolve_against(UriAbsoluteStr::new(&base).ok()?).to_string();
+    // A WebSocket's handshake may be sent on to `ws:` or `wss:`.
+    if url.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("ws")) {
+        url.replace_range(..2, "http");
+    }
+    let uri = url.parse().ok()?;
     Origin::of(&uri).is_ok().then_some(uri)
 }
 

@@ -148,8 +148,8 @@ impl ClientBuilder {
     /// redirect has the [`Uri`](http::Uri) that gave it in its extensions.
     ///
     /// Any header could hold a credential, so another origin gets only `Accept`, `Accept-*`,
-    /// `Cache-Control`, `Content-*`, `If-*`, `Range` and `User-Agent`. A body that is sent again goes
-    /// to wherever the redirect points.
+    /// `Cache-Control`, `Content-*`, `If-*`, `Range`, `User-Agent` and those that ask for an upgrade. A body
+    /// that is sent again goes to wherever the redirect points.
     #[cfg(feature = "redirects")]
     pub fn follow_redirects(mut self, most: u32) -> Self {
         self.max_redirects = most;

@@ -136,8 +136,9 @@ impl Files {
 }
 
 impl<B: 'static> Router<B> {
-    /// Serves `files` for `GET` and `HEAD` under `prefix`. Other routes under it win over them. It needs the
-    /// `static-files` feature.
+    /// Serves `files` for `GET` and `HEAD` under `prefix`. Other routes under it win over them. If
+    /// `prefix` is `/`, this router's [fallback](Self::fallback) answers for a file that is missing. It needs
+    /// the `static-files` feature.
     #[track_caller]
     pub fn files(self, prefix: &str, files: Files) -> Self {
         let site = Location::caller();

@@ -27,12 +27,17 @@ fn limit_reply(lp: &mut Loop, site: Site, responder: &mut Responder, by: Instant
     let earlier = request.deadline(lp);
     if earlier.is_none_or(|earlier| by < earlier) {
         request.set_deadline_at(lp, site, by);
-        responder.on_response(lp, move |lp, _| request.set_deadline_at(lp, site, earlier));
+        responder.on_response(lp, move |lp, _| {
+            // Any other deadline is the handler's own.
+            if request.deadline(lp) == Some(by) {
+                request.set_deadline_at(lp, site, earlier);
+            }
+        });
     }
 }
 
-/// Runs each request as a call under `policy`, which lasts until the reply begins. If the client leaves first,
-/// it lasts until the handler's work is over.
+/// Runs each request as a call under `policy`, which lasts until the handler answers or its work is over,
+/// even if the client has left.
 ///
 /// A request that a guard turns away gets 503, or 429 from the rate limiter, and one that runs out of
 /// time 504. A 5xx counts against the breaker. A handler runs at most once, so the policy's retries and
@@ -103,7 +108,7 @@ fn watch<B: 'static>(
         own.is_some_and(|own| own <= lp.now() && attempts.is_none_or(|it| own < it))
     };
     let kept = done.clone();
-    // If the client leaves, the hook is dropped, and that must not look like an abandoned attempt.
+    // A handler whose client has left may drop the hook, and that must not look like an abandoned attempt.
     lp.scope().on_stop(lp, move |_, _| drop(kept));
     responder.on_response(lp, move |lp, response| {
         stage.set(Stage::Answered);

@@ -1,6 +1,6 @@
 //! Describing the routes.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::{fmt, mem};
 
@@ -14,8 +14,8 @@ use crate::{Error, Loop, Outcome};
 /// Gives each request to the handler for its method and path. It needs the `router` feature.
 ///
 /// In a path, `{name}` stands for one segment and `{*name}` for all the rest, which may not be empty.
-/// [`param`](crate::http::RequestExt::param) reads them. Of the routes that match, the one that spells out more wins. Paths
-/// are compared after their percent-escapes are decoded, and a final slash counts.
+/// [`param`](crate::http::RequestExt::param) reads them. A fixed segment wins over a parameter, and
+/// that over all the rest. Paths are compared after their percent-escapes are decoded, and a final slash counts.
 ///
 /// A `HEAD` goes to the `GET` route if it has none of its own. A path that has routes only for other
 /// methods gets 405 with `Allow`, and any other 404.
@@ -47,6 +47,8 @@ pub struct Router<B = Vec<u8>> {
     latest: usize,
     /// From the outside in.
     middleware: Vec<Middleware<B>>,
+    /// For its files at `/`, which have been through its middleware by the time that they need this.
+    fallback: Rc<OnceCell<Next<B>>>,
 }
 
 macro_rules! methods {
@@ -151,7 +153,8 @@ impl<B: 'static> Router<B> {
         self.add([Route::new(Claim::AnyMethod, path, Next::new(handler))])
     }
 
-    /// Has `handler` answer in place of this router's 404, and of those nested in it.
+    /// Has `handler` answer in place of this router's 404, and of those nested in it. Under this
+    /// router's prefix, it wins over an outer router's `{*rest}` and files.
     #[track_caller]
     pub fn fallback<R: Outcome>(
         self,
@@ -207,9 +210,20 @@ impl<B: 'static> Router<B> {
     pub(in crate::http) fn get_under(
         self,
         prefix: &str,
-        handler: impl Fn(&mut Loop, &str, &Request<B>, Responder) + 'static,
+        handler: impl Fn(&mut Loop, &str, &Request<()>, Responder) + 'static,
     ) -> Self {
-        let next = Next::new(move |lp, request: Request<B>, responder| {
+        // At `/` it would leave the fallback no `GET` at all.
+        let fallback = if prefix == "/" { Rc::clone(&self.fallback) } else { Rc::default() };
+        let next = Next::new(move |lp, request: Request<B>, mut responder| {
+            let (head, body) = request.into_parts();
+            if let Some(fallback) = fallback.get().cloned() {
+                let request = Request::from_parts(head.clone(), body);
+                responder.intercept(move |lp, response, responder| match response.status() {
+                    StatusCode::NOT_FOUND => fallback.run(lp, request, responder),
+                    _ => responder.send(lp, response),
+                });
+            }
+            let request = Request::from_parts(head, ());
             let params = request.extensions().get::<super::paths::Params>();
             // An escaped slash would reach a folder by a path that the routes have not seen as such.
             if params.and_then(|it| it.raw(super::table::REST)).is_some_and(|it| it.contains("%2F"))
@@ -231,6 +245,11 @@ impl<B: 'static> Router<B> {
     /// The last is its 404.
     #[track_caller]
     fn into_routes(mut self) -> Vec<Route<B>> {
+        if let Some(own) =
+            self.routes.iter().find(|it| it.claim == Claim::Fallback && it.pattern == "/")
+        {
+            self.fallback.get_or_init(|| own.handler.clone());
+        }
         self.routes.push(Route::new(Claim::NotFound, "/", Next::new(not_found)));
         for middleware in mem::take(&mut self.middleware).iter().rev() {
             self.routes.iter_mut().for_each(|route| route.wrap(middleware));
@@ -245,7 +264,7 @@ fn not_found<B>(lp: &mut Loop, _: Request<B>, responder: Responder) {
 
 impl<B> Default for Router<B> {
     fn default() -> Self {
-        Self { routes: Vec::new(), latest: 0, middleware: Vec::new() }
+        Self { routes: Vec::new(), latest: 0, middleware: Vec::new(), fallback: Rc::default() }
     }
 }
 

@@ -153,18 +153,28 @@ impl<B: 'static> Table<B> {
 
     /// Of the routes that `rank` takes, the one that spells out the most of the path.
     fn best<'a>(&'a self, path: &'a str, rank: impl Fn(&Claim) -> Option<u8>) -> Option<Match<'a>> {
-        let matches =
-            self.trees.iter().filter_map(|(claim, tree)| Some((rank(claim)?, tree.at(path).ok()?)));
         let key = |(rank, found): &(u8, Match)| {
-            let route = &self.routes[*found.value];
-            let vagueness: usize = found.params.iter().map(|(_, value)| value.len()).sum();
-            let is_open_ended = route.pattern.contains("{*") || found.params.get(REST).is_some();
             // Of two routers on one prefix the outer one answers, and its 404 comes later.
-            (vagueness, *rank, is_open_ended, Reverse(*found.value))
+            (vagueness(found), *rank, self.is_open_ended(found), Reverse(*found.value))
         };
-        matches
+        (self.trees.iter())
+            .filter_map(|(claim, tree)| Some((rank(claim)?, self.find(tree, path)?)))
             .reduce(|one, other| if key(&other) < key(&one) { other } else { one })
             .map(|it| it.1)
+    }
+
+    /// A route for all that is left does not reach under a longer prefix that has a fallback.
+    fn find<'a>(&self, tree: &'a matchit::Router<usize>, path: &'a str) -> Option<Match<'a>> {
+        let found = tree.at(path).ok()?;
+        let mut fallbacks = (self.trees.iter().filter(|(claim, _)| *claim == Claim::Fallback))
+            .filter_map(|(_, tree)| tree.at(path).ok());
+        let is_shut_out =
+            fallbacks.any(|it| self.is_open_ended(&found) && vagueness(&it) < vagueness(&found));
+        (!is_shut_out).then_some(found)
+    }
+
+    fn is_open_ended(&self, found: &Match) -> bool {
+        self.routes[*found.value].pattern.contains("{*") || found.params.get(REST).is_some()
     }
 
     #[cold]
@@ -173,12 +183,17 @@ impl<B: 'static> Table<B> {
             let only = |wanted| self.best(path, |claim| (*claim == wanted).then_some(0));
             return (only(Claim::Fallback).or_else(|| only(Claim::NotFound)), None);
         };
-        let others = self.trees.iter().filter(|(_, tree)| tree.at(path).is_ok());
+        let others = self.trees.iter().filter(|(_, tree)| self.find(tree, path).is_some());
         let mut methods: Vec<_> = others.flat_map(|(claim, _)| claim.methods()).collect();
         methods.sort_unstable();
         methods.dedup();
         (Some(found), Some(Allowed(methods.join(", ").parse().expect("methods are tokens"))))
     }
+}
+
+/// How much of the path its parameters took.
+fn vagueness(found: &Match) -> usize {
+    found.params.iter().map(|(_, value)| value.len()).sum()
 }
 
 fn plant(

@@ -1,6 +1,6 @@
 //! A request that has reached its handler, and the rules for its answer in any version of HTTP.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use http::{HeaderMap, Response, StatusCode};
@@ -17,7 +17,22 @@ use crate::http::{HIGH_WATER, Site};
 use crate::{Error, ErrorKind, Exit, Failure, Loop, Scope, Stream};
 
 pub(super) type OnUpgrade = Box<dyn FnOnce(&mut Loop, Stream, Vec<u8>) -> Result<(), Failure>>;
-type Hook = Box<dyn FnOnce(&mut Loop, &mut Response<()>) -> Result<(), Failure>>;
+type OnResponse = Box<dyn FnOnce(&mut Loop, &mut Response<()>) -> Result<(), Failure>>;
+
+/// It sees the first answer. So the responder holds it for the handler's, and the exchange for the server's.
+#[derive(Clone)]
+pub(super) struct Hook(Site, Rc<Cell<Option<OnResponse>>>);
+
+impl Hook {
+    pub(super) fn new(site: Site, call: OnResponse) -> Self {
+        Self(site, Rc::new(Some(call).into()))
+    }
+
+    /// Tells whether all went well.
+    pub(super) fn run(&self, lp: &mut Loop, scope: Scope, head: &mut Response<()>) -> bool {
+        self.1.take().is_none_or(|call| scope.run_at(lp, self.0, |lp| call(lp, head)))
+    }
+}
 
 pub(super) struct Upgrade {
     pub(super) site: Site,
@@ -35,7 +50,7 @@ pub(super) struct Exchange {
 struct Notes {
     /// The answer, if a failure leaves the request without one.
     blame: Option<StatusError>,
-    hooks: Vec<(Site, Hook)>,
+    hooks: Vec<Hook>,
 }
 
 impl Exchange {
@@ -112,14 +127,8 @@ pub(super) trait Carrier {
         }
     }
 
-    fn add_hook(&self, site: Site, hook: Hook) {
-        notes_of(self.exchange(), |notes| notes.hooks.push((site, hook)));
-    }
-
-    /// Runs the latest hook in `scope`, and tells whether all went well.
-    fn run_hook(&self, lp: &mut Loop, scope: Scope, head: &mut Response<()>) -> bool {
-        let hook = notes_of(self.exchange(), |notes| notes.hooks.pop()).flatten();
-        hook.is_some_and(|(site, hook)| scope.run_at(lp, site, |lp| hook(lp, head)))
+    fn add_hook(&self, hook: Hook) {
+        notes_of(self.exchange(), |notes| notes.hooks.push(hook));
     }
 
     /// The failure may be about to cost the request its responder. Tells whether the answer says all
@@ -164,9 +173,9 @@ pub(super) trait Carrier {
     /// Tells whether the reply was still owed after the hooks.
     fn write_error(&self, lp: &mut Loop, status: StatusCode, text: &str) -> bool {
         let mut head = Head::of_text(status).to_response();
-        while notes_of(self.exchange(), |notes| !notes.hooks.is_empty()) == Some(true) {
+        while let Some(hook) = notes_of(self.exchange(), |notes| notes.hooks.pop()).flatten() {
             // The request's own scope may have failed, and then it runs nothing.
-            lp.detached(|lp| self.run_hook(lp, lp.scope(), &mut head));
+            lp.detached(|lp| hook.run(lp, lp.scope(), &mut head));
         }
         let is_owed = self.owes_reply();
         if is_owed {

@@ -9,7 +9,7 @@ use http::{HeaderMap, Response, StatusCode};
 
 use super::budget::Charges;
 use super::connection::{self, Connection};
-use super::exchange::{Carrier, OnUpgrade, Upgrade};
+use super::exchange::{Carrier, Hook, OnUpgrade, Upgrade};
 use crate::extend::DropToken;
 use crate::http::Site;
 use crate::http::body::{Body, BodyWriter};
@@ -22,8 +22,7 @@ type Interceptor = Box<dyn FnOnce(&mut Loop, Response<AnyBody>, Responder) -> Re
 
 /// What a response passes on its way out.
 enum Stop {
-    /// The exchange's latest hook. That holds them, since they also see the server's own answers.
-    Hook,
+    Hook(Hook),
     Interceptor(Site, Interceptor),
 }
 
@@ -164,24 +163,23 @@ impl Responder {
     /// hook that was added last sees it first.
     ///
     /// It also sees an upgrade, and the answer that the server gives for a handler that has failed or
-    /// timed out. It is not called if the client leaves first.
+    /// timed out. If the client has left, it sees an answer only if the handler still gives one.
     #[track_caller]
     pub fn on_response<R: Outcome>(
         &mut self,
         lp: &mut Loop,
         hook: impl FnOnce(&mut Loop, &mut Response<()>) -> R + 'static,
     ) {
-        if let Some(carrier) = self.to.carrier(lp) {
-            carrier.add_hook(Location::caller(), Box::new(|lp, it| hook(lp, it).into_result()));
-            self.stops.push(Stop::Hook);
-        }
+        let hook = Hook::new(Location::caller(), Box::new(|lp, it| hook(lp, it).into_result()));
+        self.to.carrier(lp).into_iter().for_each(|carrier| carrier.add_hook(hook.clone()));
+        self.stops.push(Stop::Hook(hook));
     }
 
     /// Has `callback` take the response, with its body, in place of the client. It gets this
     /// responder back, and answers with that, at once or later.
     ///
     /// It runs in the request's scope, and takes its turn among the [hooks](Self::on_response). An
-    /// upgrade and the server's own answers go past it.
+    /// upgrade, the server's own answers and one whose client has left go past it.
     #[track_caller]
     pub fn intercept<R: Outcome>(
         &mut self,
@@ -214,13 +212,13 @@ impl Responder {
     /// Takes a response past the hooks, and on to the next interceptor or to the client.
     fn pass_stops(mut self, lp: &mut Loop, mut head: Response<()>, content: Content) {
         let request = self.scope();
-        while let Some((stop, carrier)) = self.stops.pop().zip(self.to.carrier(lp)) {
-            let Stop::Interceptor(site, call) = stop else {
-                if carrier.run_hook(lp, request, &mut head) {
-                    continue;
-                }
+        while let Some(stop) = self.stops.pop() {
+            let (site, call) = match stop {
+                Stop::Hook(hook) if hook.run(lp, request, &mut head) => continue,
                 // The request has failed, and the server answers for it.
-                return discard(lp, content);
+                Stop::Hook(_) => return discard(lp, content),
+                Stop::Interceptor(..) if !self.is_waiting(lp) => continue,
+                Stop::Interceptor(site, call) => (site, call),
             };
             let body = match content {
                 Content::Whole(bytes) => AnyBody::Whole(bytes.to_vec()),
@@ -254,9 +252,7 @@ impl Responder {
     ) {
         let request = self.scope();
         while let Some(stop) = self.stops.pop() {
-            if matches!(stop, Stop::Hook)
-                && !self.to.carrier(lp).is_some_and(|it| it.run_hook(lp, request, &mut head))
-            {
+            if matches!(stop, Stop::Hook(hook) if !hook.run(lp, request, &mut head)) {
                 return;
             }
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tungstenite::protocol::Role;
 use tungstenite::protocol::frame::Frame;
 
-use super::frames::{self, Input, Mask, Reader};
+use super::frames::{self, Break, Input, Mask, Reader};
 use super::inbox::{Consumer, Inbox};
 use super::message::{Close, Message};
 use super::options::Options;
@@ -115,7 +115,7 @@ impl Socket {
         stream.on_end(lp, move |lp| {
             let error =
                 Error::new(ErrorKind::UnexpectedEof, "read", "").detail("no close frame came");
-            at_end.end(lp, Err(error), None);
+            at_end.break_off(lp, Break { code: None, error });
         });
         stream.on_drain(lp, move |lp| at_drain.make_room(lp));
         stream.on_close(lp, move |lp, closed| at_close.finish_close(lp, closed));
@@ -153,27 +153,29 @@ impl Socket {
                 let reply = Close { code: close.code, reason: String::new() };
                 self.end(lp, Ok(close), Some(reply));
             }
-            Input::Fault(code, error) => {
-                self.end(lp, Err(error), Some(Close { code, reason: String::new() }));
-            }
+            Input::Break(last) => self.break_off(lp, last),
             Input::Nothing => {}
             Input::Unwanted { is_close } => self.hold(lp, is_close),
         }
     }
 
-    fn hold(&self, lp: &mut Loop, is_close: bool) {
-        let mut inbox = self.inbox.borrow_mut();
-        // A socket that only sends is not kept open for the sake of what its peer has said.
-        let may_get_reader = || self.scope(lp).is_some_and(|scope| scope.has_work(lp));
-        if is_close
-            && matches!(inbox.consumer, Consumer::None)
-            && !may_get_reader()
-            && inbox.stop_holding(|_| false)
-        {
-            return;
+    /// The messages that came before it are read first.
+    fn break_off(&self, lp: &mut Loop, last: Break) {
+        if self.inbox.borrow().has_unread() {
+            self.inbox.borrow_mut().last.get_or_insert(last);
+            return self.hold(lp, true);
         }
-        inbox.hold(lp.now());
-        drop(inbox);
+        let farewell = last.code.map(|code| Close { code, reason: String::new() });
+        self.end(lp, Err(last.error), farewell);
+    }
+
+    fn hold(&self, lp: &mut Loop, is_the_end: bool) {
+        // A socket that only sends is not kept open for the sake of what its peer has said.
+        let hope = self.inbox.borrow().last_hope(self.scope(lp));
+        if is_the_end && hope.is_some_and(|scope| !scope.has_work(lp)) {
+            return self.stop_holding(lp, |_, _| false);
+        }
+        self.inbox.borrow_mut().hold(lp.now(), is_the_end);
         self.stream.pause(lp);
         self.set_alarm(lp);
     }
@@ -205,17 +207,27 @@ impl Socket {
     }
 
     fn deliver_unread(&self, lp: &mut Loop) {
-        let message = self.inbox.borrow_mut().take_unread().filter(|_| self.is_open(lp));
-        if let Some(message) = message {
+        if !self.is_open(lp) {
+            return;
+        }
+        let mut inbox = self.inbox.borrow_mut();
+        if let Some(message) = inbox.take_unread() {
+            drop(inbox);
             self.deliver(lp, message);
             self.read_on(lp);
+        } else if let Some(last) = inbox.last.take() {
+            drop(inbox);
+            self.break_off(lp, last);
         }
     }
 
     /// Call it when more may be wanted.
     pub(super) fn read_on(&self, lp: &mut Loop) {
-        self.stream.resume(lp);
-        if self.inbox.borrow().has_unread() {
+        let is_broken = self.inbox.borrow().last.is_some();
+        if !is_broken {
+            self.stream.resume(lp);
+        }
+        if is_broken || self.inbox.borrow().has_unread() {
             self.handle.get().into_iter().for_each(|handle| handle.wake(lp));
         }
     }
@@ -228,7 +240,7 @@ impl Socket {
     }
 
     fn set_alarm(&self, lp: &mut Loop) {
-        let held_until = self.inbox.borrow().held_until();
+        let held_until = self.inbox.borrow().held_until;
         let at = held_until.into_iter().fold(self.next_ping.get(), Instant::min);
         self.handle.get().into_iter().for_each(|handle| handle.set_alarm(lp, at));
     }
@@ -239,16 +251,19 @@ impl Socket {
         }
         if self.next_ping.get() <= lp.now() {
             self.next_ping.set(lp.now() + self.ping_interval);
-            self.write_control(lp, Frame::ping(Vec::new()));
+            // A peer that has gone would answer with a reset, and that costs the unread messages.
+            if self.inbox.borrow().last.is_none() {
+                self.write_control(lp, Frame::ping(Vec::new()));
+            }
         }
-        if self.inbox.borrow().held_until().is_some_and(|until| until <= lp.now()) {
-            self.stop_holding(lp);
+        if self.inbox.borrow().held_until.is_some_and(|until| until <= lp.now()) {
+            self.stop_holding(lp, Scope::is_open);
         }
         self.set_alarm(lp);
     }
 
-    fn stop_holding(&self, lp: &mut Loop) {
-        if self.inbox.borrow_mut().stop_holding(|reader| reader.is_open(lp)) {
+    fn stop_holding(&self, lp: &mut Loop, may_return: fn(Scope, &Loop) -> bool) {
+        if self.inbox.borrow_mut().stop_holding(|reader| may_return(reader, lp)) {
             let why = "it has no reader, so its messages are dropped; call `on_message` or `pause`";
             let error = Error::new(ErrorKind::InvalidInput, "read", &self.peer).detail(why);
             lp.report(Failure::at(self.site, error));

@@ -29,14 +29,20 @@ pub(super) enum Input {
     Binary(Bytes),
     Ping(Bytes),
     Close(Close),
-    /// With the code that tells the peer.
-    Fault(u16, Error),
+    Break(Break),
     /// A pong, or a part of a message.
     Nothing,
     /// It is left where it is until someone wants it.
     Unwanted {
         is_close: bool,
     },
+}
+
+/// Input that is bad, or has ended with no close.
+pub(super) struct Break {
+    /// What tells the peer.
+    pub(super) code: Option<u16>,
+    pub(super) error: Error,
 }
 
 /// Which frames are wanted now.
@@ -79,7 +85,7 @@ impl Reader {
         } else if is_data && length > (self.limit - gathered) as u64 {
             let why = format_args!("a message is longer than {} bytes", self.limit);
             let error = Error::new(ErrorKind::TooLarge, "read", "").detail(why);
-            return Some((Input::Fault(CloseCode::Size.into(), error), input.len()));
+            return Some((broken(CloseCode::Size, error), input.len()));
         } else if !is_data && length > LONGEST_CONTROL {
             return Some((refusal(ProtocolError::ControlFrameTooBig.into()), input.len()));
         }
@@ -120,7 +126,11 @@ fn new_context(role: Role, frame_length: usize) -> Box<WebSocketContext> {
 fn refusal(fault: Fault) -> Input {
     let code =
         if matches!(fault, Fault::Utf8(_)) { CloseCode::Invalid } else { CloseCode::Protocol };
-    Input::Fault(code.into(), Error::new(ErrorKind::InvalidData, "read", "").detail(fault))
+    broken(code, Error::new(ErrorKind::InvalidData, "read", "").detail(fault))
+}
+
+fn broken(code: CloseCode, error: Error) -> Input {
+    Input::Break(Break { code: Some(code.into()), error })
 }
 
 /// One frame. The replies that tungstenite makes of its own accord are dropped, since ours are written

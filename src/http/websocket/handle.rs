@@ -62,9 +62,9 @@ handle_verbs!(WebSocket, 0);
 impl WebSocket {
     /// Starts reading, and calls `callback` with each message.
     ///
-    /// Until then messages wait. If 64 KiB of them have waited for 30 s with no reader and no
-    /// [`pause`](Self::pause), they and all later ones are dropped, and that is reported once. They are also
-    /// dropped when the peer closes, unless the scope has [work](crate::Scope::has_work) that may yet read.
+    /// Until then messages wait. With no reader and no [`pause`](Self::pause), they and all later ones are
+    /// dropped once 64 KiB have waited for 30 s, or once the peer has closed, and that is reported. After
+    /// a close they wait 10 s more if the scope has [work](crate::Scope::has_work) that may yet read.
     #[track_caller]
     pub fn on_message<R: Outcome>(
         self,
@@ -78,7 +78,7 @@ impl WebSocket {
     /// Calls `callback` with the next message, with `None` after a close, or with the error that ended the
     /// connection. It takes the place of the [`on_message`](Self::on_message) callback.
     ///
-    /// The peer's close waits for the next read, for up to 30 s. A read of a socket that has
+    /// The peer's close waits for the next read, for up to 10 s. A read of a socket that has
     /// closed already gets [`ErrorKind::Closed`].
     #[track_caller]
     pub fn read<R: Outcome>(

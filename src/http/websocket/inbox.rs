@@ -7,12 +7,14 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
-use super::frames::Appetite;
+use super::frames::{Appetite, Break};
 use super::message::Message;
 use crate::http::{HIGH_WATER, Site};
 use crate::{Error, Failure, Instant, Loop, Scope};
 
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
+/// A browser gives up on the answer to its close after 20 s.
+const LONGEST_HOLD_OF_THE_END: Duration = Duration::from_secs(10);
 
 type Outcome = Result<(), Failure>;
 type OnMessage = Box<dyn FnMut(&mut Loop, Message<'_>) -> Outcome>;
@@ -28,7 +30,7 @@ pub(super) enum Consumer {
     Next(Site, OnRead, Scope),
     /// The peer's close waits for the next read, so that the last message can be answered.
     BetweenReads(Scope),
-    /// The same, for so long that there may never be another. Only messages wait for it.
+    /// The same, for so long that there may never be another. Its messages are kept here.
     Away(Scope),
     /// No reader has come.
     Dropping,
@@ -40,8 +42,10 @@ pub(super) struct Inbox {
     pub(super) is_paused: bool,
     unread: VecDeque<Message<'static>>,
     unread_bytes: usize,
-    /// Since when a frame has waited in the stream.
-    held_since: Option<Instant>,
+    /// What came after the unread messages. Nothing is read past it.
+    pub(super) last: Option<Break>,
+    /// How long the input that waits goes on doing so.
+    pub(super) held_until: Option<Instant>,
 }
 
 impl Inbox {
@@ -49,9 +53,9 @@ impl Inbox {
     pub(super) fn appetite(&self) -> Appetite {
         let is_level = self.unread.is_empty();
         let messages = match self.consumer {
-            Consumer::None => self.unread_bytes < HIGH_WATER,
+            Consumer::None | Consumer::Away(_) => self.unread_bytes < HIGH_WATER,
             Consumer::Each(..) | Consumer::Next(..) | Consumer::Dropping => is_level,
-            Consumer::BetweenReads(_) | Consumer::Away(_) => false,
+            Consumer::BetweenReads(_) => false,
         };
         let close = is_level && !matches!(self.consumer, Consumer::BetweenReads(_));
         Appetite { messages: messages && !self.is_paused, close }
@@ -59,7 +63,7 @@ impl Inbox {
 
     /// Gives the consumer that it replaces.
     pub(super) fn set_consumer(&mut self, consumer: Consumer) -> Consumer {
-        self.held_since = None;
+        self.held_until = None;
         mem::replace(&mut self.consumer, consumer)
     }
 
@@ -80,17 +84,24 @@ impl Inbox {
         Some(message)
     }
 
-    pub(super) fn hold(&mut self, now: Instant) {
-        self.held_since.get_or_insert(now);
+    pub(super) fn hold(&mut self, now: Instant, is_the_end: bool) {
+        let patience = if is_the_end { LONGEST_HOLD_OF_THE_END } else { LONGEST_HOLD };
+        self.held_until.get_or_insert(now + patience);
     }
 
-    pub(super) fn held_until(&self) -> Option<Instant> {
-        Some(self.held_since? + LONGEST_HOLD)
+    /// The scope that would have to bring a reader, if none is in sight.
+    pub(super) fn last_hope(&self, own: Option<Scope>) -> Option<Scope> {
+        match self.consumer {
+            _ if self.is_paused => None,
+            Consumer::None => own,
+            Consumer::Away(reader) => Some(reader),
+            _ => None,
+        }
     }
 
     /// Gives up on a reader that has not come, or whose scope has stopped. Tells whether it did.
     pub(super) fn stop_holding(&mut self, is_open: impl Fn(Scope) -> bool) -> bool {
-        self.held_since = None;
+        self.held_until = None;
         match self.consumer {
             _ if self.is_paused => return false,
             Consumer::BetweenReads(reader) | Consumer::Away(reader) if is_open(reader) => {
@@ -100,7 +111,7 @@ impl Inbox {
             Consumer::None | Consumer::BetweenReads(_) | Consumer::Away(_) => {}
             _ => return false,
         }
-        *self = Self { consumer: Consumer::Dropping, ..Self::default() };
+        *self = Self { consumer: Consumer::Dropping, last: self.last.take(), ..Self::default() };
         true
     }
 }

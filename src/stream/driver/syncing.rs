@@ -120,3 +120,13 @@ impl Stream {
         self.answer_pull(lp, Err(error));
     }
 }
+
+impl Stream {
+    /// How many bytes have been written and have not reached the peer: the
+    /// [queued](Self::queued_bytes) ones, and those that the system holds. It asks the system now.
+    pub fn untaken_bytes(self, lp: &Loop) -> Option<usize> {
+        let connection = self.get(lp)?;
+        let held = connection.transport.as_ref().map_or(0, |it| it.untaken().bytes);
+        Some(connection.machine.queued() + held)
+    }
+}

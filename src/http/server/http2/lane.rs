@@ -12,6 +12,7 @@ use http::{HeaderMap, Request, StatusCode};
 
 use super::heads;
 use super::outflow::Outflow;
+use super::progress::Progress;
 use super::signals::{Backlog, Chunk};
 use super::upload::{Target, Upload};
 use crate::http::HIGH_WATER;
@@ -31,19 +32,6 @@ pub(super) trait Parent {
     /// Hands what is ready to the socket, in case the loop is about to stop.
     fn flush(&self, lp: &mut Loop);
     fn finish_request(&self, lp: &mut Loop, request: Scope);
-}
-
-/// When the client last sent any body, and last took any reply. While it does, a lane that stands still
-/// may only be waiting for its turn.
-pub(super) struct Progress {
-    sent: Cell<Instant>,
-    taken: Cell<Instant>,
-}
-
-impl Progress {
-    pub(super) fn new(now: Instant) -> Self {
-        Self { sent: now.into(), taken: now.into() }
-    }
 }
 
 pub(super) struct Lane {
@@ -119,8 +107,9 @@ impl Lane {
 
     /// Moves both bodies on. Gives a request that now has its whole body.
     pub(super) fn tend(&self, lp: &mut Loop, progress: &Progress) -> Option<Box<Request<Vec<u8>>>> {
-        if self.backlog.has_moved.take() {
-            progress.taken.set(lp.now());
+        if let Some(bytes) = self.backlog.moved.take() {
+            self.write_stall.take();
+            progress.note_taken(bytes, lp.now());
             self.reply.get().into_iter().for_each(|reply| reply.wake(lp));
         }
         self.output.borrow_mut().pass_on();

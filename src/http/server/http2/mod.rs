@@ -6,6 +6,7 @@ mod engine;
 mod heads;
 mod lane;
 mod outflow;
+mod progress;
 mod receiving;
 mod session;
 mod signals;

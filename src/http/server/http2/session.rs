@@ -9,7 +9,8 @@ use slab::Slab;
 
 use super::engine::{Arrival, Engine, MOST_RESETS};
 use super::heads::LatestHost;
-use super::lane::{Lane, Parent, Progress};
+use super::lane::{Lane, Parent};
+use super::progress::Progress;
 use super::signals::{Backlog, News};
 use crate::extend::Custom;
 use crate::http::proto::server::FIRST_REQUEST_GRACE;
@@ -134,6 +135,7 @@ impl Session {
         self.engine.borrow_mut().poll(&mut output, room, arrivals);
         if !output.is_empty() && !self.stream.is_closed(lp) {
             self.stream.write(lp, &output);
+            self.progress.note_written(output.len());
         }
         self.service.scratch.set(output);
     }
@@ -214,6 +216,7 @@ impl Session {
         if self.idle_deadline().is_some_and(|deadline| deadline <= now) {
             return self.close_idle(lp, IDLE_LINGER);
         }
+        self.progress.note_untaken(self.stream.untaken_bytes(lp).unwrap_or(0), now);
         for lane in self.all_lanes() {
             lane.time_out(lp, now, &self.progress);
             self.ring_by(lp, lane.deadline());

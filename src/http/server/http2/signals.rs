@@ -55,7 +55,8 @@ impl Wake for Bell {
 /// The bytes of one reply that wait for the client's window or for the socket.
 pub(super) struct Backlog {
     pub(super) waker: Waker,
-    pub(super) has_moved: Cell<bool>,
+    /// How many bytes h2 has used up since this was taken, if it has done anything.
+    pub(super) moved: Cell<Option<usize>>,
     /// What h2 has yet to be given.
     gathered: RefCell<Vec<u8>>,
     bytes: Cell<usize>,
@@ -66,7 +67,7 @@ impl Backlog {
     pub(super) fn new(waker: Waker, charge: Charge) -> Rc<Self> {
         Rc::new(Self {
             waker,
-            has_moved: false.into(),
+            moved: None.into(),
             gathered: RefCell::default(),
             bytes: 0.into(),
             charge,
@@ -96,8 +97,8 @@ impl Backlog {
         self.charge.set(bytes);
     }
 
-    fn note_progress(&self) {
-        self.has_moved.set(true);
+    fn note_progress(&self, bytes: usize) {
+        self.moved.update(|before| Some(before.unwrap_or(0) + bytes));
         self.waker.wake_by_ref();
     }
 }
@@ -120,13 +121,13 @@ impl Buf for Chunk {
 
     fn advance(&mut self, count: usize) {
         self.sent += count;
-        self.backlog.note_progress();
+        self.backlog.note_progress(count);
     }
 }
 
 impl Drop for Chunk {
     fn drop(&mut self) {
         self.backlog.set(self.backlog.bytes() - self.data.len());
-        self.backlog.note_progress();
+        self.backlog.note_progress(0);
     }
 }

@@ -97,14 +97,14 @@ impl Upload {
         self.source.is_none()
     }
 
-    /// Takes what has come, and tells whether there was any.
+    /// Takes what has come, and tells whether there was any data.
     pub(super) fn read(
         &mut self,
         lp: &mut Loop,
         service: &Service,
         context: &mut Context,
     ) -> Result<bool, Flaw> {
-        let mut has_moved = false;
+        let allowance = self.allowance;
         while let Some(source) = &mut self.source {
             match source.poll_data(context) {
                 Poll::Ready(Some(data)) => self.take(lp, service, &data.map_err(|_| BROKEN)?)?,
@@ -114,7 +114,7 @@ impl Upload {
                 },
                 Poll::Pending => break,
             }
-            (has_moved, self.owes_continue) = (true, false);
+            self.owes_continue = false;
         }
         let body = self.body();
         if let Some(source) = &mut self.source
@@ -124,7 +124,7 @@ impl Upload {
             window.release_capacity(window.used_capacity()).map_err(|_| BROKEN)?;
         }
         self.measure(lp);
-        Ok(has_moved)
+        Ok(self.allowance < allowance)
     }
 
     fn take(&mut self, lp: &mut Loop, service: &Service, data: &[u8]) -> Result<(), Flaw> {
