@@ -2,7 +2,6 @@
 //!
 //! It is given one whole frame at a time, so that input which waits stays in the stream.
 
-use std::cell::Cell;
 use std::io::{self, Cursor};
 
 use tungstenite::error::{Error as Fault, ProtocolError};
@@ -14,12 +13,10 @@ use tungstenite::{Bytes, Message as Parsed, Utf8Bytes};
 use super::message::{Close, Message};
 use crate::{Error, ErrorKind};
 
-/// Frames up to this long are parsed by one context that all the sockets of a thread share. So its buffer
-/// stays in the cache, and an idle socket has none.
-const SMALL_FRAME: usize = 512;
-/// tungstenite clears its buffer before it copies into it, so much at a time.
-const LARGEST_STEP: usize = 64 * 1024;
-/// A frame up to this long is put together before it is written.
+/// tungstenite clears this much before each read, and an idle connection keeps it.
+const READ_BUFFER: usize = 1024;
+/// After a longer message it starts afresh, or its buffer would stay that large.
+const LARGEST_KEPT: usize = 16 * 1024;
 const SHORT_FRAME: usize = 128;
 const LONGEST_CONTROL: u64 = 125;
 const NO_CODE: u16 = 1005;
@@ -52,21 +49,19 @@ pub(super) struct Appetite {
     pub(super) close: bool,
 }
 
-thread_local! {
-    /// For a server and for a client. It has met nothing but whole messages.
-    static SPARE: [Cell<Option<Box<WebSocketContext>>>; 2] = const { [const { Cell::new(None) }; 2] };
-}
-
 pub(super) struct Reader {
+    context: WebSocketContext,
     role: Role,
     limit: usize,
-    /// A message in several frames, and how much of it has come.
-    partial: Option<(Box<WebSocketContext>, usize)>,
+    /// How much of a message in several frames has come.
+    gathered: usize,
 }
 
 impl Reader {
     pub(super) fn new(role: Role, limit: usize) -> Self {
-        Self { role, limit, partial: None }
+        let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER);
+        let config = config.max_message_size(None).max_frame_size(None);
+        Self { context: WebSocketContext::new(role, Some(config)), role, limit, gathered: 0 }
     }
 
     /// Gives what the first frame holds and the bytes that it took, or `None` if it needs more.
@@ -78,11 +73,10 @@ impl Reader {
             Err(fault) => return Some((refusal(fault), input.len())),
         };
         let is_data = matches!(header.opcode, OpCode::Data(_));
-        let gathered = self.partial.as_ref().map_or(0, |it| it.1);
         let is_close = header.opcode == OpCode::Control(Control::Close);
         if (is_data && !appetite.messages) || (is_close && !appetite.close) {
             return Some((Input::Unwanted { is_close }, 0));
-        } else if is_data && length > (self.limit - gathered) as u64 {
+        } else if is_data && length > (self.limit - self.gathered) as u64 {
             let why = format_args!("a message is longer than {} bytes", self.limit);
             let error = Error::new(ErrorKind::TooLarge, "read", "").detail(why);
             return Some((broken(CloseCode::Size, error), input.len()));
@@ -90,16 +84,12 @@ impl Reader {
             return Some((refusal(ProtocolError::ControlFrameTooBig.into()), input.len()));
         }
         let frame = input.get(..(cursor.position() as usize).saturating_add(length as usize))?;
-        let partial = self.partial.take_if(|_| is_data).map(|it| it.0);
-        let is_small = is_data && partial.is_none() && frame.len() <= SMALL_FRAME;
-        let role = usize::from(self.role == Role::Client);
-        let spare = if is_small { SPARE.with(|spare| spare[role].take()) } else { partial };
-        let mut context = spare.unwrap_or_else(|| new_context(self.role, frame.len()));
-        let parsed = context.read(&mut Feed(frame));
-        if is_data && !header.is_final {
-            self.partial = Some((context, gathered + length as usize));
-        } else if is_small && parsed.is_ok() {
-            SPARE.with(|spare| spare[role].set(Some(context)));
+        let parsed = self.context.read(&mut Feed(frame));
+        if is_data {
+            self.gathered += length as usize;
+        }
+        if is_data && header.is_final && std::mem::take(&mut self.gathered) > LARGEST_KEPT {
+            *self = Self::new(self.role, self.limit);
         }
         let found = match parsed {
             Ok(Parsed::Text(text)) => Input::Text(text),
@@ -114,13 +104,6 @@ impl Reader {
         };
         Some((found, frame.len()))
     }
-}
-
-/// The reader has its own limit.
-fn new_context(role: Role, frame_length: usize) -> Box<WebSocketContext> {
-    let config = WebSocketConfig::default().max_message_size(None).max_frame_size(None);
-    let config = config.read_buffer_size(frame_length.clamp(SMALL_FRAME, LARGEST_STEP));
-    Box::new(WebSocketContext::new(role, Some(config)))
 }
 
 fn refusal(fault: Fault) -> Input {
