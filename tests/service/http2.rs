@@ -425,6 +425,20 @@ fn a_reply_is_sent_though_the_loop_stops_straight_after_it() {
     assert_eq!(brief(&client.finish(lp, lane).unwrap()), "200 bye");
 }
 
+#[test]
+fn a_reply_leaves_in_the_turn_of_a_handler_that_stops_the_loop() {
+    let lp = &mut virtual_loop();
+    let server = Server::new(|lp, _, responder| {
+        responder.text(lp, StatusCode::OK, "bye");
+        lp.stop();
+    });
+    let mut client = visit(lp, server);
+    // This is one turn.
+    let lane = client.get(lp, "/");
+    assert!(client.stream.has_news(lp));
+    assert_eq!(brief(&client.finish(lp, lane).unwrap()), "200 bye");
+}
+
 fn frame(kind: u8, flags: u8, id: u8, content: &[u8]) -> Vec<u8> {
     [&[0, 0, content.len() as u8, kind, flags, 0, 0, 0, id], content].concat()
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, BytesMut};
@@ -12,7 +13,7 @@ use h2::{Reason, RecvStream};
 use http::Request;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::signals::Chunk;
+use super::signals::{Chunk, Flag};
 use crate::http::proto::server::Limits;
 
 /// How much of a request's body may come before its reader has taken any.
@@ -43,12 +44,14 @@ enum Phase {
 pub(super) struct Engine {
     phase: Phase,
     buffers: Rc<RefCell<Buffers>>,
+    flag: Arc<Flag>,
     waker: Waker,
     is_winding_down: bool,
 }
 
 impl Engine {
-    pub(super) fn new(limits: &Limits, waker: Waker) -> Self {
+    pub(super) fn new(limits: &Limits) -> Self {
+        let flag = Arc::<Flag>::default();
         let buffers = Rc::<RefCell<Buffers>>::default();
         let handshake = Builder::new()
             .max_concurrent_streams(limits.max_streams)
@@ -60,7 +63,13 @@ impl Engine {
                 WINDOW.saturating_mul(limits.max_streams).min(LARGEST_WINDOW),
             )
             .handshake(Wire(Rc::clone(&buffers)));
-        Self { phase: Phase::Greeting(handshake), buffers, waker, is_winding_down: false }
+        Self {
+            phase: Phase::Greeting(handshake),
+            buffers,
+            waker: Arc::clone(&flag).into(),
+            flag,
+            is_winding_down: false,
+        }
     }
 
     pub(super) fn feed(&mut self, input: &[u8]) {
@@ -70,6 +79,11 @@ impl Engine {
     /// How much input it has left, because its output is held up.
     pub(super) fn unread(&self) -> usize {
         self.buffers.borrow().input.len()
+    }
+
+    /// Whether it has more to do than its last poll did.
+    pub(super) fn is_woken(&self) -> bool {
+        self.flag.is_raised()
     }
 
     pub(super) fn is_greeting(&self) -> bool {
@@ -94,6 +108,7 @@ impl Engine {
     ) {
         self.buffers.borrow_mut().room = room;
         std::mem::swap(&mut self.buffers.borrow_mut().output, output);
+        self.flag.lower();
         let polled = self.advance(arrivals);
         if polled.is_ready() {
             self.phase = Phase::Over;

@@ -65,7 +65,7 @@ pub(in crate::http::server) fn serve(
 }
 
 impl Session {
-    /// Goes on until neither the engine nor a lane has anything more to do.
+    /// Goes on until it has taken new requests, or neither the engine nor a lane has anything more to do.
     fn run_round(self: &Rc<Self>, lp: &mut Loop, handler: &Handler) {
         let (mut arrivals, mut keys) = (Vec::new(), Vec::new());
         let is_open = |lp: &Loop| !self.handle().is_closed(lp);
@@ -73,16 +73,23 @@ impl Session {
         while is_open(lp) {
             self.poll(lp, Some(&mut arrivals));
             self.news.take(&mut keys, self.lanes.borrow().capacity());
+            let is_quiet = keys.is_empty() && !self.engine.borrow().is_woken();
             // At its end h2 resets every lane, but their scopes are to finish and not be cancelled.
-            if self.engine.borrow().is_over() || (arrivals.is_empty() && keys.is_empty()) {
+            if self.engine.borrow().is_over() || (arrivals.is_empty() && is_quiet) {
                 self.is_busy.set(false);
                 return self.settle(lp);
             }
             keys.iter().for_each(|&key| self.tend(lp, handler, key));
-            for arrival in arrivals.drain(..) {
-                if is_open(lp) {
-                    self.welcome(lp, handler, arrival);
+            if !arrivals.is_empty() {
+                for arrival in arrivals {
+                    if is_open(lp) {
+                        self.welcome(lp, handler, arrival);
+                    }
                 }
+                // The other connections take their requests first. Then all the replies leave together,
+                // and a proxy or a client on this machine is woken once for them and not for each.
+                self.is_busy.set(false);
+                return self.handle().wake(lp);
             }
         }
     }

@@ -23,8 +23,6 @@ use crate::{Instant, Loop, Scope, Stream, StreamTimeout};
 const ROOM: usize = 256 * 1024;
 /// The time in which a client may make [`MOST_RESETS`].
 const RESET_PERIOD: Duration = Duration::from_secs(10);
-/// The key under which the engine itself is woken.
-const NO_LANE: usize = usize::MAX;
 
 type Round = Box<dyn Fn(&mut Loop, &Rc<Session>)>;
 
@@ -74,15 +72,14 @@ pub(super) struct Session {
 impl Session {
     /// The current scope is the connection's own.
     pub(super) fn new(lp: &Loop, service: Rc<Service>, stream: Stream, round: Round) -> Self {
-        let news = News::default();
         Self {
             handle: OnceCell::new(),
-            engine: Engine::new(&service.limits, news.waker(NO_LANE)).into(),
+            engine: Engine::new(&service.limits).into(),
             charge: service.total.charge(0),
             service,
             stream,
             lanes: Slab::new().into(),
-            news,
+            news: News::default(),
             backlogs: RefCell::default(),
             latest_host: LatestHost::default(),
             is_busy: false.into(),

@@ -3,8 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Wake, Waker};
 
 use bytes::Buf;
@@ -26,7 +26,7 @@ impl News {
         Arc::new(Bell(self.clone(), key % BITS)).into()
     }
 
-    /// Fills `keys` with at least one for each bit, and with all that are under `end`.
+    /// Fills `keys` with those under `end` that have been woken.
     pub(super) fn take(&self, keys: &mut Vec<usize>, end: usize) {
         keys.clear();
         for (index, word) in self.0.iter().enumerate() {
@@ -34,7 +34,7 @@ impl News {
             word.store(0, Relaxed);
             while bits != 0 {
                 let first = 64 * index + bits.trailing_zeros() as usize;
-                keys.extend((first..end.max(first + 1)).step_by(BITS));
+                keys.extend((first..end).step_by(BITS));
                 bits &= bits - 1;
             }
         }
@@ -49,6 +49,26 @@ impl Wake for Bell {
     fn wake_by_ref(self: &Arc<Self>) {
         let word = &self.0.0[self.1 / 64];
         word.store(word.load(Relaxed) | 1 << (self.1 % 64), Relaxed);
+    }
+}
+
+/// Whether the engine has been woken.
+#[derive(Default)]
+pub(super) struct Flag(AtomicBool);
+
+impl Flag {
+    pub(super) fn is_raised(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub(super) fn lower(&self) {
+        self.0.store(false, Relaxed);
+    }
+}
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
     }
 }
 
