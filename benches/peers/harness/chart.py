@@ -8,6 +8,7 @@ from .workloads import BASELINE
 PANEL_WIDTH = 440
 WORKLOAD_X, IMPL_X, PLOT_LEFT, PLOT_RIGHT = 10, 204, 214, 424
 TOP, LINE_HEIGHT, BAR_HEIGHT, GROUP_GAP = 54, 14, 9, 6
+LABEL_CHARACTERS = 29
 # The chart brings its own background, so it is legible even on a page of the other scheme.
 STYLE = """
 text { font: 11px sans-serif; fill: #1f2328 }
@@ -50,8 +51,13 @@ class Scale:
         return PLOT_LEFT + share * (PLOT_RIGHT - PLOT_LEFT)
 
 
+def title_lines(row):
+    """A name that would run into its first peer's gets a line of its own."""
+    return int(len(row[0].workload.name) + len(row[0].impl) > LABEL_CHARACTERS)
+
+
 def height_of(rows):
-    return sum(len(row) * LINE_HEIGHT + GROUP_GAP for row in rows)
+    return sum((title_lines(row) + len(row)) * LINE_HEIGHT + GROUP_GAP for row in rows)
 
 
 def peer_line(result, scale, y):
@@ -79,7 +85,7 @@ def panel(rows, scale):
         yield rule("grid", WORKLOAD_X, y, PANEL_WIDTH - WORKLOAD_X, y)
         first_y = y + (GROUP_GAP + LINE_HEIGHT) // 2
         yield text(WORKLOAD_X, first_y, row[0].workload.name, weight="bold")
-        for number, result in enumerate(row):
+        for number, result in enumerate(row, title_lines(row)):
             yield from peer_line(result, scale, first_y + number * LINE_HEIGHT)
         y += height_of([row])
 
