@@ -249,10 +249,7 @@ fn files_at_the_root_leave_what_they_lack_to_the_fallback() {
     let routes = |_: &mut _| {
         (Router::new().files("/", files.clone()).files("/assets", files.clone()))
             .fallback(|lp, request, it| it.text(lp, StatusCode::OK, request.uri().path()))
-            .wrap(|lp, request, mut responder, next| {
-                responder.on_response(lp, |_, it| _ = it.headers_mut().append("x-seen", 1.into()));
-                next.run(lp, request, responder);
-            })
+            .wrap(mark("outer"))
     };
     with_routes(routes, |lp, visitor| {
         for (path, expected) in [

@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Waker};
 use bytes::Bytes;
 use h2::client::{Builder, Connection, ResponseFuture, SendRequest};
 use h2::{RecvStream, SendStream};
-use phaseloop::http::{Client, Request, Responder, Response, Router, StatusCode, Trailers};
+use phaseloop::http::{Client, Next, Request, Responder, Response, Router, StatusCode, Trailers};
 use phaseloop::{Loop, Stream};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -25,6 +25,18 @@ pub(crate) type Reply = Response<Vec<u8>>;
 
 pub(crate) fn say(text: &'static str) -> impl Fn(&mut Loop, Whole, Responder) {
     move |lp, _, responder| responder.text(lp, StatusCode::OK, text)
+}
+
+/// Adds its name to `x-seen` on the way out.
+pub(crate) fn mark<B: 'static>(
+    name: &'static str,
+) -> impl Fn(&mut Loop, Request<B>, Responder, Next<B>) {
+    move |lp, request, mut responder, next| {
+        responder.on_response(lp, move |_, it| {
+            _ = it.headers_mut().append("x-seen", name.parse().unwrap())
+        });
+        next.run(lp, request, responder);
+    }
 }
 
 /// `line` is a method and a target.

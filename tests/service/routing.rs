@@ -1,7 +1,7 @@
 //! Routes and middleware.
 
 use phaseloop::http::{
-    AnyBody, Body, Method, Next, Request, RequestExt, Responder, Response, Router, StatusCode,
+    AnyBody, Body, Method, Request, RequestExt, Responder, Response, Router, StatusCode,
     StatusError,
 };
 use phaseloop::{Failure, Loop, State};
@@ -13,16 +13,6 @@ fn show(names: &'static [&str]) -> impl Fn(&mut Loop, Whole, Responder) -> Resul
         let values: Result<Vec<String>, _> = names.iter().map(|name| request.param(name)).collect();
         responder.text(lp, StatusCode::OK, values?.join("|"));
         Ok(())
-    }
-}
-
-/// Adds its name to `x-seen` on the way out.
-fn mark<B: 'static>(name: &'static str) -> impl Fn(&mut Loop, Request<B>, Responder, Next<B>) {
-    move |lp, request, mut responder, next| {
-        responder.on_response(lp, move |_, it| {
-            _ = it.headers_mut().append("x-seen", name.parse().unwrap())
-        });
-        next.run(lp, request, responder);
     }
 }
 

@@ -166,10 +166,11 @@ impl<B: 'static> Table<B> {
     /// A route for all that is left does not reach under a longer prefix that has a fallback.
     fn find<'a>(&self, tree: &'a matchit::Router<usize>, path: &'a str) -> Option<Match<'a>> {
         let found = tree.at(path).ok()?;
-        let mut fallbacks = (self.trees.iter().filter(|(claim, _)| *claim == Claim::Fallback))
-            .filter_map(|(_, tree)| tree.at(path).ok());
-        let is_shut_out =
-            fallbacks.any(|it| self.is_open_ended(&found) && vagueness(&it) < vagueness(&found));
+        let is_shut_out = self.trees.iter().any(|(claim, tree)| {
+            *claim == Claim::Fallback
+                && self.is_open_ended(&found)
+                && tree.at(path).is_ok_and(|fallback| vagueness(&fallback) < vagueness(&found))
+        });
         (!is_shut_out).then_some(found)
     }
 

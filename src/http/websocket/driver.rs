@@ -171,8 +171,8 @@ impl Socket {
 
     fn hold(&self, lp: &mut Loop, is_the_end: bool) {
         // A socket that only sends is not kept open for the sake of what its peer has said.
-        let hope = self.inbox.borrow().last_hope(self.scope(lp));
-        if is_the_end && hope.is_some_and(|scope| !scope.has_work(lp)) {
+        let hope = || self.inbox.borrow().last_hope(self.scope(lp));
+        if is_the_end && hope().is_some_and(|scope| !scope.has_work(lp)) {
             return self.stop_holding(lp, |_, _| false);
         }
         self.inbox.borrow_mut().hold(lp.now(), is_the_end);

@@ -13,7 +13,7 @@ use crate::http::{HIGH_WATER, Site};
 use crate::{Error, Failure, Instant, Loop, Scope};
 
 const LONGEST_HOLD: Duration = Duration::from_secs(30);
-/// A browser gives up on the answer to its close after 20 s.
+/// It is shorter, since the peer is waiting for the answer to its close.
 const LONGEST_HOLD_OF_THE_END: Duration = Duration::from_secs(10);
 
 type Outcome = Result<(), Failure>;

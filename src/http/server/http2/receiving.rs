@@ -70,7 +70,10 @@ impl Session {
         let (mut arrivals, mut keys) = (Vec::new(), Vec::new());
         let is_open = |lp: &Loop| !self.handle().is_closed(lp);
         self.is_busy.set(true);
-        while is_open(lp) {
+        while arrivals.is_empty() {
+            if !is_open(lp) {
+                return;
+            }
             self.poll(lp, Some(&mut arrivals));
             self.news.take(&mut keys, self.lanes.borrow().capacity());
             let is_quiet = keys.is_empty() && !self.engine.borrow().is_woken();
@@ -80,18 +83,16 @@ impl Session {
                 return self.settle(lp);
             }
             keys.iter().for_each(|&key| self.tend(lp, handler, key));
-            if !arrivals.is_empty() {
-                for arrival in arrivals {
-                    if is_open(lp) {
-                        self.welcome(lp, handler, arrival);
-                    }
-                }
-                // The other connections take their requests first. Then all the replies leave together,
-                // and a proxy or a client on this machine is woken once for them and not for each.
-                self.is_busy.set(false);
-                return self.handle().wake(lp);
+        }
+        for arrival in arrivals {
+            if is_open(lp) {
+                self.welcome(lp, handler, arrival);
             }
         }
+        // The other connections take their requests first. Then all the replies leave together,
+        // and a proxy or a client on this machine is woken once for them and not for each.
+        self.is_busy.set(false);
+        self.handle().wake(lp);
     }
 
     fn tend(&self, lp: &mut Loop, handler: &Handler, key: usize) {
