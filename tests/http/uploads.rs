@@ -125,7 +125,10 @@ fn a_body_whose_reader_stops_after_the_reply_does_not_stay_for_ever() {
 fn a_server_that_takes_an_upload_slowly_is_making_progress() {
     const PIECE: usize = 32 << 10;
     let (lp, trace) = (&mut virtual_loop(), Trace::default());
-    let listener = TcpListener::bind(lp, "127.0.0.1:0", |lp, conn| {
+    // A buffer that grows could take more than a timeout's worth at once, and hide the reading.
+    let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    socket2::SockRef::from(&socket).set_recv_buffer_size(4 * PIECE).unwrap();
+    let listener = TcpListener::from_std(lp, socket, |lp, conn| {
         let left = State::new(lp, 3 << 20);
         conn.on_message(lp, Pieces(PIECE), move |lp, ()| {
             lp[left] -= PIECE;
