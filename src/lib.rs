@@ -35,7 +35,7 @@
 //! - Set-up that can fail at once returns a `Result`. Everything else reports through its
 //!   callback, exactly once unless its scope fails or is cancelled.
 //! - A handle that is closed, or belongs to another loop, reaches nothing: commands do nothing,
-//!   queries answer `None`, and requests get [`ErrorKind::Closed`]. Only `lp[state]` and
+//!   queries answer `None`, and operations get [`ErrorKind::Closed`]. Only `lp[state]` and
 //!   [`State::with`] panic.
 //!
 //! # Features

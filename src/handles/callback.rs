@@ -7,7 +7,7 @@ use std::rc::Rc;
 use derive_where::derive_where;
 
 use crate::data::contained::Contained;
-use crate::runtime::{CallResult, DropToken, Id, Kind, Loop, Outcome, Request, Role, ScopeKey};
+use crate::runtime::{CallResult, DropToken, Id, Kind, Loop, Operation, Outcome, Role, ScopeKey};
 
 static CALLBACK: Kind = Kind::new("callback", Role::Waiter);
 static LOAN: Kind = Kind::new("loan", Role::Internal);
@@ -32,7 +32,7 @@ static LOAN: Kind = Kind::new("loan", Role::Internal);
 #[derive_where(skip_inner)]
 pub struct Callback<T> {
     /// `None` once it has been called.
-    request: Option<Request<Parcel<T>>>,
+    operation: Option<Operation<Parcel<T>>>,
     token: DropToken,
     group: Option<Rc<Group<T>>>,
 }
@@ -77,8 +77,8 @@ impl<T: 'static> Callback<T> {
         callback: impl FnOnce(&mut Loop, T) -> R + 'static,
     ) -> Self {
         let call = |lp: &mut Loop, parcel: Parcel<T>| callback(lp, parcel.open());
-        let request = Request::new(lp, &CALLBACK, call);
-        Self { token: DropToken::new(lp, request.id), request: Some(request), group: None }
+        let operation = Operation::new(lp, &CALLBACK, call);
+        Self { token: DropToken::new(lp, operation.id), operation: Some(operation), group: None }
     }
 
     /// Queues it for the pending phase, with `value`.
@@ -126,11 +126,11 @@ impl<T: 'static> Callback<T> {
     #[inline]
     fn send(mut self, lp: &mut Loop, parcel: Parcel<T>) {
         if self.is_wanted(lp)
-            && let Some(request) = self.request.take()
+            && let Some(operation) = self.operation.take()
         {
             self.token.disarm();
             let decides = self.group.as_ref().is_some_and(|group| parcel.is(group.is_final));
-            request.answer_later(lp, parcel);
+            operation.answer_later(lp, parcel);
             self.decide(|_| decides);
         }
     }
@@ -140,12 +140,12 @@ impl<T: 'static> Callback<T> {
     /// It is false once its scope has finished, though a call then still runs it, for as long as
     /// other work keeps that scope alive.
     pub fn is_waiting(&self, lp: &Loop) -> bool {
-        let scope = self.request.as_ref().and_then(|request| lp.owner_of(request.id));
+        let scope = self.operation.as_ref().and_then(|operation| lp.owner_of(operation.id));
         self.is_wanted(lp) && scope.is_some_and(|scope| scope.is_open(lp))
     }
 
     pub(crate) fn is_wanted(&self, lp: &Loop) -> bool {
-        self.request.as_ref().is_some_and(|request| request.is_waiting(lp))
+        self.operation.as_ref().is_some_and(|operation| operation.is_waiting(lp))
             && !self.group.as_ref().is_some_and(|group| group.members.borrow().is_empty())
     }
 
@@ -203,7 +203,7 @@ impl<T: 'static> Callback<T> {
         let mut parts = Vec::with_capacity(count);
         for position in 0..count {
             let gathered = Rc::clone(&gathered);
-            let request = Request::new(lp, &CALLBACK, move |lp, value: Parcel<T>| {
+            let operation = Operation::new(lp, &CALLBACK, move |lp, value: Parcel<T>| {
                 let (values, call) = &mut *gathered.borrow_mut();
                 let is_final = value.is(is_final);
                 if is_final {
@@ -215,9 +215,9 @@ impl<T: 'static> Callback<T> {
                 values.sort_unstable_by_key(|(position, _)| *position);
                 call(lp, values.drain(..).map(|(_, value)| value.open()).collect())
             });
-            group.members.borrow_mut().push(request.id);
-            let (token, group) = (DropToken::new(lp, request.id), Some(Rc::clone(&group)));
-            parts.push(Self { request: Some(request), token, group });
+            group.members.borrow_mut().push(operation.id);
+            let (token, group) = (DropToken::new(lp, operation.id), Some(Rc::clone(&group)));
+            parts.push(Self { operation: Some(operation), token, group });
         }
         parts
     }
@@ -262,7 +262,7 @@ impl<T> Callback<T> {
 
 impl<T> Drop for Callback<T> {
     fn drop(&mut self) {
-        if self.request.is_some() {
+        if self.operation.is_some() {
             self.decide(|group| group.needed == group.members.borrow().len());
         }
     }

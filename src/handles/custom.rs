@@ -22,7 +22,7 @@ use crate::time::Instant;
 /// use phaseloop::extend::{HandleKind, Role};
 /// use phaseloop::{Loop, Scope};
 ///
-/// static QUERY: HandleKind<&str> = HandleKind::new("query").role(Role::Request);
+/// static QUERY: HandleKind<&str> = HandleKind::new("query").role(Role::Operation);
 ///
 /// let lp = &mut Loop::new()?;
 /// let client = Scope::new(lp);
@@ -37,7 +37,7 @@ pub enum Role {
     /// It closes when its scope finishes or ends, as an interval does.
     Plain,
     /// It goes on until it is closed or taken. Its scope's exit, and a drain, wait for that.
-    Request,
+    Operation,
     /// It does nothing by itself, like a client or a pool. It stays for the last work of a scope
     /// that has finished, and in the [shared](Loop::shared) scope for as long as the loop lives.
     Service,
@@ -155,7 +155,7 @@ impl<T: 'static> HandleKind<T> {
     pub const fn role(mut self, role: Role) -> Self {
         self.kind.role = match role {
             Role::Plain => runtime::Role::Plain,
-            Role::Request => runtime::Role::Request,
+            Role::Operation => runtime::Role::Operation,
             Role::Service => runtime::Role::Service,
         };
         self

@@ -131,7 +131,7 @@ impl Loop {
 
 fn fire_once(lp: &mut Loop, id: Id) {
     let Some(entry) = lp.remove(id) else { return };
-    let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Request };
+    let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Operation };
     // Where a scope is left over, only a future's sleeps fire without being referenced.
     let is_sleep = !entry.is_referenced();
     let Object::Timeout { link, call, .. } = entry.object else { return };

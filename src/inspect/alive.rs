@@ -14,7 +14,7 @@ use crate::runtime::{Details, Loop, Scope, ScopeKey};
 use crate::signal::SignalWatcher;
 use crate::sys::Signal;
 
-/// A handle, a request or a queued callback, as [`handles`] lists it.
+/// A handle, an operation or a queued callback, as [`handles`] lists it.
 ///
 /// ```
 /// use phaseloop::{Loop, inspect};
@@ -46,7 +46,7 @@ pub struct HandleReport {
     pub details: Details,
 }
 
-/// Every handle, request and queued callback, oldest first.
+/// Every handle, operation and queued callback, oldest first.
 ///
 /// ```
 /// use phaseloop::{Loop, TcpListener, inspect};
@@ -151,7 +151,7 @@ pub fn why_running_on_signal(lp: &mut Loop, signal: Signal) -> Result<SignalWatc
     Ok(watcher)
 }
 
-/// For the end of a test: checks that no handle, request, queued callback or scope is left, even
+/// For the end of a test: checks that no handle, operation, queued callback or scope is left, even
 /// one that would let the loop finish. [`State`](crate::State) in the root scope may stay, since
 /// that is where a test keeps its results, and so may shared state, which lives as long as the loop.
 ///

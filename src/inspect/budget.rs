@@ -21,7 +21,7 @@ use crate::time::Instant;
 /// When a callback that passes the limit returns, the connection's scope fails with
 /// [`ErrorKind::OverBudget`]: the client is reset, and the [error hook](Loop::on_error) is told.
 /// So the first overrun is paid in full, and only a [ban](Self::ban_for) makes a repeat free.
-/// A client that hangs up is still charged for the requests that it leaves behind.
+/// A client that hangs up is still charged for the operations that it leaves behind.
 /// A callback or a drop that runs inside another is charged to its own scope's connection alone.
 /// Time is by the loop's clock, so leave room for a machine that pauses the process.
 ///

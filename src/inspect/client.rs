@@ -1,6 +1,6 @@
 //! Whom a callback works for.
 //!
-//! A client is known by its connection's scope, not by the connection. The scope's requests run on
+//! A client is known by its connection's scope, not by the connection. The scope's operations run on
 //! after a hang-up, and a client must not shed its name or its bill by leaving.
 
 use std::net::SocketAddr;

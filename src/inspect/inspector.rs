@@ -289,7 +289,7 @@ impl Observer<Loop> for Inspector {
             return None;
         }
         let cause = slot.map_or_else(|| self.present_cause(lp), |slot| self.causes.of_entry(slot));
-        // An answered request that has no cause must not be given that of whoever answered it.
+        // An answered operation that has no cause must not be given that of whoever answered it.
         Some(self.causes.keep(cause))
     }
 

@@ -38,7 +38,7 @@ impl fmt::Display for HandleInfo {
 }
 
 impl Loop {
-    /// Every handle, and every request that waits for its result, in no promised order.
+    /// Every handle, and every operation that waits for its result, in no promised order.
     ///
     /// ```
     /// # let lp = &mut phaseloop::Loop::new()?;

@@ -147,7 +147,7 @@ impl Metrics {
             self.add("callbacks_total", "Callbacks run.", &labels, usage.callbacks as f64);
         }
         for (kind, &count) in &health.handles {
-            self.add("handles", "Handles and requests.", &[("kind", kind)], count as f64);
+            self.add("handles", "Handles and operations.", &[("kind", kind)], count as f64);
         }
     }
 

@@ -45,7 +45,7 @@ static LISTENER: Kind = Kind {
 };
 
 /// Holds a drain up for the clients that had connected before it began.
-static LAST_CLIENTS: Kind = Kind::new("listener's backlog", Role::Request);
+static LAST_CLIENTS: Kind = Kind::new("listener's backlog", Role::Operation);
 
 type OnConnection = Box<dyn FnMut(&mut Loop, Stream) -> CallResult>;
 

@@ -6,11 +6,11 @@ use std::rc::Rc;
 
 use crate::error::{Error, ErrorKind};
 use crate::handles::Callback;
-use crate::runtime::{CallResult, Kind, Loop, Outcome, Request, Role};
+use crate::runtime::{CallResult, Kind, Loop, Operation, Outcome, Role};
 use crate::sys;
 use crate::work::Pool;
 
-static LOOKUP: Kind = Kind::new("lookup", Role::Request);
+static LOOKUP: Kind = Kind::new("lookup", Role::Operation);
 
 type Found = Result<Vec<IpAddr>, Error>;
 type Resolver = Rc<dyn Fn(&mut Loop, &str, Callback<io::Result<Vec<IpAddr>>>) -> CallResult>;
@@ -38,7 +38,7 @@ impl Loop {
         let host = host.trim().to_ascii_lowercase();
         match (host.parse(), self.singleton::<CustomResolver>().0.clone()) {
             (Ok(address), _) => {
-                Request::new(self, &LOOKUP, callback).answer_later(self, Ok(vec![address]))
+                Operation::new(self, &LOOKUP, callback).answer_later(self, Ok(vec![address]))
             }
             (Err(_), Some(resolver)) => ask_custom(self, resolver, host, callback),
             (Err(_), None) => ask_system(self, host, callback),

@@ -1,4 +1,4 @@
-//! A running child, as a request of its scope.
+//! A running child, as an operation of its scope.
 
 use std::cell::Cell;
 use std::os::fd::OwnedFd;
@@ -21,7 +21,7 @@ static CHILD: Kind = Kind {
     alarm: |lp, id| Child { id }.time_out(lp),
     finalize: Some(|lp, id| Child { id }.finalize(lp)),
     describe: |lp, id, details| details.pid = Child { id }.pid(lp),
-    ..Kind::new("child process", Role::Request)
+    ..Kind::new("child process", Role::Operation)
 };
 
 type OnExit = Box<dyn FnOnce(&mut Loop, Result<ExitStatus, Error>) -> CallResult>;

@@ -7,17 +7,17 @@ use std::process::{Command, ExitStatus, Output, Stdio};
 use super::Child;
 use crate::error::{Error, ErrorKind};
 use crate::handles::State;
-use crate::runtime::{Bond, Kind, Loop, Outcome, Request, Role};
+use crate::runtime::{Bond, Kind, Loop, Operation, Outcome, Role};
 use crate::stream::Stream;
 use crate::sys;
 
 /// Enough for the last few lines, which tend to say what went wrong.
 const QUOTED_STDERR_BYTES: usize = 256;
 
-static OUTPUT: Kind = Kind::new("child output", Role::Request);
+static OUTPUT: Kind = Kind::new("child output", Role::Operation);
 
 struct Collection {
-    request: Option<Request<Result<Output, Error>>>,
+    operation: Option<Operation<Result<Output, Error>>>,
     name: String,
     limit: usize,
     printed: [Vec<u8>; 2],
@@ -48,15 +48,15 @@ pub fn output<R: Outcome>(
 ) -> Result<Child, Error> {
     let site = Location::caller();
     let name = format!("{:?}", command.get_program());
-    let request = Request::new(lp, &OUTPUT, callback);
+    let operation = Operation::new(lp, &OUTPUT, callback);
     // The pipes get a scope of their own, so that they outlast the end of the caller's.
-    let scope = lp.add_scope(lp.current(), site, Bond::Request);
-    let request_id = request.id;
+    let scope = lp.add_scope(lp.current(), site, Bond::Operation);
+    let operation_id = operation.id;
     let Some(lp) = &mut lp.enter_scope(scope) else {
         return Err(Error::new(ErrorKind::Cancelled, "spawn", name));
     };
     let collection = Collection {
-        request: Some(request),
+        operation: Some(operation),
         name,
         limit,
         printed: Default::default(),
@@ -69,7 +69,7 @@ pub fn output<R: Outcome>(
     });
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let child = Child::spawn_held(lp, site, command, on_exit).inspect_err(|_| {
-        lp.free(request_id);
+        lp.free(operation_id);
         lp.scope().end(lp);
     })?;
     for (which, pipe) in [child.stdout(lp), child.stderr(lp)].into_iter().flatten().enumerate() {
@@ -110,8 +110,10 @@ fn collect(lp: &mut Loop, collection: State<Collection>, child: Child, which: us
 
 /// The first outcome counts: an error, or the status, which is held back until both pipes have ended.
 fn answer(lp: &mut Loop, state: State<Collection>, outcome: Result<ExitStatus, Error>) {
-    let Some(Collection { request, printed, pipes, limit, .. }) = state.get_mut(lp) else { return };
-    let Some(request) = request.take() else { return };
+    let Some(Collection { operation, printed, pipes, limit, .. }) = state.get_mut(lp) else {
+        return;
+    };
+    let Some(operation) = operation.take() else { return };
     let (mut printed, pipes, limit) = (mem::take(printed), *pipes, *limit);
     for (pipe, bytes) in pipes.into_iter().zip(&mut printed) {
         if let Some(fd) = pipe.and_then(|pipe| pipe.raw_fd(lp)) {
@@ -126,7 +128,7 @@ fn answer(lp: &mut Loop, state: State<Collection>, outcome: Result<ExitStatus, E
             Err(quotation.into_iter().fold(error, Error::detail).with_printed(printed))
         }
     };
-    request.answer_later(lp, result);
+    operation.answer_later(lp, result);
     if let Some(scope) = state.scope(lp) {
         scope.end(lp);
     }

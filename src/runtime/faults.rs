@@ -132,7 +132,7 @@ impl Loop {
         let Some(mut hook) = self.singleton::<Reporting>().hook.take() else {
             return report::emit(Severity::Error, failure);
         };
-        let callee = Callee { scope: ScopeKey::ROOT, site: hook.site, role: Part::Request };
+        let callee = Callee { scope: ScopeKey::ROOT, site: hook.site, role: Part::Operation };
         self.guard_for(Trigger::Queue("error hook", None), callee, |lp| (hook.call)(lp, failure));
         match &mut self.singleton::<Reporting>().hook {
             slot @ None => *slot = Some(hook),

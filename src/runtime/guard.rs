@@ -30,7 +30,7 @@ pub(crate) struct Callee {
 /// What a callback is to its scope, which decides what its failure costs.
 #[derive(Clone, Copy)]
 pub(crate) enum Part {
-    Request,
+    Operation,
     /// In the shared scope, it costs only this handle.
     Handle(Id),
     /// It was given what a stranger sent to a socket that many share, so it is only reported.
@@ -79,7 +79,7 @@ impl Loop {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| call.call(self, ())));
         self.dispatch.switch(Frame::LOOP);
         if !matches!(outcome, Ok(Ok(()))) {
-            self.conclude(Callee { scope, site, role: Part::Request }, outcome, false);
+            self.conclude(Callee { scope, site, role: Part::Operation }, outcome, false);
         }
     }
 
@@ -90,7 +90,7 @@ impl Loop {
         if self.registry.scopes[job.scope].status.is_cancelled() {
             self.drop_job(job);
         } else {
-            self.guard_job(queue, Part::Request, job);
+            self.guard_job(queue, Part::Operation, job);
         }
     }
 
@@ -220,7 +220,7 @@ impl Loop {
     /// Fails the current scope as an `Err` would, once the current callback has ended.
     pub(crate) fn fail_current(&mut self, failure: Failure) {
         let callee =
-            Callee { scope: self.current(), site: failure.location(), role: Part::Request };
+            Callee { scope: self.current(), site: failure.location(), role: Part::Operation };
         self.add_fault(self.cost_of(callee), failure, Cause::Returned);
     }
 
@@ -232,14 +232,14 @@ impl Loop {
     /// Fails a scope with `error`, once the current callback has ended.
     pub(crate) fn raise(&mut self, scope: ScopeKey, site: Site, error: Error, led: Option<Chain>) {
         let failure = Failure::at(site, error.clone()).with_chain(led);
-        let cost = self.cost_of(Callee { scope, site, role: Part::Request });
+        let cost = self.cost_of(Callee { scope, site, role: Part::Operation });
         self.add_fault(cost, failure, Cause::Raised(error));
     }
 
     /// Fails a scope for going past the queue limit.
     #[cold]
     pub(super) fn overflow(&mut self, scope: ScopeKey, site: Site, queue: &str) {
-        let cost = self.cost_of(Callee { scope, site, role: Part::Request });
+        let cost = self.cost_of(Callee { scope, site, role: Part::Operation });
         if self.dispatch.last_cost() != Some(cost) {
             let limit = format_args!("the limit is {}", self.config.queue_limit);
             let error = Error::new(ErrorKind::QueueFull, "add to", queue).detail(limit);

@@ -28,10 +28,10 @@ impl ScopeKey {
     pub(crate) const SHARED: Self = Self(0);
 }
 
-/// The owner of handles and requests. Every callback runs in one, and what it creates belongs there.
+/// The owner of handles and operations. Every callback runs in one, and what it creates belongs there.
 ///
 /// Each accepted connection has a scope, which **finishes** when the connection closes: its
-/// streams and intervals close, and its timeouts, futures and requests go on. [`end`](Self::end)
+/// streams and intervals close, and its timeouts, futures and operations go on. [`end`](Self::end)
 /// drops the timeouts and futures too. When a scope **fails** or is **cancelled**, its streams are
 /// reset and its callbacks never run. Each time, the same happens to its children.
 ///

@@ -21,7 +21,7 @@ impl Loop {
     /// Like [`Self::invoke`], unless the scope has exited.
     pub(crate) fn invoke_in(&mut self, scope: Scope, site: Site, call: impl Call) {
         if let Some(scope) = self.registry.scopes.find(scope) {
-            self.invoke(Callee { scope, site, role: Part::Request }, call);
+            self.invoke(Callee { scope, site, role: Part::Operation }, call);
         }
     }
 
@@ -95,7 +95,7 @@ impl Loop {
         call: impl FnOnce(&mut Loop, Box<T>) -> CallResult,
     ) {
         let Some(entry) = self.remove(id) else { return };
-        let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Request };
+        let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Operation };
         let Object::Boxed(object) = entry.object else { return };
         let Ok(object) = object.downcast() else { return };
         self.invoke(callee, |lp| call(lp, object));

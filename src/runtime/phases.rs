@@ -153,7 +153,7 @@ impl Loop {
                 self.follow_up();
             }
         }
-        // A hook may have started a request, or added another hook.
+        // A hook may have started an operation, or added another hook.
         let can_exit = |lp: &Self| hooks(lp) == 0 && lp.registry.can_exit(key);
         let mut is_done = can_exit(self);
         if is_done {

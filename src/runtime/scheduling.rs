@@ -7,7 +7,7 @@ use super::{Call, Id, Job, Loop, Outcome, Scope, Serial};
 
 /// A callback queued by [`Loop::set_immediate`].
 ///
-/// It is a request: it still runs after its scope has ended, unless the scope was cancelled.
+/// It is an operation: it still runs after its scope has ended, unless the scope was cancelled.
 ///
 /// ```
 /// let lp = &mut phaseloop::Loop::new()?;

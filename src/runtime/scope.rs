@@ -198,23 +198,23 @@ impl Scope {
         body: impl FnOnce(&mut Loop) -> R,
     ) -> bool {
         let Some(scope) = lp.registry.scopes.find(self) else { return false };
-        let callee = Callee { scope, site: location, role: Part::Request };
+        let callee = Callee { scope, site: location, role: Part::Operation };
         lp.run_guarded(callee, |lp| body(lp).into_result())
     }
 
     /// Closes its handles, with streams flushing first, drops its timeouts and futures, and lets
-    /// its other requests run to their end.
+    /// its other operations run to their end.
     pub fn end(self, lp: &mut Loop) {
         self.stop(lp, Status::Ended);
     }
 
-    /// Closes its handles, resets its streams, and drops its requests without calling them.
+    /// Closes its handles, resets its streams, and drops its operations without calling them.
     pub fn cancel(self, lp: &mut Loop) {
         self.stop(lp, Status::Cancelled(Exit::Cancelled));
     }
 
     /// Says that what it was made for is done, as the loop does when a connection closes: its
-    /// streams and intervals close, and its timeouts, futures and requests go on.
+    /// streams and intervals close, and its timeouts, futures and operations go on.
     pub fn finish(self, lp: &mut Loop) {
         self.stop(lp, Status::Finished);
     }
@@ -264,7 +264,7 @@ impl Scope {
     /// Shuts the scope down gracefully.
     ///
     /// The listeners inside accept the clients that are waiting, unless they are paused, and close.
-    /// It calls the [`on_shutdown`](Self::on_shutdown) hooks, and waits for requests, for
+    /// It calls the [`on_shutdown`](Self::on_shutdown) hooks, and waits for operations, for
     /// connections and futures that are referenced, and for those timeouts of finished scopes that
     /// are due within `grace`. Then it calls the [`on_drained`](Self::on_drained) hooks, and the
     /// scope ends.
@@ -316,7 +316,7 @@ impl Scope {
     }
 
     /// Adds a hook that is called, in this scope, when a [`drain`](Self::drain) has no client or
-    /// request left to wait for. This is where a pool takes leave of its connections.
+    /// operation left to wait for. This is where a pool takes leave of its connections.
     ///
     /// Until then the drain does not count this scope's own streams, and afterwards it waits for
     /// them, and for whatever the hook has started. If the grace runs out first, it is not called.
@@ -363,7 +363,7 @@ impl Scope {
     }
 
     /// Adds a hook for the close phase after the scope has stopped and its last handle, timeout,
-    /// request and child have gone. Hooks run in this scope, in the order added, while its
+    /// operation and child have gone. Hooks run in this scope, in the order added, while its
     /// [`State`](crate::State) is still there.
     #[track_caller]
     pub fn on_exit<R: Outcome>(
@@ -392,13 +392,13 @@ impl Scope {
     }
 
     /// Whether it or a descendant has work that would go on if it [finished](Self::finish) now: a
-    /// request, a queued callback, or a timeout or a future that is referenced.
+    /// operation, a queued callback, or a timeout or a future that is referenced.
     pub fn has_work(self, lp: &Loop) -> bool {
         let scopes = &lp.registry.scopes;
         let mut all = scopes.find(self).into_iter().flat_map(|top| scopes.subtree(top, |_| true));
         all.any(|key| {
             let node = &scopes[key];
-            node.has(Role::Request) || node.has(Role::Timeout) || node.jobs > 0
+            node.has(Role::Operation) || node.has(Role::Timeout) || node.jobs > 0
         })
     }
 

@@ -37,7 +37,7 @@ impl Loop {
         extras.is_some_and(|it| !it.on_stop.is_empty() || !it.on_exit.is_empty())
     }
 
-    /// Whether a request under `scope`, or a timeout that is due by `horizon`, may still write a
+    /// Whether an operation under `scope`, or a timeout that is due by `horizon`, may still write a
     /// reply. If so, `id` is queued for the pending phase when it is worth asking again.
     pub(crate) fn await_reply(&mut self, scope: Scope, horizon: Instant, id: Id) -> bool {
         let Some(top) = self.registry.scopes.find(scope) else { return false };
@@ -61,14 +61,14 @@ impl Loop {
         call: impl Call,
     ) {
         let (Callee { scope, site, .. }, limit) = (callee, self.config.timeout_chain_limit);
-        let requests = self.registry.scopes[scope].requests();
+        let operations = self.registry.scopes[scope].operations();
         let earlier = self.registry.scopes.replace_link(scope, link);
         if link <= limit {
             self.guard(callee, call);
         } else {
             self.dispose(scope, site, call);
         }
-        if !is_sleep && self.registry.scopes[scope].requests() <= requests {
+        if !is_sleep && self.registry.scopes[scope].operations() <= operations {
             self.registry.scopes.replace_link(scope, if link <= limit { earlier } else { 0 });
         }
         if link > limit && self.singleton::<CutChains>().0.insert(site) {

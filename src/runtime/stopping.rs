@@ -11,7 +11,7 @@ use crate::time::Instant;
 /// A failure looks this far back in each queue, so that many failures do not cost their square.
 const JOBS_SEARCHED: usize = 1024;
 
-static DRAIN: Kind = Kind { alarm: Loop::free, ..Kind::new("drain", Role::Request) };
+static DRAIN: Kind = Kind { alarm: Loop::free, ..Kind::new("drain", Role::Operation) };
 
 impl Loop {
     pub(crate) fn stop_scope(&mut self, top: ScopeKey, status: Status) {
@@ -151,7 +151,7 @@ impl Loop {
         let mut with_jobs = Vec::new();
         // A guarded call stands for its running attempts.
         let is_listed = |node: &Node<Self>| match (node.status, node.bond) {
-            (Status::Open, Bond::Request) => std::ptr::eq(node, &scopes[top]),
+            (Status::Open, Bond::Operation) => std::ptr::eq(node, &scopes[top]),
             (status, _) => !status.is_cancelled(),
         };
         for key in scopes.subtree(top, is_listed).filter(|&key| is_listed(&scopes[key])) {

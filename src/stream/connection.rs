@@ -9,7 +9,7 @@ use crate::data::sparse::{Blank, Sparse};
 use crate::dial::Dial;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{
-    Activity, CallResult, Handler, Host, Id, Loop, Object, Port, Request, Scope, ScopeKey,
+    Activity, CallResult, Handler, Host, Id, Loop, Object, Operation, Port, Scope, ScopeKey,
     handle_verbs,
 };
 use crate::sys::{Clock, Endpoint, Shape, Transport};
@@ -46,7 +46,7 @@ handle_verbs!(Stream);
 type Notice = Handler<Box<dyn FnMut(&mut Loop) -> CallResult>>;
 type LastNotice = Handler<Box<dyn FnOnce(&mut Loop) -> CallResult>>;
 type HookField<T> = fn(&mut Hooks) -> &mut Option<T>;
-pub(super) type Waiter<T> = Request<Result<T, Error>>;
+pub(super) type Waiter<T> = Operation<Result<T, Error>>;
 pub(super) type OnClose = Box<dyn FnOnce(&mut Loop, Result<(), Error>) -> CallResult>;
 /// `Some` means that the stream holds input to take, and `None` is the end of input.
 pub(crate) type Pulled = Result<Option<()>, Error>;
@@ -131,14 +131,14 @@ pub(super) struct Completion {
     pub(super) mark: u64,
     pub(super) was_taken: bool,
     pub(super) writer: Scope,
-    pub(super) request: Waiter<()>,
+    pub(super) operation: Waiter<()>,
 }
 
 /// A connect, handshakes, or one after the other.
 #[derive(Default)]
 pub(super) struct Opening {
     /// All are answered when the last step is done.
-    pub(super) requests: Vec<Waiter<Stream>>,
+    pub(super) operations: Vec<Waiter<Stream>>,
     /// Those that have yet to be put on.
     pub(super) layers: VecDeque<Foreign>,
     /// The topmost layer has yet to finish its handshake.

@@ -5,9 +5,9 @@ use super::decoder::Chunks;
 use super::machine::Consumer;
 use super::reader::Messages;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Kind, Loop, Outcome, Request, Role};
+use crate::runtime::{Kind, Loop, Operation, Outcome, Role};
 
-static PIPE: Kind = Kind::new("pipe", Role::Request);
+static PIPE: Kind = Kind::new("pipe", Role::Operation);
 
 impl Stream {
     /// Writes all input to `destination`, no faster than that can send it, and forwards the end of
@@ -28,7 +28,7 @@ impl Stream {
         destination: Stream,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) {
-        let done = Request::new(lp, &PIPE, callback);
+        let done = Operation::new(lp, &PIPE, callback);
         if let Err(error) = self.check_pipe(lp, destination) {
             return done.answer_later(lp, Err(error));
         }

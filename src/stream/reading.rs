@@ -73,7 +73,7 @@ impl Stream {
     /// Calls `callback` when reading reaches the end of input, and keeps the stream open for
     /// writing. Without this, the end of input closes the stream.
     ///
-    /// An accepted connection then first waits for its scope's requests and futures, for referenced
+    /// An accepted connection then first waits for its scope's operations and futures, for referenced
     /// timeouts that are due within the [`Reply`](crate::StreamTimeout::Reply) limit, and for a pipe
     /// or a producer that waits for [`on_drain`](Self::on_drain). It does not wait for a `Timer`,
     /// or for a timeout that a finished future has left.

@@ -3,9 +3,9 @@
 use super::connection::{Completion, Connection, Stream};
 use super::machine::Stage;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Handler, Kind, Loop, Outcome, Request, Role, Scope};
+use crate::runtime::{Handler, Kind, Loop, Operation, Outcome, Role, Scope};
 
-static WRITE: Kind = Kind::new("write", Role::Request);
+static WRITE: Kind = Kind::new("write", Role::Operation);
 
 impl Stream {
     /// Queues a copy of `bytes`. All that one callback writes leaves together when it ends, or
@@ -42,14 +42,14 @@ impl Stream {
         bytes: impl AsRef<[u8]>,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) {
-        let request = Request::new(lp, &WRITE, callback);
+        let operation = Operation::new(lp, &WRITE, callback);
         let was_taken = self.get(lp).is_some_and(|it| it.machine.takes_writes())
             && self.enqueue(lp, bytes.as_ref());
         let Some(it) = self.get_mut(lp).filter(|it| it.machine.stage() != Stage::Finalizing) else {
-            return request.answer_later(lp, Err(Self::closed("write")));
+            return operation.answer_later(lp, Err(Self::closed("write")));
         };
         let mark = it.machine.mark();
-        it.hooks.edit().completions.push_back(Completion { mark, was_taken, writer, request });
+        it.hooks.edit().completions.push_back(Completion { mark, was_taken, writer, operation });
         lp.queue_flush(self.id);
     }
 

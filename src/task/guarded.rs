@@ -174,7 +174,7 @@ impl Task {
             let Some(key) = lp.registry.scopes.find(scope).filter(|_| done.is_waiting(lp)) else {
                 return;
             };
-            lp.guard(Callee { scope: key, site, role: Part::Request }, |lp| {
+            lp.guard(Callee { scope: key, site, role: Part::Operation }, |lp| {
                 match sys::lend(lp, || future.poll(context)) {
                     Poll::Ready(Ok(value)) => {
                         self.0.take_kept(scope).into_iter().for_each(|it| done.keep_with(lp, it));

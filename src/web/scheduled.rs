@@ -6,7 +6,7 @@ use crate::extend::{Closing, Custom, HandleKind, Role};
 use crate::{Failure, Loop, Outcome, handle_verbs};
 
 /// A task is a request, as an immediate is.
-static TASK: HandleKind<Job> = HandleKind::new("task").role(Role::Request).on_close(withdraw);
+static TASK: HandleKind<Job> = HandleKind::new("task").role(Role::Operation).on_close(withdraw);
 /// These close with their scope, as timers do, or an animation would never stop.
 static FRAME: HandleKind<Job> = HandleKind::new("frame callback").on_close(withdraw);
 static IDLE: HandleKind<Job> = HandleKind::new("idle callback").on_close(withdraw);

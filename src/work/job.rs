@@ -28,7 +28,7 @@ static JOB: Kind = Kind {
         let place = Job { id }.get(lp).and_then(|running| running.place.as_ref());
         details.name = place.map(|(workers, _)| workers.name().into());
     },
-    ..Kind::new("job", Role::Request)
+    ..Kind::new("job", Role::Operation)
 };
 
 /// It lives in the root, because stopping that passes over scopes that are cancelled already, and

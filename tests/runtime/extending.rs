@@ -27,7 +27,7 @@ const fn lease(role: Role) -> HandleKind<Trace> {
 }
 
 static PLAIN: HandleKind<Trace> = lease(Role::Plain);
-static REQUEST: HandleKind<Trace> = lease(Role::Request);
+static REQUEST: HandleKind<Trace> = lease(Role::Operation);
 static SERVICE: HandleKind<Trace> = lease(Role::Service);
 
 #[test]
@@ -271,7 +271,7 @@ fn a_service_may_start_work_or_linger_as_its_scope_exits() {
 
 #[test]
 fn a_close_hook_that_cancels_its_scope_is_not_called_inside_itself() {
-    static RASH: HandleKind<Trace> = lease(Role::Request).on_close(|lp, it, closing| {
+    static RASH: HandleKind<Trace> = lease(Role::Operation).on_close(|lp, it, closing| {
         it.linger(lp);
         lp.scope().cancel(lp);
         note(lp, it, format!("{closing:?}"));

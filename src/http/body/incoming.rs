@@ -14,7 +14,7 @@ use crate::http::Site;
 /// It stays for the work that its handler has started, which may read it after the reply.
 static INCOMING: HandleKind<Pipe> = kind(Role::Service);
 /// A callback that reads such a body is work too, and ends when the client stops sending.
-static READING: HandleKind<()> = HandleKind::new("http body reader").role(Role::Request);
+static READING: HandleKind<()> = HandleKind::new("http body reader").role(Role::Operation);
 
 impl Body {
     /// It keeps `charge` until it has closed.

@@ -14,7 +14,7 @@ use crate::{Error, ErrorKind, Failure, Instant, Loop, Outcome, Scope, Stream};
 
 /// It lives in the caller's scope, so that a cancellation there reaches the connection.
 static FETCH: HandleKind<Record> = HandleKind::<Record>::new("http fetch")
-    .role(Role::Request)
+    .role(Role::Operation)
     .on_wake(|lp, fetch| Fetch(fetch).deliver(lp))
     .on_alarm(|lp, fetch| Fetch(fetch).time_out(lp))
     .on_close(|lp, fetch, _| Fetch(fetch).abandon(lp))

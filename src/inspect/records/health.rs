@@ -39,7 +39,7 @@ pub struct Health {
     pub callbacks: u64,
     /// Each phase, in the order of [`Phase`].
     pub phases: Vec<PhaseUsage>,
-    /// How many handles and requests there are now, by kind.
+    /// How many handles and operations there are now, by kind.
     pub handles: BTreeMap<&'static str, usize>,
     /// How many scopes there are now, besides the root.
     pub scopes: usize,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::socket::{DATAGRAMS_PER_TURN, Outgoing, Sent, Socket, Stage, UdpSocket, closed};
 use crate::error::{Error, ErrorKind};
 use crate::net::address::{ToAddress, socket_addr};
-use crate::runtime::{Kind, Loop, Outcome, Request, Role};
+use crate::runtime::{Kind, Loop, Operation, Outcome, Role};
 use crate::sys::{self, Ready};
 
 /// How soon to send again after the kernel ran out of buffers.
@@ -15,7 +15,7 @@ const SEND_RETRY: Duration = Duration::from_millis(10);
 /// What a queued datagram counts for besides its bytes, so that empty ones are bounded too.
 const DATAGRAM_OVERHEAD: usize = 64;
 
-static SEND: Kind = Kind::new("send", Role::Request);
+static SEND: Kind = Kind::new("send", Role::Operation);
 
 impl UdpSocket {
     /// Sends a datagram to the [connected](Self::connect) peer.
@@ -36,7 +36,7 @@ impl UdpSocket {
         bytes: impl AsRef<[u8]>,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) {
-        let sent = Some(Request::new(lp, &SEND, callback));
+        let sent = Some(Operation::new(lp, &SEND, callback));
         self.submit(lp, bytes.as_ref(), Ok(None), sent);
     }
 
@@ -49,7 +49,7 @@ impl UdpSocket {
         to: impl ToAddress,
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) {
-        let sent = Some(Request::new(lp, &SEND, callback));
+        let sent = Some(Operation::new(lp, &SEND, callback));
         self.submit(lp, bytes.as_ref(), socket_addr("send to", &to).map(Some), sent);
     }
 
@@ -126,7 +126,7 @@ impl UdpSocket {
 
     fn conclude(self, lp: &mut Loop, sent: Sent, result: Result<(), Error>) {
         match (sent, result) {
-            (Some(request), result) => request.answer_later(lp, result),
+            (Some(operation), result) => operation.answer_later(lp, result),
             (None, Err(error)) => self.note_error(lp, error),
             (None, Ok(())) => {}
         }

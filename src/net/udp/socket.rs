@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use crate::error::{Error, ErrorKind};
 use crate::net::options::UdpBindOptions;
-use crate::runtime::{Activity, CallResult, Handler, Id, Loop, Request, handle_verbs};
+use crate::runtime::{Activity, CallResult, Handler, Id, Loop, Operation, handle_verbs};
 use crate::sys::{DatagramSocket, Ready};
 use crate::time::Instant;
 
@@ -71,7 +71,7 @@ pub(super) type OnDatagram = Box<dyn FnMut(&mut Loop, Datagram<'_>) -> CallResul
 
 pub(super) type OnError = Box<dyn FnMut(&mut Loop, Error) -> CallResult>;
 
-pub(super) type Sent = Option<Request<Result<(), Error>>>;
+pub(super) type Sent = Option<Operation<Result<(), Error>>>;
 
 pub(super) struct Outgoing {
     pub(super) bytes: Box<[u8]>,

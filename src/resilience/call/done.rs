@@ -74,7 +74,7 @@ impl<T: 'static, E: 'static> Done<T, E> {
     /// Reports the result. Late, or a second time, it does nothing.
     ///
     /// When the current callback has returned, the attempt's scope finishes and its streams close.
-    /// Requests that it leaves behind go on, but not past the attempt's timeout or deadline.
+    /// Operations that it leaves behind go on, but not past the attempt's timeout or deadline.
     /// If it also leaves a timeout or a future, only an inherited deadline limits its work.
     pub fn finish(&self, lp: &mut Loop, result: Result<T, E>) {
         let Shared { way, scope, token } = &*self.shared;

@@ -10,7 +10,7 @@ use crate::runtime::{
 use crate::time::Instant;
 
 /// Keeps the scope of a running attempt from exiting, after it has been ended by hand.
-static RUNNING: Kind = Kind::new("attempt", Role::Request);
+static RUNNING: Kind = Kind::new("attempt", Role::Operation);
 static TIMEOUT: Kind = Kind { alarm: time_out, ..Kind::new("deadline", Role::Internal) };
 
 /// Whether `scope` works for an attempt of a call that is to happen
@@ -33,7 +33,7 @@ pub(super) fn open(
     site: Site,
     limit: Instant,
 ) -> (Scope, bool) {
-    let scope = lp.add_scope(caller, site, Bond::Request);
+    let scope = lp.add_scope(caller, site, Bond::Operation);
     (scope, lp.registry.scopes.keep_new(scope.key, call, limit))
 }
 
@@ -85,7 +85,7 @@ fn has_own_work(lp: &Loop, top: ScopeKey) -> bool {
     all.filter(|it| it.is_left_over).any(|it| it.has(Role::Timeout) || it.bond == Bond::Future)
 }
 
-/// The timeout of an attempt that has finished cuts the requests that it left in flight. Its
+/// The timeout of an attempt that has finished cuts the operations that it left in flight. Its
 /// caller has been answered, so that is no failure.
 fn time_out(lp: &mut Loop, deadline: Id) {
     let Some(key) = lp.registry.get(deadline).map(|entry| entry.owner()) else { return };
@@ -103,30 +103,30 @@ pub(super) fn cut_short(lp: &mut Loop, scope: Scope, exit: Exit) {
     lp.registry.scopes.set_keeper(top, None);
     lp.stop_scope(top, Status::Cancelled(exit));
     // An ancestor's cancellation may be under way, and not have reached these yet.
-    for id in requests_under(lp, top, Life::Open) {
+    for id in operations_under(lp, top, Life::Open) {
         if lp.is_open(id) {
             lp.close_handle(id, Manner::Abort);
         }
     }
 }
 
-fn requests_under(lp: &Loop, top: ScopeKey, life: Life) -> Vec<Id> {
+fn operations_under(lp: &Loop, top: ScopeKey, life: Life) -> Vec<Id> {
     let members =
         lp.registry.scopes.subtree(top, |_| true).flat_map(|key| lp.registry.members(key));
-    let requests = members.filter(|(_, it)| it.kind.role == Role::Request && it.life == life);
-    requests.map(|it| it.0).collect()
+    let operations = members.filter(|(_, it)| it.kind.role == Role::Operation && it.life == life);
+    operations.map(|it| it.0).collect()
 }
 
-pub(super) fn has_open_requests(lp: &Loop, scope: Scope) -> bool {
+pub(super) fn has_open_operations(lp: &Loop, scope: Scope) -> bool {
     let key = lp.registry.scopes.find(scope).filter(|_| scope.has_work(lp));
-    key.is_some_and(|key| !requests_under(lp, key, Life::Open).is_empty())
+    key.is_some_and(|key| !operations_under(lp, key, Life::Open).is_empty())
 }
 
-/// Frees an attempt's slot once no work that was given up goes on in its scope: a request that did
+/// Frees an attempt's slot once no work that was given up goes on in its scope: an operation that did
 /// not retire when it was told to close.
 pub(super) fn release_slot(lp: &mut Loop, bulkhead: &Rc<BulkheadGuard>, scope: Option<Scope>) {
     let scopes = &lp.registry.scopes;
-    let may_have_work = |&key: &ScopeKey| scopes[key].has(Role::Request) || !scopes.is_leaf(key);
+    let may_have_work = |&key: &ScopeKey| scopes[key].has(Role::Operation) || !scopes.is_leaf(key);
     let Some(key) = scope.and_then(|scope| scopes.find(scope)).filter(may_have_work) else {
         return bulkhead.release(lp);
     };
@@ -134,7 +134,7 @@ pub(super) fn release_slot(lp: &mut Loop, bulkhead: &Rc<BulkheadGuard>, scope: O
     let let_go = |lp: &mut Loop, slot| {
         Rc::into_inner(slot).into_iter().for_each(|it: Rc<BulkheadGuard>| it.release(lp))
     };
-    for id in requests_under(lp, key, Life::Closing) {
+    for id in operations_under(lp, key, Life::Closing) {
         let slot = Rc::clone(&slot);
         lp.add_close_callback(id, move |lp| let_go(lp, slot));
     }

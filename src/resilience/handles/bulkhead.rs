@@ -11,7 +11,7 @@ use crate::runtime::{Id, Loop};
 
 /// Limits how many attempts run at once, so that a slow dependency ties up only so much.
 ///
-/// A slot is free again as soon as its attempt finishes or is cancelled, even if it leaves requests
+/// A slot is free again as soon as its attempt finishes or is cancelled, even if it leaves operations
 /// behind. Only work that has been given up and cannot be stopped, such as a job that is running on
 /// another thread after its timeout, holds the slot until that work ends.
 ///

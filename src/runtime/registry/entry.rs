@@ -1,4 +1,4 @@
-//! What the table holds for each handle and request, and how its type plugs into the loop `L`.
+//! What the table holds for each handle and operation, and how its type plugs into the loop `L`.
 
 use std::any::Any;
 use std::net::SocketAddr;
@@ -20,10 +20,10 @@ pub(crate) enum Role {
     /// Goes on when its scope finishes, if it is referenced.
     Timeout,
     /// Goes on when its scope finishes or ends.
-    Request,
-    /// A request that someone else answers. In a finished scope it holds nothing open.
+    Operation,
+    /// An operation that someone else answers. In a finished scope it holds nothing open.
     Waiter,
-    /// Counts as a request while it is referenced, but is dropped when its scope ends.
+    /// Counts as an operation while it is referenced, but is dropped when its scope ends.
     Future,
     /// Does nothing by itself, like a client or a policy. It stays for a finished scope's last work.
     Service,
@@ -37,7 +37,7 @@ impl Role {
     pub(super) fn counts_as(self, referenced: bool) -> Self {
         match self {
             Self::Connection | Self::Timeout | Self::Future if !referenced => Self::Plain,
-            Self::Future => Self::Request,
+            Self::Future => Self::Operation,
             role => role,
         }
     }
@@ -232,7 +232,7 @@ impl<L: Host> Entry<L> {
 
     /// Whether it goes on when its scope finishes.
     pub(crate) fn is_work(&self) -> bool {
-        matches!(self.counts_as, Role::Timeout | Role::Request)
+        matches!(self.counts_as, Role::Timeout | Role::Operation)
     }
 }
 

@@ -16,7 +16,7 @@ pub(crate) enum Status {
     Open,
     /// The loop ended it, and its work goes on.
     Finished,
-    /// It was ended by hand, and only its requests go on.
+    /// It was ended by hand, and only its operations go on.
     Ended,
     Cancelled(Exit),
 }
@@ -41,8 +41,8 @@ pub(crate) enum Bond {
     Client,
     /// A future runs in it, so it stays open when its parent finishes.
     Future,
-    /// It is a request of its parent's, which only a cancellation reaches.
-    Request,
+    /// It is an operation of its parent's, which only a cancellation reaches.
+    Operation,
     /// It has no inherited deadline, stays open when its parent finishes, and ends by itself when it
     /// has nothing left to do.
     Detached,
@@ -61,7 +61,7 @@ impl Bond {
     pub(super) fn inherit(self, parent: Status) -> Status {
         match (self, parent) {
             (Self::Future | Self::Detached, Status::Finished) => Status::Open,
-            (Self::Request, Status::Finished | Status::Ended) => Status::Open,
+            (Self::Operation, Status::Finished | Status::Ended) => Status::Open,
             (_, Status::Cancelled(Exit::Failed)) => Status::Cancelled(Exit::Cancelled),
             _ => parent,
         }
@@ -82,7 +82,7 @@ pub(super) enum Attention {
 /// What a whole subtree can be waited on for.
 #[derive(Clone, Copy)]
 pub(crate) enum Wait {
-    /// Its requests, as a connection waits whose client has finished sending.
+    /// Its operations, as a connection waits whose client has finished sending.
     Reply,
     /// Those, its connections and its exits, but not its timers.
     Drain,
@@ -101,7 +101,7 @@ pub(crate) struct Extras<L: 'static> {
     pub(crate) is_at_most_once: bool,
     /// The entry whose alarm ends the grace, on the scope that `drain` was called on.
     pub(crate) grace: Option<Id>,
-    /// A handle to wake when the scope has no requests, or else when this timeout has gone.
+    /// A handle to wake when the scope has no operations, or else when this timeout has gone.
     pub(crate) reply_wait: Option<(Id, Option<Id>)>,
     /// The scope's own deadline, and the entry whose alarm enforces it unless its keeper does.
     pub(crate) deadline: Option<(Instant, Option<Id>)>,
@@ -180,7 +180,7 @@ impl<L> Node<L> {
         }
     }
 
-    /// Whether its exit or a drain waits for its requests.
+    /// Whether its exit or a drain waits for its operations.
     pub(crate) fn is_winding_down(&self) -> bool {
         self.status != Status::Open || self.is_draining
     }
@@ -193,15 +193,15 @@ impl<L> Node<L> {
         self.tally[role as usize] > 0
     }
 
-    pub(crate) fn requests(&self) -> u32 {
+    pub(crate) fn operations(&self) -> u32 {
         let holds_waiters = self.status != Status::Finished;
         let waiters = if holds_waiters { self.tally[Role::Waiter as usize] } else { 0 };
-        self.jobs + self.tally[Role::Request as usize] + waiters
+        self.jobs + self.tally[Role::Operation as usize] + waiters
     }
 
-    /// Whether it has no handle or request of its own that an exit would wait for.
+    /// Whether it has no handle or operation of its own that an exit would wait for.
     pub(super) fn is_idle(&self) -> bool {
-        self.requests() == 0 && self.tally[..Role::Request as usize] == [0; 3]
+        self.operations() == 0 && self.tally[..Role::Operation as usize] == [0; 3]
     }
 
     #[inline]

@@ -34,7 +34,7 @@ impl<L: Host> Node<L> {
             (Status::Open, _) | (_, Role::State | Role::Internal) => None,
             (_, Role::Service) if self.bond == Bond::Shared => None,
             (Status::Cancelled(_), _) => Some(Manner::Abort),
-            (Status::Finished, Role::Waiter | Role::Service) | (_, Role::Request) => None,
+            (Status::Finished, Role::Waiter | Role::Service) | (_, Role::Operation) => None,
             (Status::Finished, _) if entry.is_work() => None,
             (Status::Finished | Status::Ended, _) => Some(Manner::Graceful),
         }
@@ -155,7 +155,7 @@ impl<L: Host> Registry<L> {
     pub(crate) fn has_only_cleanup_left(&self, top: ScopeKey) -> bool {
         let is_at_work =
             |(_, it): (Id, &Entry<L>)| it.life != Life::Retired && it.counts_as < Role::Waiter;
-        let has_stopped = |node: &Node<L>| node.status != Status::Open && node.requests() == 0;
+        let has_stopped = |node: &Node<L>| node.status != Status::Open && node.operations() == 0;
         let mut all = self.scopes.subtree(top, |_| true);
         all.all(|key| has_stopped(&self.scopes[key]) && !self.members(key).any(is_at_work))
     }

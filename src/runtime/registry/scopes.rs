@@ -241,7 +241,7 @@ impl<L> Scopes<L> {
             || (self.connection(key).is_none()
                 && node.extras().is_some_and(|it| !it.on_drained.is_empty()));
         let has_clients = node.has(Role::Connection) && !is_pool;
-        node.requests() > 0
+        node.operations() > 0
             || node.extras().is_some_and(|extras| extras.busy_children[wait as usize] > 0)
             || (matches!(wait, Wait::Drain) && (has_clients || is_leaving))
     }

@@ -6,13 +6,13 @@ use std::{io, mem};
 
 use crate::dial::{Dial, Progress};
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Kind, Loop, Outcome, Request, Role, Scope};
+use crate::runtime::{Kind, Loop, Operation, Outcome, Role, Scope};
 use crate::stream::connection::{Opening, Stream};
 use crate::stream::layer::{Foreign, Layer, Layered};
 use crate::stream::machine::{Machine, Stage};
 use crate::sys::{Endpoint, Ready, Token};
 
-pub(super) static CONNECT: Kind = Kind::new("connect", Role::Request);
+pub(super) static CONNECT: Kind = Kind::new("connect", Role::Operation);
 
 impl Stream {
     /// Tries the addresses in turn. The first to connect wins.
@@ -116,10 +116,13 @@ impl Stream {
     }
 
     fn announce_open(self, lp: &mut Loop) {
-        let requests = self.take(lp, |it| &mut it.opening).map(|opening| opening.requests);
+        let operations = self.take(lp, |it| &mut it.opening).map(|opening| opening.operations);
         lp.queue_flush(self.id);
         self.change(lp, Machine::on_connected);
-        requests.into_iter().flatten().for_each(|request| request.answer(lp, self.id, Ok(self)));
+        operations
+            .into_iter()
+            .flatten()
+            .for_each(|operation| operation.answer(lp, self.id, Ok(self)));
     }
 
     /// Passes all further bytes of a socket through `layer`, and calls `callback` with this same
@@ -135,10 +138,10 @@ impl Stream {
         layer: impl Layer,
         callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
     ) {
-        let request = Request::new(lp, &CONNECT, callback);
+        let operation = Operation::new(lp, &CONNECT, callback);
         self.flush(lp, false);
         let Some(it) = self.get_mut(lp).filter(|it| it.machine.stage() != Stage::Finalizing) else {
-            return request.answer_later(lp, Err(Self::closed("handshake with")));
+            return operation.answer_later(lp, Err(Self::closed("handshake with")));
         };
         let refusal = match it.machine.queued() {
             _ if !it.machine.takes_writes() => {
@@ -150,7 +153,7 @@ impl Stream {
         };
         // If the stream has ended or ends now, the close phase answers with its error.
         let opening = it.hooks.edit().opening.get_or_insert_default();
-        opening.requests.push(request);
+        opening.operations.push(operation);
         opening.layers.push_back(Foreign::new(layer, Location::caller()));
         match refusal {
             // It must not go on without the layer, since its next writes may be secret.

@@ -110,7 +110,7 @@ impl Stream {
         if let Some(mut transport) = connection.transport.take().filter(|_| needs_reset) {
             transport.reset_on_drop();
         }
-        // Its request is answered in the close phase.
+        // Its operation is answered in the close phase.
         let lookup = connection.opening().and_then(|opening| {
             opening.dial = Default::default();
             opening.lookup.take()

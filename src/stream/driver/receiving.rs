@@ -16,7 +16,7 @@ const CALLBACKS_PER_TURN: usize = 1024;
 const DEFERRED_REPLIES: u32 = 16;
 
 fn owes_many_replies(lp: &Loop, scope: ScopeKey) -> bool {
-    lp.registry.scopes[scope].requests() >= DEFERRED_REPLIES
+    lp.registry.scopes[scope].operations() >= DEFERRED_REPLIES
 }
 
 impl Connection {

@@ -156,17 +156,17 @@ impl Stream {
             }
             let Some(it) = self.get_mut(lp) else { return };
             let next = it.hooks.edit().completions.pop_front();
-            let Some(Completion { mark, was_taken, request, .. }) = next else { return };
+            let Some(Completion { mark, was_taken, operation, .. }) = next else { return };
             let result = match it.machine.error() {
                 _ if was_taken && it.machine.has_sent(mark) => Ok(()),
                 Some(error) => Err(it.machine.with_loss(error.clone())),
                 None => Err(it.error(ErrorKind::Closed, "write")),
             };
-            self.answer(lp, request, result);
+            self.answer(lp, operation, result);
         }
     }
 
-    /// Answers a request, and notes if that tells someone of the stream's error.
+    /// Answers an operation, and notes if that tells someone of the stream's error.
     pub(super) fn answer<T: 'static>(self, lp: &mut Loop, to: Waiter<T>, result: Result<T, Error>) {
         let tells = result.is_err() && to.is_waiting(lp);
         if let Some(it) = self.get_mut(lp).filter(|it| tells && it.machine.error().is_some()) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
-use crate::runtime::{Details, Exit, Kind, Loop, Manner, Object, Outcome, Request, Role};
+use crate::runtime::{Details, Exit, Kind, Loop, Manner, Object, Operation, Outcome, Role};
 use crate::stream::connection::{Connection, Context, Opening, Origin, Stream};
 use crate::stream::driver::dialing::CONNECT;
 use crate::stream::driver::latecomers::Cause;
@@ -65,11 +65,11 @@ impl Stream {
         peer: Endpoint,
         callback: impl FnOnce(&mut Loop, Result<Stream, Error>) -> R + 'static,
     ) -> Self {
-        let requests = vec![Request::new(lp, &CONNECT, callback)];
+        let operations = vec![Operation::new(lp, &CONNECT, callback)];
         let machine = Machine::new(Stage::Dialing, Shape::Socket);
         let mut connection = Connection::new(machine, None, peer);
         connection.hooks.edit().opening =
-            Some(Box::new(Opening { requests, ..Opening::default() }));
+            Some(Box::new(Opening { operations, ..Opening::default() }));
         let object = Object::Stream((Box::new(connection), None));
         let id = lp.insert_object(&STREAM, Location::caller(), lp.current(), object);
         Self { id }.sync(lp);
@@ -214,14 +214,14 @@ impl Stream {
         origin.into_iter().for_each(|origin| origin.scope.finish(lp));
     }
 
-    /// The close phase: each request is answered, then the close callback runs.
+    /// The close phase: each operation is answered, then the close callback runs.
     fn finalize(self, lp: &mut Loop) {
         let Some(it) = self.get_mut(lp) else { return };
         it.machine.begin_finalizing();
         if let Some(opening) = it.hooks.take(|it| &mut it.opening) {
             let error = it.machine.result(&it.peer).err();
             let error = error.unwrap_or_else(|| it.error(ErrorKind::Closed, "handshake with"));
-            opening.requests.into_iter().for_each(|it| self.answer(lp, it, Err(error.clone())));
+            opening.operations.into_iter().for_each(|it| self.answer(lp, it, Err(error.clone())));
         }
         self.fail_pull(lp, ErrorKind::Closed);
         self.deliver_completions(lp);

@@ -46,7 +46,7 @@ impl<T: 'static, E: 'static> Flight<T, E> {
         }
         let to = match is_settled {
             true => lp.registry.scopes.handle(caller),
-            false => lp.add_scope(caller, site, Bond::Request),
+            false => lp.add_scope(caller, site, Bond::Operation),
         };
         kept.iter().for_each(|handover| handover(lp, to));
         if let Some(record) = self.record(lp).filter(|_| !is_settled) {

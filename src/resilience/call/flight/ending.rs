@@ -48,16 +48,16 @@ impl<T: 'static, E: 'static> Flight<T, E> {
             Ok(value) => (Ok(value), Verdict::Success, Advice::Final),
             Err(error) => self.judge(lp, error),
         };
-        let has_requests = scopes::has_open_requests(lp, scope);
+        let has_operations = scopes::has_open_operations(lp, scope);
         let Some(record) = self.record(lp) else { return };
         let Some(attempt) = record.attempts.find(|it| it.scope == Some(scope)) else { return };
         let plan = Rc::clone(&record.plan);
         attempt.due = Instant::NEVER;
         let holds_slot = attempt.passage.leave(&plan, now, Leaving::As(verdict));
         // This callback may yet give up a job that goes on running.
-        attempt.owes_slot = holds_slot && has_requests;
+        attempt.owes_slot = holds_slot && has_operations;
         plan.sync(lp, now);
-        if let Some(bulkhead) = plan.bulkhead.as_ref().filter(|_| holds_slot && !has_requests) {
+        if let Some(bulkhead) = plan.bulkhead.as_ref().filter(|_| holds_slot && !has_operations) {
             scopes::release_slot(lp, bulkhead, Some(scope));
         }
         // The scope finishes only after this callback, which may yet move a handle out of it.

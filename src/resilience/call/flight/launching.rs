@@ -55,7 +55,7 @@ impl<T: 'static, E: 'static> Flight<T, E> {
         if !is_plain {
             self.prepare(lp, scope, repeat);
         }
-        self.run(lp, scope, Callee { scope: scope.key, site, role: Part::Request }, operation);
+        self.run(lp, scope, Callee { scope: scope.key, site, role: Part::Operation }, operation);
     }
 
     #[cold]

@@ -29,7 +29,7 @@ impl<T: 'static, E: 'static> Flight<T, E> {
         describe: |lp, id, details| {
             details.name = lp.object(id).and_then(|record: &Record<T, E>| record.plan.name.clone());
         },
-        ..Kind::new("guarded call", Role::Request)
+        ..Kind::new("guarded call", Role::Operation)
     };
 
     /// Without a plan, the handle was closed.

@@ -10,12 +10,12 @@ use crate::data::inline::InlineOnce;
 type Call<T> = InlineOnce<Loop, T, CallResult>;
 
 /// It goes stale when its scope is cancelled, and then answering it does nothing.
-pub(crate) struct Request<T> {
+pub(crate) struct Operation<T> {
     pub(crate) id: Id,
     value: PhantomData<fn(T)>,
 }
 
-impl<T: 'static> Request<T> {
+impl<T: 'static> Operation<T> {
     #[track_caller]
     pub(crate) fn new<R: Outcome>(
         lp: &mut Loop,
