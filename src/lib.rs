@@ -54,6 +54,7 @@
 //! | `log` | Reports go to the `log` facade, if the program has a logger |
 //! | `prometheus` | `inspect::prometheus`: a metrics page |
 //! | `trace-json` | `inspect::Timeline::write_json`: a trace for Perfetto |
+//! | `explorer` | `inspect::Explanation::write_html`: a page that steps through a run |
 //! | `futures-io`, `hyper`, `tokio-io`, `tokio-util`, `tower`, `tracing` | The adapters in [`compat`] |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]

@@ -56,7 +56,7 @@ impl<J> Batches<J> {
     }
 
     /// Newest first, each with whether it holds.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Option<(&J, bool)>> {
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = Option<(&J, bool)>> {
         let all = self.batch.iter().chain(&self.queue).rev();
         all.map(|queued| Some((queued.job.as_ref()?, queued.holds)))
     }

@@ -256,6 +256,11 @@ impl<T: Tag> Wheel<T> {
         self.alarms.get(key).filter(|alarm| alarm.order != 0).map(|alarm| alarm.deadline)
     }
 
+    /// Alarms that are on fire in the order of this.
+    pub(crate) fn rank(&self, key: u32) -> Option<(Instant, u64)> {
+        self.alarms.get(key).filter(|it| it.order != 0).map(|it| (it.deadline, it.order))
+    }
+
     /// The deadline that the key was last armed with, even if its alarm is off now.
     pub(crate) fn last_deadline(&self, key: u32) -> Instant {
         self.alarms.get(key).map_or(Instant::NEVER, |alarm| alarm.deadline)

@@ -1,12 +1,17 @@
 //! Starting, reading and stopping the instruments that need no builder.
 
+use std::fmt::Display;
+use std::panic::Location;
+
 use super::budget::Enforcer;
+use super::explanation::Explanation;
 use super::inspector::Inspector;
 use super::instruments::{Ledger, Timeline, Vitals};
 use super::records::{Accounts, Health};
 use super::refusal::refuse;
+use super::steps::{Narrator, Recorder};
 use crate::chain::Chain;
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::runtime::Loop;
 
 /// A chain is dropped by recursion, through up to twice as many links.
@@ -94,6 +99,52 @@ impl Timeline {
             inspector.timeline = Some(Self::new(lp.read_clock(), capacity));
         });
         Ok(())
+    }
+
+    /// Like [`start`](Self::start), and also keeps the first `capacity` steps for
+    /// [`explain`](Self::explain). A step is a callback that starts, something that it schedules or
+    /// prints, or a wait. Each has the call stack and the first 100 entries of every queue.
+    ///
+    /// Each step takes a pass over the handles and queues, so this is for studying a program, and
+    /// not for a server under load.
+    ///
+    /// # Errors
+    /// If `capacity` is zero.
+    #[track_caller]
+    pub fn start_with_steps(lp: &mut Loop, capacity: usize) -> Result<(), Error> {
+        Self::start_narrated(lp, capacity, Narrator::Rust)
+    }
+
+    #[track_caller]
+    pub(super) fn start_narrated(
+        lp: &mut Loop,
+        capacity: usize,
+        by: Narrator,
+    ) -> Result<(), Error> {
+        Self::start(lp, capacity)?;
+        let recorder = Box::new(Recorder::start(lp, by, capacity, Location::caller()));
+        Inspector::change(lp, |it, _| it.timeline.as_mut().map(|it| it.recorder = Some(recorder)));
+        Ok(())
+    }
+
+    /// Adds a line to the output that the [`Explanation`] shows, as a step at the caller's line.
+    /// It prints nothing, and does nothing unless steps are being recorded.
+    #[track_caller]
+    pub fn add_output(lp: &mut Loop, line: impl Display) {
+        let site = Location::caller();
+        Inspector::tell_recorder(lp, |recorder, lp| recorder.prints(lp, line.to_string(), site));
+    }
+
+    /// Puts the steps into words. It reads the source files that they point to.
+    ///
+    /// # Errors
+    /// If the timeline was not [started with steps](Self::start_with_steps).
+    pub fn explain(&self) -> Result<Explanation, Error> {
+        let recorder = self.recorder.as_ref().ok_or_else(|| {
+            Error::new(ErrorKind::InvalidInput, "explain", "timeline")
+                .detail("it has no steps; begin it with `Timeline::start_with_steps`")
+        })?;
+        Ok(Explanation::new(recorder.recording().clone()))
     }
 
     /// A copy of the recording so far, which goes on.

@@ -9,6 +9,7 @@ use super::instruments::{Cause, Causes, Ledger, Timeline, Vitals, Watch};
 use super::nesting::{Ended, Nesting};
 use super::records::{DROP, Running, Stretch};
 use super::site::users_site;
+use super::steps::Recorder;
 use crate::chain::Chain;
 use crate::failure::Site;
 use crate::runtime::{Id, Loop, Mark, Observer, Phase, Scope, Ticket, Trigger};
@@ -58,6 +59,24 @@ impl Inspector {
             lp.dispatch.swap_observer(Some(inspector));
         }
         result
+    }
+
+    pub(super) fn records_steps(&self) -> bool {
+        let recorder = self.timeline.as_ref().and_then(|timeline| timeline.recorder.as_ref());
+        recorder.is_some_and(|recorder| !recorder.recording().is_cut_short)
+    }
+
+    fn recorder(&mut self) -> Option<&mut Recorder> {
+        self.timeline.as_mut()?.recorder.as_deref_mut().filter(|it| !it.recording().is_cut_short)
+    }
+
+    pub(super) fn tell_recorder(lp: &mut Loop, tell: impl FnOnce(&mut Recorder, &Loop)) {
+        let mut observer = lp.dispatch.swap_observer(None);
+        let inspector = observer.as_deref_mut().and_then(|it| (it as &mut dyn Any).downcast_mut());
+        if let Some(recorder) = inspector.and_then(Self::recorder) {
+            tell(recorder, lp);
+        }
+        lp.dispatch.swap_observer(observer);
     }
 
     fn needs_causes(&self) -> bool {
@@ -195,6 +214,9 @@ impl Observer<Loop> for Inspector {
         if self.needs_causes() {
             self.causes.adopt_connection(&running);
         }
+        if let Some(recorder) = self.recorder() {
+            recorder.callback_begins(lp, &running, trigger);
+        }
         let now = lp.read_clock();
         self.tell_watch(lp, &running, now);
         self.stack.begin(Frame::Callback(running), now);
@@ -202,7 +224,13 @@ impl Observer<Loop> for Inspector {
 
     fn callback_ends(&mut self, lp: &mut Loop, failed: bool) {
         let now = self.now(lp);
-        let Some(Ended { what, began, own }) = self.stack.end(now) else { return };
+        let ended = self.stack.end(now);
+        if !matches!(ended, Some(Ended { what: Frame::Drop(..), .. }))
+            && let Some(recorder) = self.recorder()
+        {
+            recorder.callback_ends(lp, failed);
+        }
+        let Some(Ended { what, began, own }) = ended else { return };
         if let Some((site, error)) =
             self.watch.as_ref().and_then(|it| it.callback_ends(now - began))
         {
@@ -235,9 +263,15 @@ impl Observer<Loop> for Inspector {
         if let Some(vitals) = &mut self.vitals {
             vitals.resume(now);
         }
+        if let Some(recorder) = self.recorder() {
+            recorder.run_begins(lp);
+        }
     }
 
     fn phase_begins(&mut self, lp: &Loop, phase: Phase) {
+        if let Some(recorder) = self.recorder() {
+            recorder.phase_begins(lp);
+        }
         match &mut self.stretch {
             Some(stretch) if !stretch.has_worked => {
                 (stretch.phase, stretch.turn) = (Some(phase), lp.turn());
@@ -258,6 +292,9 @@ impl Observer<Loop> for Inspector {
     }
 
     fn run_returns(&mut self, lp: &mut Loop, patience: Duration) {
+        if let Some(recorder) = self.recorder() {
+            recorder.run_returns(lp);
+        }
         if let Some((site, error)) = self.watch.as_ref().and_then(|it| it.await_hook(patience)) {
             lp.report_at(site, error);
         }
@@ -275,12 +312,18 @@ impl Observer<Loop> for Inspector {
         if let Some(timeline) = self.timeline.as_mut().filter(|_| !waited.is_zero()) {
             timeline.record_wait(lp.now() - waited, lp.now(), events);
         }
+        if let Some(recorder) = self.recorder().filter(|_| !waited.is_zero()) {
+            recorder.waited(lp, waited);
+        }
     }
 
     fn entry_made(&mut self, lp: &Loop, id: Id) {
         if self.needs_causes() {
             let cause = self.present_cause(lp);
             self.causes.note_entry(id, cause, self.running().is_none());
+        }
+        if let Some(recorder) = self.recorder() {
+            recorder.entry_made(id);
         }
     }
 
@@ -290,7 +333,11 @@ impl Observer<Loop> for Inspector {
         }
         let cause = slot.map_or_else(|| self.present_cause(lp), |slot| self.causes.of_entry(slot));
         // An answered operation that has no cause must not be given that of whoever answered it.
-        Some(self.causes.keep(cause))
+        let ticket = self.causes.keep(cause);
+        if let Some(recorder) = self.recorder() {
+            recorder.job_made(lp, ticket, slot);
+        }
+        Some(ticket)
     }
 
     fn drop_cause(&mut self, ticket: Ticket) {

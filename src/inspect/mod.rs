@@ -8,6 +8,7 @@
 //! | What led to this failure? | [`Chain`] |
 //! | Who is blocking it? | [`Watchdog`] |
 //! | Where does the time go? | [`Health`], [`Accounts`], [`Timeline`] |
+//! | Why did the callbacks run in this order? | [`Explanation`] |
 //! | Can one client slow all the others? | [`PoisonSearch`], [`Budget`] |
 //!
 //! The instruments are off until their `start`, which may be called at any time and begins afresh.
@@ -32,8 +33,10 @@ mod bans;
 mod budget;
 mod client;
 mod control;
+mod explanation;
 mod inspector;
 mod instruments;
+mod interpreter;
 pub(crate) mod listing;
 #[cfg(feature = "prometheus")]
 mod metrics;
@@ -42,6 +45,7 @@ mod poison;
 mod records;
 mod refusal;
 mod site;
+mod steps;
 mod watchdog;
 
 pub use alive::{
@@ -49,13 +53,16 @@ pub use alive::{
     why_running_on_signal,
 };
 pub use budget::Budget;
+pub use explanation::Explanation;
 pub use instruments::Timeline;
+pub use interpreter::Interpreter;
 #[cfg(feature = "prometheus")]
 pub use metrics::{Metrics, prometheus};
 pub use poison::{Findings, Growth, Poison, PoisonSearch};
 pub use records::{
     Accounts, ConnectionUsage, Health, Lag, PhaseUsage, SiteUsage, Stall, StallStage, Usage,
 };
+pub use steps::StackFrame;
 pub use watchdog::Watchdog;
 
 pub use crate::chain::{Chain, Step};

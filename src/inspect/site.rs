@@ -9,10 +9,13 @@ const OUR_SOURCES: &str = file!().split_at(file!().len() - "inspect/site.rs".len
 /// This is asked at every callback, so its cost must not grow with the depth of the scopes.
 const MOST_SCOPES: usize = 16;
 
+pub(super) fn is_users(site: &Site) -> bool {
+    !site.file().starts_with(OUR_SOURCES)
+}
+
 /// This crate schedules a few callbacks for its own ends. They go under the line that made
 /// their scope, which the user can find.
 pub(super) fn users_site(lp: &Loop, site: Site, scope: Scope) -> Site {
-    let is_users = |site: &Site| !site.file().starts_with(OUR_SOURCES);
     if is_users(&site) {
         return site;
     }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::mem;
 
-use super::queues::Waiting;
+use super::queues::Queued;
 use super::{Activity, Entry, Id, Kind, Life, Loop, Manner, Object, Port, Role, Scope, ScopeKey};
 use crate::failure::Site;
 use crate::sys::{Ready, Token};
@@ -121,7 +121,7 @@ impl Loop {
             self.reactor.port(id, &mut entry.source).set_interest(Ready::NONE);
             self.registry.set_activity(id, Activity::Idle);
             self.time.forget(id.slot);
-            self.queues.push_closing(Waiting::Handle(id));
+            self.queues.push_closing(Queued::Handle(id));
         }
     }
 
@@ -220,7 +220,7 @@ impl Loop {
     /// Calls the handle's [`Kind::pending`] in the next pending round.
     pub(crate) fn queue_pending(&mut self, id: Id) {
         if self.registry.get_mut(id).is_some_and(|it| !mem::replace(&mut it.is_pending, true)) {
-            self.queues.push_pending(Waiting::Handle(id));
+            self.queues.push_pending(Queued::Handle(id));
         }
     }
 

@@ -89,7 +89,7 @@ impl<F> Handler<F> {
 /// A callback that waits in a queue. Its scope counts it, and so outlives it.
 pub(crate) struct Job<L: 'static> {
     pub(crate) scope: ScopeKey,
-    pub(super) ticket: Option<Ticket>,
+    pub(crate) ticket: Option<Ticket>,
     pub(crate) site: Site,
     pub(super) call: InlineOnce<L, (), CallResult>,
 }

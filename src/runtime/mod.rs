@@ -44,7 +44,7 @@ pub use job::Outcome;
 pub(crate) use job::{CallResult, Handler, Job, Sealed, Ticket};
 pub(crate) use operation::Operation;
 pub use phase::{Phase, RunMode};
-pub(crate) use queues::{Lane, Watch};
+pub(crate) use queues::{Lane, Queued, Watch};
 pub(crate) use reactor::{Bell, Notice, Notices, Port, Source};
 pub use registry::Details;
 pub(crate) use registry::{

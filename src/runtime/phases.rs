@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::mem;
 
-use super::queues::Waiting;
+use super::queues::Queued;
 use super::{Id, Life, Loop, Object, Part, ScopeKey, Watch};
 
 /// About as many cache misses as a core can have in flight.
@@ -31,11 +31,11 @@ impl Loop {
     fn run_pending_round(&mut self) {
         for _ in 0..self.queues.pending_len() {
             match if self.is_leaving() { None } else { self.queues.pop_pending() } {
-                Some(Waiting::Job(job)) => {
+                Some(Queued::Job(job)) => {
                     self.run_job("pending callback", job);
                     self.follow_up();
                 }
-                Some(Waiting::Handle(id)) => {
+                Some(Queued::Handle(id)) => {
                     let Some(entry) = self.registry.get_mut(id) else { continue };
                     entry.is_pending = false;
                     if let (kind, Life::Open | Life::Closing) = (entry.kind, entry.life) {
@@ -115,8 +115,8 @@ impl Loop {
             && let Some(closing) = self.queues.pop_closing()
         {
             match closing {
-                Waiting::Handle(id) => self.finalize(id),
-                Waiting::Job(job) => {
+                Queued::Handle(id) => self.finalize(id),
+                Queued::Job(job) => {
                     self.registry.scopes.release_job(job.scope);
                     self.guard_job("close callback", Part::Cleanup, job);
                 }

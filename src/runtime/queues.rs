@@ -18,7 +18,7 @@ pub(crate) enum Lane {
 }
 
 impl Lane {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["tick", "microtask"][self as usize]
     }
 }
@@ -31,7 +31,7 @@ pub(crate) enum Watch {
 }
 
 /// What waits for the pending phase or the close phase.
-pub(super) enum Waiting<L: 'static> {
+pub(crate) enum Queued<L: 'static> {
     Job(Job<L>),
     Handle(Id),
 }
@@ -43,15 +43,15 @@ pub(crate) struct Queues<L: 'static> {
     postponed: [VecDeque<Job<L>>; 2],
     /// A chain that goes past the budget turn after turn is reported once.
     overrun_reported: bool,
-    pending: VecDeque<Waiting<L>>,
+    pending: VecDeque<Queued<L>>,
     /// They are too short-lived for the handle table.
     pub(super) immediates: Batches<Job<L>>,
     /// The active watchers of each phase, by when they were started.
     watchers: [BTreeMap<Serial, Id>; 3],
-    closing: Vec<Waiting<L>>,
-    stop_hooks: Vec<Waiting<L>>,
+    closing: Vec<Queued<L>>,
+    stop_hooks: Vec<Queued<L>>,
     /// What the current close phase has yet to run, newest last.
-    close_batch: Vec<Waiting<L>>,
+    close_batch: Vec<Queued<L>>,
     close_callbacks: BTreeMap<Id, Vec<Job<L>>>,
 }
 
@@ -108,16 +108,16 @@ impl<L> Queues<L> {
     }
 
     #[inline(always)]
-    pub(super) fn push_pending(&mut self, waiting: Waiting<L>) {
+    pub(super) fn push_pending(&mut self, waiting: Queued<L>) {
         self.pending.push_back(waiting);
     }
 
-    pub(super) fn pop_pending(&mut self) -> Option<Waiting<L>> {
+    pub(super) fn pop_pending(&mut self) -> Option<Queued<L>> {
         self.pending.pop_front()
     }
 
     pub(super) fn retain_pending(&mut self, exists: impl Fn(Id) -> bool) {
-        self.pending.retain(|waiting| !matches!(waiting, &Waiting::Handle(id) if !exists(id)));
+        self.pending.retain(|waiting| !matches!(waiting, &Queued::Handle(id) if !exists(id)));
     }
 
     pub(super) fn watchers(&self, watch: Watch) -> &BTreeMap<Serial, Id> {
@@ -132,12 +132,12 @@ impl<L> Queues<L> {
         self.closing.len() + self.stop_hooks.len() + self.close_batch.len()
     }
 
-    pub(super) fn push_closing(&mut self, waiting: Waiting<L>) {
+    pub(super) fn push_closing(&mut self, waiting: Queued<L>) {
         self.closing.push(waiting);
     }
 
     pub(super) fn push_stop_hook(&mut self, hook: Job<L>) {
-        self.stop_hooks.push(Waiting::Job(hook));
+        self.stop_hooks.push(Queued::Job(hook));
     }
 
     /// Stop hooks come first, oldest first, since a close that lingers would put them first anyway.
@@ -146,12 +146,12 @@ impl<L> Queues<L> {
         self.close_batch.extend(mem::take(&mut self.stop_hooks).into_iter().rev());
     }
 
-    pub(super) fn pop_closing(&mut self) -> Option<Waiting<L>> {
+    pub(super) fn pop_closing(&mut self) -> Option<Queued<L>> {
         self.close_batch.pop()
     }
 
     pub(super) fn close_next(&mut self, job: Job<L>) {
-        self.close_batch.push(Waiting::Job(job));
+        self.close_batch.push(Queued::Job(job));
     }
 
     pub(super) fn add_close_callback(&mut self, id: Id, job: Job<L>) {
@@ -162,6 +162,29 @@ impl<L> Queues<L> {
         self.close_callbacks.remove(&id).unwrap_or_default()
     }
 
+    pub(crate) fn lane(&self, lane: Lane) -> impl Iterator<Item = &Job<L>> {
+        self.lanes[lane as usize].iter().chain(&self.postponed[lane as usize])
+    }
+
+    pub(crate) fn pending(&self) -> impl Iterator<Item = &Queued<L>> {
+        self.pending.iter()
+    }
+
+    /// Oldest first, each with whether it holds the loop.
+    pub(crate) fn immediates(&self) -> impl Iterator<Item = (&Job<L>, bool)> {
+        self.immediates.iter().rev().flatten()
+    }
+
+    /// In the order that they will run.
+    pub(crate) fn closing(&self) -> impl Iterator<Item = &Queued<L>> {
+        self.close_batch.iter().rev().chain(&self.stop_hooks).chain(self.closing.iter().rev())
+    }
+
+    pub(crate) fn close_callbacks_of(&self, closing: &Queued<L>) -> &[Job<L>] {
+        let Queued::Handle(id) = closing else { return &[] };
+        self.close_callbacks.get(id).map_or(&[], Vec::as_slice)
+    }
+
     /// Up to `most` of the newest jobs in each queue, with its name and whether it holds the loop.
     pub(crate) fn jobs(&self, most: usize) -> impl Iterator<Item = (&'static str, &Job<L>, bool)> {
         let names = [Lane::Ticks.name(), Lane::Microtasks.name()].into_iter().cycle();
@@ -170,8 +193,8 @@ impl<L> Queues<L> {
             lane.iter().rev().take(most).map(move |job| (name, job, true))
         });
         let pending = self.pending.iter().rev().take(most).filter_map(|waiting| match waiting {
-            Waiting::Job(job) => Some(("pending callback", job, true)),
-            Waiting::Handle(_) => None,
+            Queued::Job(job) => Some(("pending callback", job, true)),
+            Queued::Handle(_) => None,
         });
         let immediates = self.immediates.iter().take(most).flatten();
         pending.chain(lanes).chain(immediates.map(|(job, holds)| ("immediate", job, holds)))

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::queues::{Lane, Waiting};
+use super::queues::{Lane, Queued};
 use super::{Call, Id, Job, Loop, Outcome, Scope, Serial};
 
 /// A callback queued by [`Loop::set_immediate`].
@@ -85,12 +85,12 @@ impl Loop {
 
     pub(crate) fn queue_pending_job(&mut self, job: Job<Self>) {
         let job = self.enlist(job, self.queues.pending_len(), "pending");
-        job.into_iter().for_each(|job| self.queues.push_pending(Waiting::Job(job)));
+        job.into_iter().for_each(|job| self.queues.push_pending(Queued::Job(job)));
     }
 
     fn queue_close_job(&mut self, job: Job<Self>) {
         let job = self.enlist(job, self.queues.closing_len(), "close");
-        job.into_iter().for_each(|job| self.queues.push_closing(Waiting::Job(job)));
+        job.into_iter().for_each(|job| self.queues.push_closing(Queued::Job(job)));
     }
 
     pub(super) fn queue_stop_hook(&mut self, hook: Job<Self>) {

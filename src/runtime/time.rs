@@ -123,6 +123,12 @@ impl Time {
         self.timers.deadline(id.slot).filter(|_| self.has_claim(id))
     }
 
+    /// When the entry's timer or alarm is due, and its place among those that are due with it.
+    pub(crate) fn rank(&self, id: Id) -> Option<(Instant, u64)> {
+        let timer = self.timers.rank(id.slot).filter(|_| self.has_claim(id));
+        timer.or_else(|| Some((self.alarm(id.slot)?, u64::MAX)))
+    }
+
     /// [`Instant::NEVER`] clears it.
     #[inline]
     pub(super) fn set_alarm(&mut self, slot: u32, at: Instant) {

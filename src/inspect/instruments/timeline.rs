@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::failure::Site;
 use crate::inspect::records::{Running, Stretch};
+use crate::inspect::steps::Recorder;
 use crate::runtime::{Mark, Phase};
 use crate::time::Instant;
 
@@ -14,6 +15,8 @@ use crate::time::Instant;
 ///
 /// With the `trace-json` feature, `write_json` writes it for Perfetto or Chrome's DevTools. It also
 /// prints as text, a line for each event. On a virtual clock, both are the same in every run.
+/// One that was [started with steps](Self::start_with_steps) can also [explain](Self::explain) the
+/// order of the callbacks.
 ///
 /// ```
 /// use phaseloop::{Loop, inspect::Timeline};
@@ -34,6 +37,7 @@ pub struct Timeline {
     /// In the order that they ended.
     events: VecDeque<Event>,
     dropped: u64,
+    pub(crate) recorder: Option<Box<Recorder>>,
 }
 
 #[derive(Clone)]
@@ -72,7 +76,7 @@ impl Event {
 
 impl Timeline {
     pub(crate) fn new(began: Instant, capacity: usize) -> Self {
-        Self { began, capacity, events: VecDeque::new(), dropped: 0 }
+        Self { began, capacity, events: VecDeque::new(), dropped: 0, recorder: None }
     }
 
     /// How many early events made way for later ones.

@@ -1,0 +1,89 @@
+//! Reading the loop's queues.
+
+use super::record::Queue;
+use crate::failure::Site;
+use crate::runtime::{Entry, Id, Job, Lane, Life, Loop, Queued, Role, Ticket};
+use crate::time::Instant;
+
+/// Tells one piece of work from all others.
+#[derive(Clone, Copy)]
+pub(super) enum Key {
+    /// One that was queued before the recording began may have no ticket.
+    Job(Option<Ticket>),
+    Entry(Id),
+}
+
+pub(super) struct Sighting {
+    pub(super) key: Key,
+    pub(super) kind: &'static str,
+    pub(super) site: Site,
+    pub(super) due: Option<Instant>,
+    pub(super) is_referenced: bool,
+}
+
+/// What `queue` holds, in the order that it will run.
+pub(super) fn survey(lp: &Loop, queue: Queue) -> Vec<Sighting> {
+    let lane = |lane: Lane| lp.queues.lane(lane).map(|it| job(lane.name(), it)).collect();
+    let queued = |kind, queued: &Queued<Loop>| match *queued {
+        Queued::Job(ref it) => Some(job(kind, it)),
+        Queued::Handle(id) => lp.registry.get(id).map(|entry| handle(id, entry)),
+    };
+    match queue {
+        Queue::Ticks => lane(Lane::Ticks),
+        Queue::Microtasks => lane(Lane::Microtasks),
+        Queue::Timers => timers(lp),
+        Queue::Pending => {
+            lp.queues.pending().filter_map(|it| queued("pending callback", it)).collect()
+        }
+        Queue::Immediates => (lp.queues.immediates())
+            .map(|(it, is_referenced)| Sighting { is_referenced, ..job("immediate", it) })
+            .collect(),
+        Queue::Closing => (lp.queues.closing())
+            .flat_map(|it| match lp.queues.close_callbacks_of(it) {
+                [] => Vec::from_iter(queued("close callback", it)),
+                callbacks => callbacks.iter().map(|it| job("close callback", it)).collect(),
+            })
+            .collect(),
+        Queue::Handles => {
+            let waits = |it: &Entry<Loop>| {
+                it.is_active() || it.holds_loop() || (it.is_work() && it.kind.role != Role::Timeout)
+            };
+            let mut all: Vec<_> = users_entries(lp).filter(|(_, entry)| waits(entry)).collect();
+            all.sort_by_key(|&(id, _)| id);
+            all.into_iter().map(|(id, entry)| handle(id, entry)).collect()
+        }
+    }
+}
+
+/// The oldest handle that was made at `site`.
+pub(super) fn made_at(lp: &Loop, site: Site) -> Option<Sighting> {
+    let there = users_entries(lp).filter(|(_, entry)| entry.site == site);
+    there.min_by_key(|&(id, _)| id).map(|(id, entry)| handle(id, entry))
+}
+
+fn timers(lp: &Loop) -> Vec<Sighting> {
+    let ranked = |(id, entry)| Some((lp.time.rank(id)?, id, entry));
+    let mut all: Vec<_> = users_entries(lp).filter_map(ranked).collect();
+    all.sort_by_key(|&(rank, ..)| rank);
+    all.into_iter()
+        .map(|((due, _), id, it)| Sighting {
+            due: Some(due),
+            is_referenced: it.is_referenced(),
+            ..handle(id, it)
+        })
+        .collect()
+}
+
+fn users_entries(lp: &Loop) -> impl Iterator<Item = (Id, &Entry<Loop>)> {
+    let all = lp.registry.entries().iter().map(|(slot, entry)| (entry.id(slot), entry));
+    all.filter(|(_, entry)| entry.kind.role != Role::Internal && entry.life != Life::Retired)
+}
+
+fn job(kind: &'static str, job: &Job<Loop>) -> Sighting {
+    Sighting { key: Key::Job(job.ticket), kind, site: job.site, due: None, is_referenced: true }
+}
+
+fn handle(id: Id, entry: &Entry<Loop>) -> Sighting {
+    let (kind, site) = (entry.kind.name, entry.site);
+    Sighting { key: Key::Entry(id), kind, site, due: None, is_referenced: true }
+}
