@@ -17,7 +17,7 @@ pub(crate) fn ask_all<'a>(
 ) -> Result<ExitCode, Failure> {
     let (mut right, mut asked) = (0, 0);
     for puzzle in puzzles {
-        let lines = trace::record(puzzle)?;
+        let (lines, _) = trace::record(puzzle)?;
         println!("== {}: {}\n\n{}", puzzle.name, puzzle.question(), puzzle.code());
         let Some(prediction) = read_prediction(puzzle, lines.len())? else {
             if asked == 0 {

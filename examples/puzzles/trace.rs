@@ -3,9 +3,13 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use phaseloop::inspect::{Explanation, Timeline};
 use phaseloop::{Failure, Instant, Loop, Phase};
 
 use crate::cases::Puzzle;
+
+/// Many times what the longest puzzle takes.
+const MOST_STEPS: usize = 10_000;
 
 pub(crate) struct Line {
     turn: u64,
@@ -20,7 +24,9 @@ thread_local! {
 }
 
 /// The puzzles' `console.log`.
-pub(crate) fn say(lp: &Loop, label: &'static str) {
+#[track_caller]
+pub(crate) fn say(lp: &mut Loop, label: &'static str) {
+    Timeline::add_output(lp, label);
     TRACE.with_borrow_mut(|trace| {
         let (start, lines) = trace.as_mut().expect("`record` runs every puzzle");
         let time = lp.read_clock() - *start;
@@ -33,12 +39,17 @@ pub(crate) fn ms(millis: u64) -> Duration {
 }
 
 /// Runs it on the virtual clock, so that a busy machine gives the same answer.
-pub(crate) fn record(puzzle: &Puzzle) -> Result<Vec<Line>, Failure> {
+pub(crate) fn record(puzzle: &Puzzle) -> Result<(Vec<Line>, Explanation), Failure> {
     let lp = &mut Loop::builder().virtual_clock(true).propagate_panics(true).build()?;
     TRACE.set(Some((lp.now(), Vec::new())));
+    Timeline::start_with_steps(lp, MOST_STEPS)?;
     puzzle.set_up.ok_or("it needs the `web` feature")?(lp)?;
     lp.run()?;
-    Ok(TRACE.take().map(|(_, lines)| lines).unwrap_or_default())
+    let explanation = (Timeline::stop(lp).ok_or("nothing was recorded")?.explain()?)
+        .title(format!("{}: {}", puzzle.name, puzzle.question()))
+        .source(puzzle.file(), &puzzle.source_without_rule())
+        .note(puzzle.rule().replace('\n', " "));
+    Ok((TRACE.take().map(|(_, lines)| lines).unwrap_or_default(), explanation))
 }
 
 pub(crate) const HEADER: &str = "turn  phase     ms  callback";

@@ -1,5 +1,6 @@
 //! The puzzles, in the guide's order. Each file opens with its question, and then its rule.
 
+mod async_await;
 mod between_timers;
 mod close_callbacks;
 #[cfg(feature = "web")]
@@ -7,10 +8,12 @@ mod nested_click;
 #[cfg(feature = "web")]
 mod nested_click_script;
 mod ref_and_unref;
+mod return_promise;
 #[cfg(feature = "web")]
 mod script_to_frame;
 mod seven_phases;
 mod starvation;
+mod thenable;
 mod tick_and_microtask;
 mod timeout_from_io;
 mod timeout_from_main;
@@ -52,6 +55,9 @@ pub(crate) const PUZZLES: &[Puzzle] = &[
     puzzle!("timeout-from-main", timeout_from_main),
     puzzle!("timeout-from-io", timeout_from_io),
     puzzle!("tick-and-microtask", tick_and_microtask),
+    puzzle!("async-await", async_await),
+    puzzle!("return-promise", return_promise),
+    puzzle!("thenable", thenable),
     puzzle!("between-timers", between_timers),
     puzzle!("when-poll-blocks", when_poll_blocks),
     puzzle!("ref-and-unref", ref_and_unref),
@@ -79,6 +85,18 @@ impl Puzzle {
     /// The source without the comment, which gives the answer away.
     pub(crate) fn code(&self) -> &'static str {
         self.source.split_once("pub(super) ").map_or(self.source, |(_, code)| code)
+    }
+
+    /// The path that the compiler gives its lines.
+    pub(crate) fn file(&self) -> String {
+        file!().replace("mod.rs", &format!("{}.rs", self.name.replace('-', "_")))
+    }
+
+    /// The source with the rule blanked out, since a quiz shows it. Its lines keep their numbers.
+    pub(crate) fn source_without_rule(&self) -> String {
+        let is_rule = |at, line: &str| at > 0 && line.starts_with("//!");
+        let lines = self.source.lines().enumerate();
+        Vec::from_iter(lines.map(|(at, line)| if is_rule(at, line) { "" } else { line })).join("\n")
     }
 
     /// Every label in the code, even those that are never said.
