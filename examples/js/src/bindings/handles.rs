@@ -1,0 +1,167 @@
+//! The loop's handles, which JavaScript knows by number, and the arguments that bindings share.
+
+use std::cell::RefCell;
+
+use boa_engine::{Context, JsArgs, JsNativeError, JsObject, JsResult, JsValue};
+use phaseloop::inspect::{Interpreter, StackFrame};
+use phaseloop::{Channel, Failure, Immediate, Loop, Sender, Stream, Timer};
+
+use crate::host::{Cause, Origin, with_loop};
+use crate::{entry, labels};
+
+#[derive(Clone)]
+pub(super) enum Handle {
+    Timer(Timer),
+    Immediate(Immediate),
+    /// It keeps the loop alive for as long as its sender exists.
+    Server(Channel, #[expect(dead_code)] Sender<()>),
+    Socket(Stream),
+}
+
+thread_local! {
+    /// Each with the line that made it. The script's limit of instructions bounds them.
+    static HANDLES: RefCell<Vec<(Handle, Option<StackFrame>)>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) fn forget_all() {
+    HANDLES.take();
+}
+
+pub(super) fn add(handle: Handle, place: Option<StackFrame>) -> JsValue {
+    HANDLES.with_borrow_mut(|handles| {
+        handles.push((handle, place));
+        JsValue::from(handles.len() - 1)
+    })
+}
+
+/// The handle that the first argument stands for.
+pub(super) fn get(args: &[JsValue]) -> JsResult<Handle> {
+    let number = args.get_or_undefined(0).as_number();
+    let handle = HANDLES.with_borrow(|handles| Some(handles.get(number? as usize)?.0.clone()));
+    handle.ok_or_else(|| JsNativeError::typ().with_message("not a handle").into())
+}
+
+pub(crate) fn first_open_socket(lp: &Loop) -> Option<StackFrame> {
+    let is_open = |handle: &Handle| match handle {
+        Handle::Server(channel, _) => !channel.is_closed(lp),
+        Handle::Socket(stream) => !stream.is_closed(lp),
+        Handle::Timer(_) | Handle::Immediate(_) => false,
+    };
+    HANDLES.with_borrow(|handles| handles.iter().find(|it| is_open(&it.0))?.1.clone())
+}
+
+pub(super) fn text(args: &[JsValue], at: usize, context: &mut Context) -> JsResult<String> {
+    Ok(args.get_or_undefined(at).to_string(context)?.to_std_string_lossy())
+}
+
+pub(super) fn function(args: &[JsValue], at: usize) -> JsResult<JsObject> {
+    let function = args.get_or_undefined(at).as_callable();
+    function.ok_or_else(|| JsNativeError::typ().with_message("not a function").into())
+}
+
+/// What the recording calls a callback. `subject` is the script's function, or some words.
+pub(super) fn name(
+    subject: &JsValue,
+    stack: &[StackFrame],
+    context: &mut Context,
+) -> Option<StackFrame> {
+    let place = stack.first()?;
+    let words = match subject.as_callable() {
+        Some(function) => match labels::label(&function, place, context) {
+            Some(label) => return Some(label),
+            None => labels::name_of(&function, context),
+        },
+        None => subject.as_string()?.to_std_string_lossy(),
+    };
+    // A promise's own `resolve` and `reject` have no name.
+    let words = if words.is_empty() { "settle a promise".into() } else { words };
+    Some(StackFrame::new(words, &place.file, place.line))
+}
+
+/// A function for a phase to call.
+#[derive(Clone)]
+pub(super) struct Callback {
+    function: JsObject,
+    origin: Origin,
+    name: Option<StackFrame>,
+    stack: Vec<StackFrame>,
+}
+
+impl Callback {
+    /// Takes a function and its subject from the front of `args`.
+    pub(super) fn new(cause: Cause, args: &[JsValue], context: &mut Context) -> JsResult<Self> {
+        let stack = labels::stack(context);
+        let name = labels::wants_names().then(|| name(args.get_or_undefined(1), &stack, context));
+        let origin = Origin { cause, place: stack.first().cloned() };
+        Ok(Self { function: function(args, 0)?, origin, name: name.flatten(), stack })
+    }
+
+    pub(super) fn place(&self) -> Option<StackFrame> {
+        self.origin.place.clone()
+    }
+
+    /// Makes a step of its having been scheduled.
+    pub(super) fn announce(&self, lp: &mut Loop) {
+        let (Some(name), stack) = (self.name.clone(), self.stack.clone()) else { return };
+        match self.origin.cause {
+            Cause::File => Interpreter::schedules_as(lp, "file operation", stack, name),
+            Cause::Socket => Interpreter::schedules_as(lp, "socket", stack, name),
+            _ => Interpreter::schedules(lp, stack, name),
+        }
+    }
+
+    pub(super) fn call(&self, lp: &mut Loop) -> Result<(), Failure> {
+        self.call_with(lp, |_| Ok(JsValue::undefined()))
+    }
+
+    pub(super) fn call_with(
+        &self,
+        lp: &mut Loop,
+        argument: impl FnOnce(&mut Context) -> JsResult<JsValue>,
+    ) -> Result<(), Failure> {
+        entry::enter_from_phase(lp, self.origin.clone(), self.name.clone(), |context| {
+            self.function.call(&JsValue::undefined(), &[argument(context)?], context)
+        })
+    }
+}
+
+pub(super) fn close(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let handle = get(args)?;
+    with_loop(|lp| match handle {
+        Handle::Timer(timer) => timer.close(lp),
+        Handle::Immediate(immediate) => immediate.close(lp),
+        Handle::Server(channel, _) => channel.close(lp),
+        Handle::Socket(stream) => stream.close(lp),
+    });
+    if args.len() > 1 {
+        remark(&text(args, 1, context)?, context);
+    }
+    Ok(JsValue::undefined())
+}
+
+pub(super) fn set_ref(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let (handle, is_referenced) = (get(args)?, args.get_or_undefined(1).to_boolean());
+    with_loop(|lp| match (handle, is_referenced) {
+        (Handle::Timer(it), true) => it.reref(lp),
+        (Handle::Timer(it), false) => it.unref(lp),
+        (Handle::Immediate(it), true) => it.reref(lp),
+        (Handle::Immediate(it), false) => it.unref(lp),
+        (Handle::Server(it, _), true) => it.reref(lp),
+        (Handle::Server(it, _), false) => it.unref(lp),
+        (Handle::Socket(it), true) => it.reref(lp),
+        (Handle::Socket(it), false) => it.unref(lp),
+    });
+    let sentence = match is_referenced {
+        true => "ref: it keeps the loop alive again.",
+        false => "unref: it no longer keeps the loop alive.",
+    };
+    remark(sentence, context);
+    Ok(JsValue::undefined())
+}
+
+pub(crate) fn remark(sentence: &str, context: &mut Context) {
+    if labels::wants_names() {
+        let stack = labels::stack(context);
+        with_loop(|lp| Interpreter::does(lp, stack, sentence));
+    }
+}

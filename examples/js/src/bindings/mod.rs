@@ -1,0 +1,57 @@
+//! The functions that the JavaScript in `node` gets as `host`. `node/host.d.ts` describes each.
+
+mod files;
+mod handles;
+mod modules;
+mod process;
+mod scheduling;
+mod sockets;
+
+use boa_engine::object::ObjectInitializer;
+use boa_engine::{Context, JsObject, JsResult, JsString, JsValue, NativeFunction};
+
+pub(crate) use handles::{first_open_socket, remark};
+pub(crate) use scheduling::{Lane, queue};
+
+type Binding = fn(&JsValue, &[JsValue], &mut Context) -> JsResult<JsValue>;
+
+const BINDINGS: &[(&str, Binding)] = &[
+    ("tick", scheduling::tick),
+    ("microtask", scheduling::microtask),
+    ("immediate", scheduling::immediate),
+    ("timer", scheduling::timer),
+    ("restart", scheduling::restart),
+    ("close", handles::close),
+    ("setRef", handles::set_ref),
+    ("poll", files::poll),
+    ("readFile", files::read_file),
+    ("stat", files::stat),
+    ("listen", sockets::listen),
+    ("pair", sockets::pair),
+    ("read", sockets::read),
+    ("write", sockets::write),
+    ("shutDown", sockets::shut_down),
+    ("destroy", sockets::destroy),
+    ("print", process::print),
+    ("now", process::now),
+    ("random", process::random),
+    ("exit", process::exit),
+    ("encode", process::encode),
+    ("decode", process::decode),
+    ("frames", process::frames),
+    ("promiseState", process::promise_state),
+    ("builtIn", modules::built_in),
+    ("resolve", modules::resolve),
+    ("compile", modules::compile),
+];
+
+/// Sets up Node's globals, and gives the functions that `node/main.js` exports.
+pub(crate) fn start_runtime(context: &mut Context) -> JsResult<JsObject> {
+    handles::forget_all();
+    let mut host = ObjectInitializer::new(context);
+    for &(name, binding) in BINDINGS {
+        host.function(NativeFunction::from_fn_ptr(binding), JsString::from(name), 0);
+    }
+    let host = host.build();
+    modules::start(host, context)
+}

@@ -1,0 +1,103 @@
+//! Connections between a script's own servers and clients.
+//!
+//! Each is a real pair of sockets, with no address. So a script reaches no network, needs no free
+//! port, and can be run again to look for races.
+
+use boa_engine::object::builtins::{JsArray, JsUint8Array};
+use boa_engine::{Context, JsArgs, JsError, JsNativeError, JsResult, JsValue};
+use phaseloop::inspect::Interpreter;
+use phaseloop::{Channel, Stream};
+
+use super::handles::{self, Callback, Handle};
+use super::process::bytes;
+use crate::host::{Cause, with_loop};
+use crate::labels;
+
+fn stream(args: &[JsValue]) -> JsResult<Stream> {
+    match handles::get(args)? {
+        Handle::Socket(stream) => Ok(stream),
+        _ => Err(JsNativeError::typ().with_message("not a socket").into()),
+    }
+}
+
+/// Opens handles, and names them for the recording after the first argument.
+fn open<const N: usize>(
+    args: &[JsValue],
+    context: &mut Context,
+    open: impl FnOnce(&mut phaseloop::Loop) -> Result<[Handle; N], phaseloop::Error>,
+) -> JsResult<[JsValue; N]> {
+    let stack = labels::stack(context);
+    let (name, place) =
+        (handles::name(args.get_or_undefined(0), &stack, context), stack.first().cloned());
+    with_loop(|lp| {
+        let opened = open(lp).map_err(JsError::from_rust)?;
+        name.map(|name| Interpreter::schedules_as(lp, "socket", stack, name));
+        Ok(opened.map(|handle| handles::add(handle, place.clone())))
+    })
+}
+
+pub(super) fn listen(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let [server] = open(args, context, |lp| {
+        Channel::open(lp, 1, |_, ()| {}).map(|(channel, sender)| [Handle::Server(channel, sender)])
+    })?;
+    Ok(server)
+}
+
+pub(super) fn pair(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let ends = open(args, context, |lp| {
+        let ends = <[Stream; 2]>::from(Stream::pair(lp)?);
+        for end in ends {
+            // As in Node, a writer is neither slowed nor cut off by a slow reader.
+            end.set_auto_pause(lp, false);
+            end.set_write_limit(lp, 1 << 30);
+            end.on_close(lp, |_, _| {});
+        }
+        Ok(ends.map(Handle::Socket))
+    })?;
+    Ok(JsArray::from_iter(ends, context).into())
+}
+
+pub(super) fn read(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let stream = stream(args)?;
+    let on_data = Callback::new(Cause::Socket, &args[1..], context)?;
+    let on_end = Callback::new(Cause::Socket, &args[3..], context)?;
+    with_loop(|lp| {
+        stream.on_data(lp, move |lp, bytes| {
+            let bytes = bytes.to_vec();
+            on_data.call_with(lp, |context| Ok(JsUint8Array::from_iter(bytes, context)?.into()))
+        });
+        stream.on_end(lp, move |lp| on_end.call(lp));
+    });
+    Ok(JsValue::undefined())
+}
+
+pub(super) fn write(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let (stream, bytes) = (stream(args)?, bytes(args.get_or_undefined(1), context)?);
+    with_loop(|lp| stream.write(lp, bytes));
+    Ok(JsValue::undefined())
+}
+
+pub(super) fn shut_down(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let (stream, callback) = (stream(args)?, Callback::new(Cause::Socket, &args[1..], context)?);
+    let later = callback.clone();
+    with_loop(|lp| {
+        stream.write_then(lp, "", move |lp, _| later.call(lp));
+        stream.shutdown(lp);
+        callback.announce(lp);
+    });
+    Ok(JsValue::undefined())
+}
+
+pub(super) fn destroy(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let (stream, callback) = (stream(args)?, Callback::new(Cause::Socket, &args[1..], context)?);
+    let later = callback.clone();
+    with_loop(|lp| {
+        // Node has handed its writes to the system by now, so they must not be dropped.
+        if stream.queued_bytes(lp) == Some(0) {
+            stream.abort(lp);
+        }
+        stream.close_then(lp, move |lp| later.call(lp));
+        callback.announce(lp);
+    });
+    Ok(JsValue::undefined())
+}

@@ -1,0 +1,111 @@
+//! The state of a run, and the way to it and to the loop from inside JavaScript.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use boa_engine::{Context, JsObject, JsResult, JsString, JsValue};
+use phaseloop::inspect::{StackFrame, Timeline};
+use phaseloop::{Instant, Loop, Timer};
+use scoped_tls_hkt::scoped_thread_local;
+
+use crate::clock::{Meter, Pace};
+use crate::endings::Ending;
+use crate::sources::Sources;
+
+scoped_thread_local!(pub(crate) static CONTEXT: RefCell<Context>);
+scoped_thread_local!(pub(crate) static HOST: RefCell<Host>);
+scoped_thread_local!(pub(crate) static mut LOOP: Loop);
+
+/// What the loop called, apart from the ticks and microtasks that follow it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Cause {
+    File,
+    Socket,
+    Timer,
+    Immediate,
+    Script,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Origin {
+    pub(crate) cause: Cause,
+    /// The line that scheduled it.
+    pub(crate) place: Option<StackFrame>,
+}
+
+pub(crate) struct Printed {
+    pub(crate) text: String,
+    pub(crate) stack: Vec<StackFrame>,
+    pub(crate) origin: Origin,
+}
+
+pub(crate) struct Host {
+    pub(crate) sources: Sources,
+    pub(crate) pace: Pace,
+    pub(crate) meter: Meter,
+    pub(crate) began: Instant,
+    pub(crate) prints: bool,
+    pub(crate) records: bool,
+    /// The functions of `node/main.js` that we call.
+    pub(crate) runtime: JsObject,
+    pub(crate) origin: Origin,
+    /// The running callback, as far as it is known.
+    pub(crate) running: Option<StackFrame>,
+    /// How many ticks and microtasks the loop holds.
+    pub(crate) undrained: usize,
+    /// How many have run since the last callback of a phase.
+    pub(crate) drained: usize,
+    /// The promises that were rejected with no handler, and where.
+    pub(crate) rejections: VecDeque<(JsObject, Vec<StackFrame>)>,
+    /// Fires when only sockets are left, which would make the loop wait for ever.
+    pub(crate) silence: Timer,
+    pub(crate) last_due: Instant,
+    /// The instructions and the place of each long stretch of code after an `await`.
+    pub(crate) long_jobs: Vec<(usize, Option<StackFrame>)>,
+    /// The file and line of the last mark that was passed.
+    pub(crate) mark: Option<(usize, u32)>,
+    /// What the last marked `throw` threw, and where.
+    pub(crate) thrown: Option<(JsValue, StackFrame)>,
+    pub(crate) printed: Vec<Printed>,
+    pub(crate) ending: Option<(Ending, Option<Timeline>)>,
+}
+
+impl Host {
+    pub(crate) fn last_mark(&self) -> Option<StackFrame> {
+        let (file, line) = self.mark?;
+        Some(StackFrame::new("script", &self.sources.0.get(file)?.name, line))
+    }
+
+    pub(crate) fn throw_of(&self, value: &JsValue) -> Option<StackFrame> {
+        self.thrown.as_ref().filter(|it| it.0.strict_equals(value)).map(|it| it.1.clone())
+    }
+}
+
+pub(crate) fn with_host<T>(work: impl FnOnce(&mut Host) -> T) -> T {
+    HOST.with(|host| work(&mut host.borrow_mut()))
+}
+
+/// Only for code that `entry::enter` has called. `work` must run no JavaScript.
+pub(crate) fn with_loop<T>(work: impl FnOnce(&mut Loop) -> T) -> T {
+    LOOP.with(work)
+}
+
+/// Moves the clock on by the instructions that have run.
+pub(crate) fn catch_up(context: &Context) {
+    let time = with_host(|host| host.meter.charge(context.instructions_remaining()));
+    with_loop(|lp| lp.block_for(time));
+}
+
+pub(crate) fn take_stride() {
+    with_loop(|lp| lp.block_for(with_host(|host| host.meter.stride(lp.idle_time()))));
+}
+
+/// Calls a function that `node/main.js` returned.
+pub(crate) fn call_runtime(
+    name: &str,
+    args: &[JsValue],
+    context: &mut Context,
+) -> JsResult<JsValue> {
+    let function = with_host(|host| host.runtime.clone()).get(JsString::from(name), context)?;
+    function.as_callable().expect("the runtime has it").call(&JsValue::undefined(), args, context)
+}

@@ -1,0 +1,55 @@
+// What `../bindings` gives every module in this folder.
+
+/** A handle of the loop's. */
+type Handle = number;
+/** What the explorer calls a callback: the script's own function, or some words. */
+type Subject = Function | string;
+
+declare const host: {
+  tick(run: () => void, subject: Subject): void;
+  microtask(run: () => void, subject: Subject): void;
+  immediate(run: () => void, subject: Subject): Handle;
+  /** `due` is on the scale of `now`. The timer lives until it is closed. */
+  timer(run: () => void, subject: Subject, due: number): Handle;
+  restart(timer: Handle, due: number): void;
+  /** With a `remark`, it is a step. */
+  close(handle: Handle, remark?: string): void;
+  setRef(handle: Handle, isReferenced: boolean): void;
+
+  /** Calls `run` in the next poll phase, or later if it stands for a slow file operation. */
+  poll(run: () => void, subject: Subject, isFile?: boolean): void;
+  /** A string is an error, as `CODE: description`. */
+  readFile(path: string): Uint8Array | string;
+  stat(path: string): { size: number; file: boolean; folder: boolean } | string;
+
+  /** Keeps the loop alive, as a listening socket does. */
+  listen(subject: Subject): Handle;
+  pair(subject: Subject): [Handle, Handle];
+  read(
+    socket: Handle,
+    onData: (bytes: Uint8Array) => void,
+    dataSubject: Subject,
+    onEnd: () => void,
+    endSubject: Subject,
+  ): void;
+  write(socket: Handle, bytes: Uint8Array): void;
+  /** Ends the sending side, and calls `run` in the pending phase. */
+  shutDown(socket: Handle, run: () => void, subject: Subject): void;
+  /** Closes it, and calls `run` in the close phase. */
+  destroy(socket: Handle, run: () => void, subject: Subject): void;
+
+  print(descriptor: 1 | 2, text: string): void;
+  /** Milliseconds since the start. When the script itself looks, a little time passes. */
+  now(isScriptLooking?: boolean): number;
+  random(): number;
+  exit(status: number): never;
+  encode(text: string): Uint8Array;
+  decode(bytes: Uint8Array): string;
+  /** Turns one of the engine's backtraces into the lines of a `stack`. */
+  frames(backtrace: string): string;
+  promiseState(value: unknown): ["pending" | "fulfilled" | "rejected", unknown] | undefined;
+
+  /** The real path of the module that `request` names. */
+  resolve(folder: string, request: string): string | undefined;
+  compile(path: string): Function;
+};

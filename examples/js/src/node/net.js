@@ -1,0 +1,303 @@
+// Servers and clients that connect to each other within the script. Each event comes from the same
+// queue as in Node: a tick, or the poll, pending or close phase.
+"use strict";
+
+const { Buffer } = require("./buffer");
+const { coded, partial } = require("./errors");
+const EventEmitter = require("./events");
+
+const LOCAL = ["localhost", "127.0.0.1", "::1", "0.0.0.0", "::"];
+const listening = new Map();
+let lastFreePort = 40000;
+
+/** Takes `(port, host, callback)` or `({ port, host }, callback)`, with any part left out. */
+function addressOf(args) {
+  const callback = typeof args.at(-1) === "function" ? args.pop() : undefined;
+  const { port, host } = Object(args[0]) === args[0] ? args[0] : { port: args[0], host: args[1] };
+  const name = typeof host === "string" ? host : undefined;
+  if (name && !LOCAL.includes(name)) {
+    throw new Error(`Cannot reach ${name}: here a script can connect only to its own servers`);
+  }
+  return { port: Number(port ?? 0), name, callback };
+}
+
+class Socket extends EventEmitter {
+  #handle;
+  /** What was asked for before the connection was there. */
+  #postponed = [];
+  /** Chunks that have not been emitted. `null` is the end. */
+  #unread = [];
+  /** It is undefined until the script either listens for data or pauses. */
+  #isFlowing;
+  #encoding;
+  #allowHalfOpen;
+  #openSides = 2;
+  #onDestroy;
+  connecting = false;
+  destroyed = false;
+  writableEnded = false;
+
+  constructor({ allowHalfOpen = false } = {}) {
+    super();
+    this.#allowHalfOpen = allowHalfOpen;
+  }
+
+  static accepted(handle, options, onDestroy) {
+    const socket = new Socket(options);
+    socket.#onDestroy = onDestroy;
+    socket.#open(handle);
+    return socket;
+  }
+
+  connect(...args) {
+    const { port, name = "localhost", callback } = addressOf(args);
+    if (callback) this.once("connect", callback);
+    this.connecting = true;
+    const dial = () => {
+      if (this.destroyed) return;
+      const server = listening.get(port);
+      if (!server) {
+        const error = coded(Error, "ECONNREFUSED", `connect ECONNREFUSED 127.0.0.1:${port}`);
+        return host.poll(() => this.destroy(error), "the connection is refused");
+      }
+      const [near, far] = host.pair("connection");
+      this.#handle = near;
+      host.poll(() => Server.accept(server, far), "emit 'connection'");
+      host.poll(() => this.#connected(), "emit 'connect'");
+    };
+    if (name === "localhost") host.poll(dial, "Node's own lookup of localhost");
+    else host.tick(dial, "Node's own connect");
+    return this;
+  }
+
+  #connected() {
+    if (this.destroyed) return;
+    this.connecting = false;
+    this.#open(this.#handle);
+    this.#postponed.splice(0).forEach((action) => action());
+    this.emit("connect");
+    this.emit("ready");
+  }
+
+  #open(handle) {
+    this.#handle = handle;
+    const onData = (bytes) => {
+      this.#unread.push(Buffer.from(bytes));
+      this.#flow();
+    };
+    const onEnd = () => {
+      this.#unread.push(null);
+      this.#flow();
+    };
+    host.read(handle, onData, "emit 'data'", onEnd, "the peer has finished sending");
+  }
+
+  #flow() {
+    while (this.#isFlowing && this.#unread[0] && !this.destroyed) {
+      const chunk = this.#unread.shift();
+      this.emit("data", this.#encoding ? chunk.toString(this.#encoding) : chunk);
+    }
+    if (this.#unread[0] !== null) return;
+    this.#unread.shift();
+    host.tick(() => {
+      if (this.destroyed) return;
+      this.emit("end");
+      if (!this.#allowHalfOpen && !this.writableEnded) host.tick(() => this.end(), "end this side too");
+      this.#closeSide();
+    }, "emit 'end'");
+  }
+
+  #closeSide() {
+    if (--this.#openSides === 0) this.destroy();
+  }
+
+  #whenConnected(action) {
+    if (this.connecting) this.#postponed.push(action);
+    else if (!this.destroyed) action();
+  }
+
+  on(event, listener) {
+    if (event === "data" && this.#isFlowing === undefined) this.resume();
+    return super.on(event, listener);
+  }
+
+  addListener(event, listener) {
+    return this.on(event, listener);
+  }
+
+  once(event, listener) {
+    if (event === "data" && this.#isFlowing === undefined) this.resume();
+    return super.once(event, listener);
+  }
+
+  pause() {
+    this.#isFlowing = false;
+    return this;
+  }
+
+  resume() {
+    this.#isFlowing = true;
+    if (this.#unread.length > 0) host.tick(() => this.#flow(), "resume reading");
+    return this;
+  }
+
+  pipe(target) {
+    this.on("data", (chunk) => target.write(chunk)).once("end", () => target.end?.());
+    return target;
+  }
+
+  write(data, ...rest) {
+    const callback = rest.find((it) => typeof it === "function");
+    if (this.writableEnded) {
+      const error = coded(Error, "ERR_STREAM_WRITE_AFTER_END", "write after end");
+      if (callback) host.tick(() => callback(error), callback);
+      this.destroy(error);
+      return false;
+    }
+    this.#whenConnected(() => {
+      host.write(this.#handle, Buffer.from(data));
+      if (callback) host.tick(() => callback(null), callback);
+    });
+    return true;
+  }
+
+  end(...args) {
+    if (typeof args.at(-1) === "function") this.once("finish", args.pop());
+    if (args[0] != null) this.write(args[0]);
+    if (this.writableEnded) return this;
+    this.writableEnded = true;
+    const finish = () => {
+      this.emit("finish");
+      this.#closeSide();
+    };
+    const onShutDown = () => this.destroyed || host.tick(finish, "emit 'finish'");
+    this.#whenConnected(() => host.shutDown(this.#handle, onShutDown, "the shutdown is done"));
+    return this;
+  }
+
+  destroy(error) {
+    if (this.destroyed) return this;
+    [this.destroyed, this.connecting] = [true, false];
+    // A socket that never connected has a handle to close in Node too.
+    if (this.#handle === undefined) {
+      const [near, far] = host.pair("connection");
+      host.close(far);
+      this.#handle = near;
+    }
+    host.destroy(this.#handle, () => this.emit("close", Boolean(error)), "emit 'close'");
+    if (error) host.tick(() => this.emit("error", error), "emit 'error'");
+    this.#onDestroy?.();
+    return this;
+  }
+
+  setEncoding(encoding) {
+    this.#encoding = encoding;
+    return this;
+  }
+
+  setNoDelay() {
+    return this;
+  }
+
+  ref() {
+    this.#whenConnected(() => host.setRef(this.#handle, true));
+    return this;
+  }
+
+  unref() {
+    this.#whenConnected(() => host.setRef(this.#handle, false));
+    return this;
+  }
+}
+
+class Server extends EventEmitter {
+  #handle;
+  #port;
+  #options;
+  #connections = 0;
+  #isReferenced = true;
+
+  constructor(...args) {
+    super();
+    if (typeof args.at(-1) === "function") this.on("connection", args.pop());
+    this.#options = args[0];
+  }
+
+  static accept(server, handle) {
+    if (!server.listening) return host.close(handle);
+    server.#connections++;
+    const onDestroy = () => {
+      server.#connections--;
+      server.#closeIfDrained();
+    };
+    server.emit("connection", Socket.accepted(handle, server.#options, onDestroy));
+  }
+
+  get listening() {
+    return this.#handle !== undefined;
+  }
+
+  listen(...args) {
+    const { port, name, callback } = addressOf(args);
+    if (callback) this.once("listening", callback);
+    const bind = () => {
+      if (listening.has(port)) {
+        const error = coded(Error, "EADDRINUSE", `listen EADDRINUSE: address already in use :::${port}`);
+        return host.tick(() => this.emit("error", error), "emit 'error'");
+      }
+      this.#port = port || ++lastFreePort;
+      this.#handle = host.listen("server");
+      if (!this.#isReferenced) this.unref();
+      listening.set(this.#port, this);
+      host.tick(() => this.listening && this.emit("listening"), "emit 'listening'");
+    };
+    if (name === "localhost") host.poll(bind, "Node's own lookup of localhost");
+    else if (name) host.tick(bind, "Node's own bind");
+    else bind();
+    return this;
+  }
+
+  address() {
+    return this.listening ? { address: "::", family: "IPv6", port: this.#port } : null;
+  }
+
+  close(callback) {
+    if (callback) this.once("close", callback);
+    if (this.listening) {
+      host.close(this.#handle, "The server stops listening.");
+      listening.delete(this.#port);
+      this.#handle = undefined;
+    }
+    this.#closeIfDrained();
+    return this;
+  }
+
+  #closeIfDrained() {
+    if (this.listening || this.#connections > 0) return;
+    host.tick(() => this.emit("close"), "emit the server's 'close'");
+  }
+
+  #setRef(isReferenced) {
+    this.#isReferenced = isReferenced;
+    if (this.listening) host.setRef(this.#handle, isReferenced);
+    return this;
+  }
+
+  ref() {
+    return this.#setRef(true);
+  }
+
+  unref() {
+    return this.#setRef(false);
+  }
+}
+
+const connect = (...args) => new Socket(Object(args[0])).connect(...args);
+
+module.exports = partial("net", {
+  createServer: (...args) => new Server(...args),
+  connect,
+  createConnection: connect,
+  Server,
+  Socket,
+});
