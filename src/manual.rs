@@ -3,6 +3,10 @@
 #[doc = include_str!("../README.md")]
 mod readme {}
 
+// The blocks that are whole programs. `.ci/tutorial` builds and runs every step.
+#[doc = include_str!("../docs/tutorial.md")]
+mod tutorial {}
+
 #[doc = include_str!("../docs/phases.md")]
 mod phases {}
 
