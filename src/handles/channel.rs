@@ -110,6 +110,9 @@ impl Channel {
 
     /// Holds messages back until [`resume`](Self::resume), so that senders wait when it is full.
     /// Meanwhile it does not keep the loop alive.
+    ///
+    /// To feed a slow stream from a channel, pause the channel when the stream
+    /// [is full](crate::Stream::is_full), and resume it from [`on_drain`](crate::Stream::on_drain).
     pub fn pause(self, lp: &mut Loop) {
         lp.set_activity(self.id, Activity::Idle);
         lp.set_interest(self.id, Ready::NONE);

@@ -36,6 +36,10 @@ pub struct Timeout {
 /// Delays count from the loop's cached time, [`Loop::now`], as libuv's do. One made by
 /// [`Loop::set_interval`] reads the clock when it repeats and at [`again`](Self::again), as Node's does.
 ///
+/// Deadlines are kept in nanoseconds. No timer fires early, and `Duration::MAX` means never. After
+/// timers have fired, the loop waits 50 µs for each of them, up to 500 µs, before it wakes for the
+/// next timer. Timers that are close together therefore fire in batches.
+///
 /// ```
 /// let lp = &mut phaseloop::Loop::builder().virtual_clock(true).build()?;
 /// let mut delays = [1, 2, 4].map(std::time::Duration::from_secs).into_iter();
@@ -209,6 +213,8 @@ impl Timer {
     }
 
     /// Starts it, or moves its deadline, to fire `delay` after the loop's cached time.
+    ///
+    /// After slow work, call [`Loop::update_time`] first, or the delay counts from before that work.
     #[inline(always)]
     pub fn start(self, lp: &mut Loop, delay: Duration) {
         self.start_at(lp, lp.now() + delay);

@@ -61,8 +61,10 @@ impl LoopBuilder {
         self
     }
 
-    /// How many ticks and microtasks may run in a row; a million by default. Past that, the
-    /// [error hook](crate::Loop::on_error) is told and the rest wait for the next turn.
+    /// Sets how many ticks and microtasks may run in a row; a million by default.
+    ///
+    /// Past that limit, the [error hook](crate::Loop::on_error) gets a report with the line that
+    /// queued the next one. The rest run in the next turn, and none is dropped.
     pub fn microtask_budget(mut self, callbacks: usize) -> Self {
         self.microtask_budget = callbacks;
         self
@@ -75,9 +77,12 @@ impl LoopBuilder {
         self
     }
 
-    /// How many timeouts or sleeps may fire one after another in a scope that has finished; 100 by
-    /// default. The next is dropped, and the [error hook](crate::Loop::on_error) is told once for
-    /// its line. So a heartbeat that sets itself again cannot outlive its client for ever.
+    /// Sets how many timeouts or sleeps may fire one after another in a scope that has finished;
+    /// 100 by default. This keeps a heartbeat that sets itself again from outliving its client for
+    /// ever.
+    ///
+    /// The next timeout is dropped, and the [error hook](crate::Loop::on_error) gets one report for
+    /// the line that set it. Work in [`detached`](crate::Loop::detached) has no such limit.
     pub fn timeout_chain_limit(mut self, links: u32) -> Self {
         self.timeout_chain_limit = links;
         self

@@ -4,6 +4,10 @@ use std::fmt;
 
 /// A part of the loop's turn.
 ///
+/// Each phase runs only the callbacks that were waiting when it began. For example, a zero timeout
+/// that is set by a timer waits for the next turn. A callback is skipped if its handle is closed or
+/// stopped before the phase reaches it.
+///
 /// ```
 /// let lp = &mut phaseloop::Loop::new()?;
 /// lp.set_immediate(|lp| assert_eq!(lp.phase(), Some(phaseloop::Phase::Check)));
@@ -21,6 +25,10 @@ pub enum Phase {
     /// [`Prepare`](crate::Prepare) handles.
     Prepare,
     /// The wait for I/O, and its callbacks.
+    ///
+    /// The loop waits until there is I/O or the earliest timer is due. It does not wait if
+    /// [`stop`](crate::Loop::stop) has been called, an [`Idle`](crate::Idle) is active, a callback
+    /// is queued, or a socket still has input because it reached its limit in the previous turn.
     Poll,
     /// [`Check`](crate::Check) handles, then immediates.
     Check,

@@ -41,6 +41,11 @@ impl Loop {
     }
 
     /// Whether anything would keep [`run`](Self::run) from returning.
+    ///
+    /// The loop is kept alive by an active handle (a started timer or watcher, a listener, or a
+    /// stream that is reading), a queued callback, unsent bytes, a pending operation such as a
+    /// connect, or a handle that is closing. An active handle does not count after `unref`, but its
+    /// callbacks still run while something else keeps the loop alive.
     pub fn is_alive(&self) -> bool {
         self.is_held() || self.has_queued_work()
     }

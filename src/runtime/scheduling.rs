@@ -22,7 +22,11 @@ use super::{Call, Id, Job, Loop, Outcome, Scope, Serial};
 pub struct Immediate(Serial);
 
 impl Loop {
-    /// Calls `callback` as soon as the current callback ends, before any microtask.
+    /// Calls `callback` as soon as the current callback returns, before any microtask.
+    ///
+    /// A tick that is queued by a microtask waits until the microtask queue is empty. When one
+    /// callback calls another, as an event's `dispatch` does, ticks and microtasks wait until the
+    /// outer callback returns.
     #[inline]
     #[track_caller]
     pub fn next_tick<R: Outcome>(&mut self, callback: impl FnOnce(&mut Loop) -> R + 'static) {
