@@ -135,10 +135,14 @@ impl<T: 'static> Callback<T> {
         }
     }
 
-    /// Whether someone still waits for it. A queue of waiters skips those that have left.
+    /// Whether anyone still waits for this callback. A pool should skip waiters for which this is
+    /// false, so that it does no work for a client that has left.
     ///
-    /// It is false once its scope has finished, though a call then still runs it, for as long as
-    /// other work keeps that scope alive.
+    /// It is false once the callback's scope has finished, although calling the callback still runs
+    /// it while other work keeps that scope from exiting. For a query that must run even after its
+    /// client has left, such as one behind a 202 response, borrow from the pool inside a future, a
+    /// guarded call or [`Loop::detached`]. A library can do that on behalf of its callers, which gives
+    /// them the behaviour of the HTTP `Client`.
     pub fn is_waiting(&self, lp: &Loop) -> bool {
         let scope = self.operation.as_ref().and_then(|operation| lp.owner_of(operation.id));
         self.is_wanted(lp) && scope.is_some_and(|scope| scope.is_open(lp))

@@ -28,12 +28,40 @@ impl ScopeKey {
     pub(crate) const SHARED: Self = Self(0);
 }
 
-/// The owner of handles and operations. Every callback runs in one, and what it creates belongs there.
+/// The owner of handles and operations. Every callback runs in a scope, which owns what the callback
+/// creates.
 ///
-/// Each accepted connection has a scope, which **finishes** when the connection closes: its
-/// streams and intervals close, and its timeouts, futures and operations go on. [`end`](Self::end)
-/// drops the timeouts and futures too. When a scope **fails** or is **cancelled**, its streams are
-/// reset and its callbacks never run. Each time, the same happens to its children.
+/// A handle's callbacks run in the scope that owns the handle. The callback of an operation (a file
+/// read, a job, a write with a callback, a guarded call) runs in the scope that started it. Ticks
+/// and immediates count as operations.
+///
+/// A scope stops in one of four ways. It **finishes** when its purpose is over, as when its
+/// connection closes. It is **ended** by [`end`](Self::end), and **cancelled** by
+/// [`cancel`](Self::cancel). It **fails** when a callback panics or returns `Err`, or when its
+/// deadline passes. It then **exits** once its remaining work is done.
+///
+/// | | Finished | Ended | Cancelled or failed |
+/// |---|---|---|---|
+/// | Streams | flush, then close | flush, then close | are reset |
+/// | Intervals, timers, watchers, listeners | close | close | close |
+/// | Clients, policies, pools, files | stay until the exit | close | close |
+/// | Timeouts and futures | continue if referenced | are dropped | are dropped |
+/// | Uncalled [`Callback`](crate::Callback)s | can be called until the exit | are dropped | are dropped |
+/// | Operations | continue | continue | never call back |
+/// | Child processes | continue | continue | are killed and reaped |
+/// | Child scopes | finish, except futures and guarded attempts | end, except guarded attempts | are cancelled |
+/// | Anything created afterwards | follows this column | follows this column | never runs |
+///
+/// Bytes that are already queued on another scope's stream stay queued.
+///
+/// However a scope stops, its close callbacks and its [`on_stop`](Self::on_stop) and
+/// [`on_exit`](Self::on_exit) hooks run exactly once, in the close phase. Its
+/// [`State`](crate::State) is dropped after them. A failure in one of these callbacks is only
+/// reported. Work that they start follows the table, so a cancelled client does not reconnect by
+/// accident; to start work regardless, use [`Loop::detached`](crate::Loop::detached).
+///
+/// Each call to `on_stop`, `on_exit`, `on_shutdown` or `on_drained` adds a hook. This differs from
+/// the `on_*` methods of handles, which replace the earlier callback.
 ///
 /// ```
 /// use phaseloop::{Exit, Loop, Scope};

@@ -12,7 +12,9 @@ pub(crate) type CallResult = Result<(), Failure>;
 
 /// What a callback may return: `()`, a handle (which is ignored), or `Result<(), Failure>`.
 ///
-/// `Err` fails the callback's [`Scope`](crate::Scope), as a panic does.
+/// `Err` fails the callback's [`Scope`](crate::Scope), as a panic does. The report of an error names
+/// the line of the `?` that converted it. The report of a panic names the line that registered the
+/// callback.
 ///
 /// ```
 /// let lp = &mut phaseloop::Loop::new()?;

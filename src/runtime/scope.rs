@@ -43,12 +43,17 @@ impl Loop {
         start(&mut self.enter(scope.key))
     }
 
-    /// Calls `make` now, in the loop's shared scope, so that what it makes can serve every client
-    /// for as long as the loop lives.
+    /// Calls `make` now, in the loop's shared scope, so that what it creates can serve every client
+    /// for as long as the loop lives. A library should keep its long-lived connections there. Like
+    /// any handle, they keep [`run`](Self::run) from returning unless you `unref` them.
     ///
-    /// A failure there closes the handle whose callback failed and is reported; `run` goes on. The
-    /// scope cannot be stopped or given a deadline. When the root stops, its streams, listeners and
-    /// timers close, and its state, clients, policies, pools and files stay.
+    /// A failure in the shared scope is reported, and closes only the handle whose callback failed.
+    /// The scope cannot be stopped or given a deadline. When the root stops, as it does at the end of
+    /// a [drain](Scope::drain), the shared scope's streams, listeners and timers close. Its state,
+    /// clients, policies, pools and files stay.
+    ///
+    /// If you use a `State`, `Client` or `Policy` after its scope has exited, the error says where it
+    /// was created. Creating it here is the usual fix.
     pub fn shared<T>(&mut self, make: impl FnOnce(&mut Loop) -> T) -> T {
         make(&mut self.enter(ScopeKey::SHARED))
     }
@@ -213,8 +218,16 @@ impl Scope {
         self.stop(lp, Status::Cancelled(Exit::Cancelled));
     }
 
-    /// Says that what it was made for is done, as the loop does when a connection closes: its
-    /// streams and intervals close, and its timeouts, futures and operations go on.
+    /// Marks the scope's purpose as over, as the loop does when a connection closes. Its streams and
+    /// intervals close, and its timeouts, futures and operations continue.
+    ///
+    /// When a client's scope finishes, the client's socket and its slots in a listener or a bulkhead
+    /// are released without waiting for that work. If the client's input was cut short by an error,
+    /// the scope's other streams flush and are then reset, since they may be relaying that input.
+    ///
+    /// A finished scope closes any new stream at once. Work that connects, streams a file or a
+    /// response, or borrows from a pool therefore needs an open scope: that of a future, of a
+    /// guarded call's attempt, or of [`Loop::detached`].
     pub fn finish(self, lp: &mut Loop) {
         self.stop(lp, Status::Finished);
     }
@@ -235,8 +248,12 @@ impl Scope {
         lp.registry.scopes.find(self).filter(|&key| key != ScopeKey::SHARED)
     }
 
-    /// Sets or clears the time at which it fails with [`Exit::TimedOut`]. An ancestor's deadline
-    /// holds whatever is set here. A deadline does not keep the loop alive.
+    /// Sets or clears the time at which the scope fails with [`Exit::TimedOut`]. If an ancestor has
+    /// an earlier deadline, that one applies. A deadline does not keep the loop alive.
+    ///
+    /// The deadline also limits the work that remains after the scope has finished, but it does not
+    /// fail a scope that has only close callbacks left. It is enforced only after a poll that began
+    /// after it was due, so a stalled loop does not time out a reply that has already arrived.
     #[track_caller]
     pub fn set_deadline(self, lp: &mut Loop, deadline: impl Into<Option<Instant>>) {
         self.set_deadline_at(lp, Location::caller(), deadline);
@@ -261,18 +278,22 @@ impl Scope {
         Some(self.node(lp)?.deadline).filter(|&deadline| deadline != Instant::NEVER)
     }
 
-    /// Shuts the scope down gracefully.
+    /// Shuts the scope and its descendants down gracefully.
     ///
-    /// The listeners inside accept the clients that are waiting, unless they are paused, and close.
-    /// It calls the [`on_shutdown`](Self::on_shutdown) hooks, and waits for operations, for
-    /// connections and futures that are referenced, and for those timeouts of finished scopes that
-    /// are due within `grace`. Then it calls the [`on_drained`](Self::on_drained) hooks, and the
-    /// scope ends.
+    /// 1. Listeners accept the clients that are waiting, unless they are paused, and close.
+    /// 2. The [`on_shutdown`](Self::on_shutdown) hooks are called.
+    /// 3. The drain waits for operations, for referenced connections and futures, and for those
+    ///    timeouts of finished scopes that are due within `grace`.
+    /// 4. The [`on_drained`](Self::on_drained) hooks are called, and the drain waits for what they
+    ///    start.
+    /// 5. The scope is [ended](Self::end).
     ///
-    /// If `grace` passes first, the scope is cancelled, and the [error hook](Loop::on_error) gets
-    /// one report of what was cut. A second call can only shorten the grace.
+    /// If `grace` passes first, the scope is cancelled. The [error hook](Loop::on_error) then gets
+    /// one report that lists the unfinished work and where it was created. A second call can only
+    /// shorten the grace.
     ///
-    /// Draining [`Loop::root_scope`] makes [`Loop::run`] return `Ok`.
+    /// Draining [`Loop::root_scope`] makes [`Loop::run`] return `Ok`. The root and the shared scope
+    /// keep their [`State`](crate::State) and open again, so the loop can be reused.
     #[track_caller]
     pub fn drain(self, lp: &mut Loop, grace: Duration) {
         self.drain_at(lp, Location::caller(), grace);
@@ -316,10 +337,15 @@ impl Scope {
     }
 
     /// Adds a hook that is called, in this scope, when a [`drain`](Self::drain) has no client or
-    /// operation left to wait for. This is where a pool takes leave of its connections.
+    /// operation left to wait for. This is where a pool closes its connections. If the grace runs out
+    /// first, the hook is not called.
     ///
-    /// Until then the drain does not count this scope's own streams, and afterwards it waits for
-    /// them, and for whatever the hook has started. If the grace runs out first, it is not called.
+    /// Until the hook is called, the drain does not wait for this scope's own streams, so a pool stays
+    /// usable for the requests in flight. Afterwards the drain waits for those streams, and for
+    /// whatever the hook has started.
+    ///
+    /// The scope of an accepted connection is the exception: the drain waits for that connection
+    /// before it calls any of these hooks. To close a client from this hook, `unref` the client first.
     ///
     /// ```
     /// use phaseloop::{Loop, Stream};
@@ -347,8 +373,9 @@ impl Scope {
         }
     }
 
-    /// Adds a hook for the first close phase after the scope finishes, ends, fails or is
-    /// cancelled. It runs before the close callbacks, and does not wait for the scope's work.
+    /// Adds a hook for the first close phase after the scope finishes, is ended, is cancelled or
+    /// fails. The hook receives the reason. It runs before close callbacks such as a connection's
+    /// `on_close`, and does not wait for the scope's remaining work.
     #[track_caller]
     pub fn on_stop<R: Outcome>(
         self,
@@ -365,6 +392,8 @@ impl Scope {
     /// Adds a hook for the close phase after the scope has stopped and its last handle, timeout,
     /// operation and child have gone. Hooks run in this scope, in the order added, while its
     /// [`State`](crate::State) is still there.
+    ///
+    /// [`why_running`](crate::inspect::why_running) shows the work that delays an exit.
     #[track_caller]
     pub fn on_exit<R: Outcome>(
         self,
@@ -391,8 +420,9 @@ impl Scope {
         self.node(lp).is_some_and(|node| node.status == Status::Open)
     }
 
-    /// Whether it or a descendant has work that would go on if it [finished](Self::finish) now: a
-    /// operation, a queued callback, or a timeout or a future that is referenced.
+    /// Whether the scope or a descendant has work that would continue if the scope
+    /// [finished](Self::finish) now: an operation, a queued callback, or a referenced timeout or
+    /// future.
     pub fn has_work(self, lp: &Loop) -> bool {
         let scopes = &lp.registry.scopes;
         let mut all = scopes.find(self).into_iter().flat_map(|top| scopes.subtree(top, |_| true));

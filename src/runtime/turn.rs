@@ -94,7 +94,8 @@ impl Loop {
     ///
     /// # Errors
     /// If a callback in the root scope returns `Err`, or this is called from a callback. The loop
-    /// keeps its handles and queues, and can be run again.
+    /// keeps its handles and queues, and can be run again. [`take_failure`](Self::take_failure)
+    /// returns the callback's own error.
     ///
     /// # Panics
     /// If a callback in the root scope panics.
