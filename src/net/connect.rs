@@ -40,8 +40,9 @@ impl Sealed for std::os::unix::net::UnixStream {}
 impl Stream {
     /// Connects over TCP, and calls `callback` with this same stream or with the error.
     ///
-    /// A host name is [looked up](Loop::lookup), and its addresses are tried in turn: each gets
-    /// 250 ms before the next starts beside it, and the first to connect wins. The
+    /// A host name is [looked up](Loop::lookup) once, for both IPv6 and IPv4. Its addresses are
+    /// tried in turn, alternating between the two families. If an attempt has not connected after
+    /// 250 ms, the next starts in parallel, and the first to connect wins. The
     /// [connect timeout](crate::StreamTimeout::Connect) covers all of that.
     ///
     /// The stream can be used at once: writes wait for the connection. Closing it while it

@@ -282,10 +282,11 @@ fn back_off(lp: &mut Loop, id: Id, error: io::Error) {
     lp.set_alarm(id, lp.read_clock() + RETRY);
 }
 
-/// Accepts TCP connections, and gives each to a callback in a new [`Scope`](crate::Scope).
+/// Accepts TCP connections, and passes each to a callback in a new [`Scope`](crate::Scope).
 ///
-/// Closing it leaves its connections alone. When the process runs out of descriptors, it tells the
-/// [error hook](Loop::on_error) once, resets waiting clients, and recovers by itself.
+/// Closing the listener leaves its connections open. When the process runs out of descriptors, the
+/// listener reports that once to the [error hook](Loop::on_error), resets the clients that are
+/// waiting, and retries every 100 ms.
 ///
 /// ```
 /// use phaseloop::{Loop, Stream, TcpListener};

@@ -70,6 +70,8 @@ impl ListenOptions {
     ///
     /// A connection then closes at its client's [hang-up](crate::Stream::on_hang_up), with what
     /// has been written so far. If it is paused or has no reader, its waiting input is dropped.
+    /// That includes input that arrives between two reads of a future. The connection closes even if
+    /// a reply is still pending.
     pub fn half_close(mut self, on: bool) -> Self {
         self.half_close = on;
         self

@@ -24,6 +24,24 @@ use crate::sys::{Clock, Endpoint, Shape, Transport};
 /// closed too. [`abort`](Self::abort) resets at once. An error closes the stream and goes to
 /// [`on_close`](Self::on_close).
 ///
+/// # Failures
+///
+/// A stream that fails is reset, so that the peer cannot mistake truncated output for a complete
+/// reply. Only TCP and TLS can signal a reset; the reader of a pipe or a Unix socket sees a normal
+/// end of input. Input that arrived before the error is still delivered, the error counts any bytes
+/// that were not sent, and nothing raises `SIGPIPE`.
+///
+/// In these cases the stream delivers what was written to it before it is reset:
+///
+/// - Its input is invalid, such as a line that is too long.
+/// - It is an accepted connection, and a callback in its scope fails. Only the bytes that this
+///   callback wrote are dropped.
+/// - The other stream of its [pipe](Self::pipe_to) has failed.
+/// - It belongs to the scope of a client whose input was cut short by an error, as the upstream
+///   connection of a relay does.
+///
+/// # Example
+///
 /// ```
 /// let lp = &mut phaseloop::Loop::new()?;
 /// let (left, right) = phaseloop::Stream::pair(lp)?;

@@ -26,8 +26,8 @@ impl Stream {
         self.transport(lp)?.raw_fd()
     }
 
-    /// Sets `TCP_NODELAY`. It is on from the start, except on adopted sockets and the
-    /// connections of adopted listeners.
+    /// Sets `TCP_NODELAY`. It is on by default, because the loop already combines the writes of each
+    /// callback. Adopted sockets, and the connections of adopted listeners, keep their own setting.
     ///
     /// # Errors
     /// If the stream is closed, or is not TCP.

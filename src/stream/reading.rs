@@ -70,13 +70,18 @@ impl Stream {
         self.on_message(lp, Frames::new(limit), callback);
     }
 
-    /// Calls `callback` when reading reaches the end of input, and keeps the stream open for
-    /// writing. Without this, the end of input closes the stream.
+    /// Calls `callback` when reading reaches the end of input, and keeps the stream open for writing.
+    /// Without this, the end of input closes the stream.
     ///
-    /// An accepted connection then first waits for its scope's operations and futures, for referenced
-    /// timeouts that are due within the [`Reply`](crate::StreamTimeout::Reply) limit, and for a pipe
-    /// or a producer that waits for [`on_drain`](Self::on_drain). It does not wait for a `Timer`,
-    /// or for a timeout that a finished future has left.
+    /// Before an accepted connection closes in that way, it waits for anything in its scope that may
+    /// still reply: operations, futures, referenced timeouts that are due within the
+    /// [`Reply`](crate::StreamTimeout::Reply) limit, a pipe, or a producer that is waiting for
+    /// [`on_drain`](Self::on_drain). It does not wait for a `Timer`, or for a timeout that was set by
+    /// a future that has finished.
+    ///
+    /// Set this callback if the reply comes from elsewhere, such as a [`Channel`](crate::Channel) or
+    /// another stream. Otherwise the reply may find the stream closed, and the
+    /// [error hook](Loop::on_error) then gets a report with the line that wrote it.
     #[track_caller]
     pub fn on_end<R: Outcome>(
         self,

@@ -9,7 +9,8 @@ use super::layer::secure;
 use super::settings::{certificates, invalid, protocols, provider};
 use crate::{Error, ErrorKind, Loop, Outcome, Stream, ToAddress};
 
-/// A client's trusted roots and settings. It verifies the server's certificate and name.
+/// A client's trusted roots and settings. It verifies the server's certificate and name. If either
+/// is rejected, the stream fails with [`InvalidData`](crate::ErrorKind::InvalidData) and the reason.
 ///
 /// Make one and clone it: loading the roots reads files, and clones share resumed sessions.
 ///

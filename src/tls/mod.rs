@@ -4,6 +4,10 @@
 //! a connection that is cut without one fails with
 //! [`UnexpectedEof`](crate::ErrorKind::UnexpectedEof).
 //!
+//! TLS 1.2 and 1.3 are supported. The cryptography comes from ring, which has no post-quantum key
+//! exchange. If you need that, build a [`rustls`] configuration with aws-lc-rs, and pass it to
+//! [`Acceptor::from_config`] or [`Connector::from_config`].
+//!
 //! ```no_run
 //! use phaseloop::{Loop, TcpListener, tls::Acceptor};
 //! use std::fs;

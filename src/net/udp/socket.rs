@@ -16,8 +16,8 @@ pub(super) const DATAGRAMS_PER_TURN: usize = 64;
 ///
 /// A datagram is sent at once if the system has room, and otherwise queued, up to a
 /// [limit](UdpBindOptions::send_queue). An error concerns one datagram, and leaves the socket open.
-/// Closing it sends the datagrams that are still queued, and fails them if the system takes none
-/// for 30 s.
+/// Queued datagrams are sent in order. A close or a [drain](crate::Scope::drain) sends them first,
+/// and fails them if the system takes none for 30 s.
 ///
 /// ```
 /// use phaseloop::{Loop, UdpSocket};
