@@ -22,12 +22,20 @@ pub type Resume<T> = Box<dyn FnOnce(&mut Loop, T)>;
 
 const OWN_SOURCES: &str = file!().split_at(file!().len() - "handle.rs".len()).0;
 
-/// A future's way to the loop.
+/// A future's access to the loop.
 ///
-/// Its methods take borrowed arguments, and like any future they do nothing until they are awaited.
-/// What they make belongs to the future's scope. If one is dropped unfinished, as by a
-/// [`timeout`](Self::timeout), its connect, job, child or guarded call is stopped. A write, a
-/// lookup or a change to a file runs to its end, and a read loses nothing.
+/// Like any future, these methods do nothing until they are awaited. What they create belongs to the
+/// future's scope. Their arguments and closures may borrow the future's variables, except for those
+/// that go to another thread or another future.
+///
+/// If a method's future is dropped before it completes, as by [`timeout`](Self::timeout),
+/// [`try_join`](Self::try_join) or a `select`:
+///
+/// - A connect, a pool job, an [`output`](Self::output), an HTTP request or a guarded call is
+///   cancelled.
+/// - A write, a lookup, a change to a file or a [`wait`](Self::wait) completes in the background,
+///   and its result is discarded.
+/// - A read or an `accept` loses no input and no client.
 ///
 /// ```
 /// use phaseloop::{Loop, Stream};
@@ -67,10 +75,13 @@ impl Shared {
 }
 
 impl Task {
-    /// Starts any callback API, and gives the value that its callback is called with.
+    /// Starts any callback API, and returns the value that its callback is called with.
     ///
-    /// If `start` returns `Err`, or the callback is dropped uncalled, the future fails. Dropping
-    /// the wait does not stop the operation, which belongs to the future's scope.
+    /// If `start` returns `Err`, or the callback is dropped without being called, the future fails.
+    ///
+    /// Dropping the wait does not cancel the operation, which belongs to the future's scope. For
+    /// example, if that scope is [ended](crate::Scope::end), the future is dropped, but a guarded call
+    /// that it started here continues.
     ///
     /// ```
     /// use phaseloop::Loop;

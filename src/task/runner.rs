@@ -62,6 +62,32 @@ impl Loop {
     /// it is [unreferenced](Scope::unref), and is dropped if either scope is ended or cancelled.
     /// See [`Task`] for what it can await.
     ///
+    /// The streams that the future opens stay open until it returns. A long-running future should
+    /// close each one, or do that step in [`Task::spawn`] or [`Task::call`], which have their own
+    /// scopes.
+    ///
+    /// # Streams of other scopes
+    ///
+    /// A future often reads a stream that it does not own, such as its client's connection. When the
+    /// last future that read such a stream stops, and nothing else reads the stream or has set
+    /// [`on_end`](crate::Stream::on_end), this happens to the stream:
+    ///
+    /// | Stream | The future finished | It failed or timed out | It was cancelled |
+    /// |---|---|---|---|
+    /// | Any stream whose input has ended | Closes | Is reset | Is reset |
+    /// | An accepted connection whose input has not ended | Closes once no reply is pending | Is reset | Stays open |
+    /// | Any other | Stays open | Stays open | Stays open |
+    ///
+    /// The second row also applies to a future in a client's scope that never reads, provided that it
+    /// failed or wrote to the client, and that the scope has no other work. If such a future finishes,
+    /// an `on_close` callback or an `on_stop` or `on_exit` hook on the client's scope keeps the
+    /// connection open, since the program may be keeping it in a list to write to.
+    ///
+    /// If the future returns an error that only says that its own client has left, nothing is
+    /// reported.
+    ///
+    /// # Example
+    ///
     /// ```
     /// use phaseloop::{Exit, Loop};
     /// use std::time::Duration;

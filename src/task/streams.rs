@@ -9,10 +9,12 @@ use crate::failure::Site;
 use crate::stream::{Chunks, Decoder, Frames, Lines, Stream};
 
 impl Task {
-    /// Reads the next bytes, cut anywhere, or `None` at the end of input.
+    /// Reads the next chunk of bytes, of any size, or returns `None` at the end of input. The future
+    /// can still write to the stream after that.
     ///
-    /// A read replaces the stream's [`on_data`](Stream::on_data), and between reads the input
-    /// waits. A read that is dropped unfinished leaves its input for the next.
+    /// A read replaces the stream's [`on_data`](Stream::on_data) callback. The stream is not read
+    /// between two reads, so a slow future applies back-pressure to its peer. A read that is dropped
+    /// before it completes leaves its input for the next read.
     ///
     /// # Errors
     /// If the stream fails or is closed. [`Busy`](crate::ErrorKind::Busy) if another read is
