@@ -29,14 +29,16 @@ const MOST_QUEUED: usize = 16;
 
 type Encoder = GzEncoder<Vec<u8>>;
 
-/// Compresses replies for the clients whose `Accept-Encoding` allows gzip, and adds `Vary`. It needs the
-/// `gzip` feature.
+/// Compresses responses for clients whose `Accept-Encoding` allows gzip, and adds `Vary`. It needs
+/// the `gzip` feature.
 ///
-/// It takes text, JSON, XML, JavaScript, SVG and WebAssembly of 1 KiB or more, going by `Content-Type`.
-/// It leaves alone an event stream, a range, and a reply with a `Content-Encoding` or
-/// `Cache-Control: no-transform`. An `ETag` becomes weak. A streamed body is compressed as it comes, and
-/// nothing is held back. More than 16 KiB at once is compressed on the [general pool](Loop::offload), and
-/// a large body is sent as it is while that has a queue.
+/// It compresses text, JSON, XML, JavaScript, SVG and WebAssembly of 1 KiB or more, as identified
+/// by `Content-Type`. It skips event streams, ranges, and responses with a `Content-Encoding` or
+/// `Cache-Control: no-transform`. The `ETag` of a compressed response becomes weak.
+///
+/// A streamed body is compressed and flushed piece by piece, so no data is delayed. More than
+/// 16 KiB at once is compressed on the [general pool](Loop::offload). While that pool has a
+/// backlog, large bodies are sent uncompressed.
 pub fn gzip<B: 'static>(
     lp: &mut Loop,
     request: Request<B>,

@@ -36,12 +36,12 @@ fn limit_reply(lp: &mut Loop, site: Site, responder: &mut Responder, by: Instant
     }
 }
 
-/// Runs each request as a call under `policy`, which lasts until the handler answers or its work is over,
-/// even if the client has left.
+/// Runs each request as a call under `policy`. The call lasts until the handler responds or has no
+/// work left, even if the client has disconnected.
 ///
-/// A request that a guard turns away gets 503, or 429 from the rate limiter, and one that runs out of
-/// time 504. A 5xx counts against the breaker. A handler runs at most once, so the policy's retries and
-/// hedges are not used.
+/// A rejected request gets 503, or 429 if the rate limiter rejected it. A request that times out
+/// gets 504. A 5xx response counts against the breaker. A handler runs at most once, so the
+/// policy's retries and hedges are not used.
 #[track_caller]
 pub fn policy<B: 'static>(policy: Policy) -> impl Fn(&mut Loop, Request<B>, Responder, Next<B>) {
     let site = Location::caller();

@@ -66,8 +66,11 @@ impl<B: 'static> Next<B> {
         Self(Location::caller(), Rc::new(Step::Handler(Box::new(RefCell::new(call)))))
     }
 
-    /// Passes the request on. What follows runs in the request's scope, wherever this is called from,
-    /// and its failure is that scope's. If the scope has gone, nothing runs.
+    /// Passes the request to the next middleware or to the handler. Middleware that has to wait for
+    /// something can keep its arguments, and call this from a later callback or a future.
+    ///
+    /// The next step always runs in the request's scope, and if the step fails, that scope fails.
+    /// If the scope has already exited, nothing runs.
     pub fn run(&self, lp: &mut Loop, request: Request<B>, responder: Responder) {
         responder.scope().run_at(lp, self.0, |lp| {
             match &*self.1 {

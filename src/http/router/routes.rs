@@ -13,12 +13,13 @@ use crate::{Error, Loop, Outcome};
 
 /// Gives each request to the handler for its method and path. It needs the `router` feature.
 ///
-/// In a path, `{name}` stands for one segment and `{*name}` for all the rest, which may not be empty.
-/// [`param`](crate::http::RequestExt::param) reads them. A fixed segment wins over a parameter, and
-/// that over all the rest. Paths are compared after their percent-escapes are decoded, and a final slash counts.
+/// In a path, `{name}` matches one segment and `{*name}` matches the remainder, which must not be
+/// empty. [`param`](crate::http::RequestExt::param) reads their values. A fixed segment takes
+/// priority over `{name}`, and `{name}` over `{*name}`. Paths are compared after percent-decoding,
+/// and a trailing slash is significant.
 ///
-/// A `HEAD` goes to the `GET` route if it has none of its own. A path that has routes only for other
-/// methods gets 405 with `Allow`, and any other 404.
+/// A `GET` route also handles `HEAD`, unless the path has a `HEAD` route. A path that has routes
+/// only for other methods gets 405 with an `Allow` header. An unknown path gets 404.
 ///
 /// ```
 /// use phaseloop::Loop;

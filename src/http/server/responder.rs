@@ -123,7 +123,8 @@ impl Responder {
     }
 
     /// Sends the head now, and returns a writer for the body. The body is chunked, unless
-    /// `response` has a `Content-Length`, to which it is then held.
+    /// `response` has a `Content-Length`. In that case the body fails if its length turns out to be
+    /// different.
     #[track_caller]
     pub fn start(self, lp: &mut Loop, response: Response<()>) -> BodyWriter {
         let (writer, body) = Body::channel(lp);
@@ -131,10 +132,13 @@ impl Responder {
         writer
     }
 
-    /// Leaves HTTP, with a 101, or a 2xx to `CONNECT`. `callback` gets the connection, and any
-    /// bytes of the new protocol that came early. It must start reading, or pause the stream.
+    /// Switches the connection to another protocol, by sending a 101 or a 2xx to `CONNECT`.
+    /// `callback` gets the connection, and any bytes of the new protocol that have already arrived.
+    /// The callback must start reading or pause the stream.
     ///
-    /// The stream belongs to the request's scope, which now lasts as long as it does.
+    /// The stream belongs to the request's scope, which now stays open until the stream closes.
+    /// Close the stream from that scope's [`on_shutdown`](Scope::on_shutdown) hook. Otherwise a
+    /// graceful shutdown waits for the stream until the grace period is over.
     #[track_caller]
     pub fn upgrade<R: Outcome>(
         self,
@@ -159,11 +163,13 @@ impl Responder {
         self.leave_http(lp, response, Leftover::Unread, Box::new(call));
     }
 
-    /// Has `hook` see the head of the response just before it is sent, and change it if it likes. The
-    /// hook that was added last sees it first.
+    /// Calls `hook` with the response's head just before it is sent. The hook may change the head.
+    /// The hook that was added last runs first.
     ///
-    /// It also sees an upgrade, and the answer that the server gives for a handler that has failed or
-    /// timed out. If the client has left, it sees an answer only if the handler still gives one.
+    /// Hooks also run for an upgrade, and for the response that the server sends when a handler
+    /// fails or times out. They do not run for a request that the server rejects before it calls
+    /// the handler, such as a whole body over [`max_body`](crate::http::Server::max_body). If the
+    /// client has disconnected, hooks run only if the handler still responds.
     #[track_caller]
     pub fn on_response<R: Outcome>(
         &mut self,
@@ -175,11 +181,12 @@ impl Responder {
         self.stops.push(Stop::Hook(hook));
     }
 
-    /// Has `callback` take the response, with its body, in place of the client. It gets this
-    /// responder back, and answers with that, at once or later.
+    /// Passes the response, with its body, to `callback` instead of sending it. The callback also
+    /// gets this responder back, and uses it to send a response, at once or later.
     ///
-    /// It runs in the request's scope, and takes its turn among the [hooks](Self::on_response). An
-    /// upgrade, the server's own answers and one whose client has left go past it.
+    /// The callback runs in the request's scope, in order with the [hooks](Self::on_response). It
+    /// is not called for an upgrade, for a response that the server generates itself, or after the
+    /// client has disconnected.
     #[track_caller]
     pub fn intercept<R: Outcome>(
         &mut self,
@@ -194,7 +201,8 @@ impl Responder {
         self.to.request
     }
 
-    /// What sends interim responses, such as 103 Early Hints, ahead of this answer.
+    /// Returns a sender for interim (1xx) responses, such as 103 Early Hints, which precede the
+    /// final response.
     pub fn interim(&self) -> Interim {
         self.to
     }
@@ -298,9 +306,9 @@ pub struct Interim {
 }
 
 impl Interim {
-    /// Sends `response`, unless the client speaks HTTP/1.0 or has 64 KiB of earlier output to take.
-    /// A 100 is sent only to a client that waits for one. A 101, or a status that is not 1xx, is
-    /// reported and not sent.
+    /// Sends `response`, unless the client uses HTTP/1.0 or 64 KiB of earlier output is still
+    /// queued for it. A 100 is sent only to a client that is waiting for one. A 101, or a status
+    /// that is not 1xx, is reported as an error and is not sent.
     pub fn send(self, lp: &mut Loop, response: &Response<()>) {
         let (Some(carrier), status) = (self.carrier(lp), response.status()) else { return };
         if !status.is_informational() || status == StatusCode::SWITCHING_PROTOCOLS {

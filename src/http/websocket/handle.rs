@@ -18,16 +18,21 @@ use crate::{Callback, Error, ErrorKind, Loop, Outcome, Stream, handle_verbs};
 /// An open WebSocket, from [`accept`](Self::accept) or [`connect`](Self::connect). It needs the
 /// `websocket` feature.
 ///
-/// It works as a [`Stream`] of whole messages. It answers pings and the peer's close by itself, and pings
-/// a peer to find out whether that is dead. Bad input closes it with 1002, text that is not UTF-8 with
-/// 1007, and a message over the [limit](super::Options::max_message) with 1009.
+/// It works like a [`Stream`] that carries whole messages. It responds to pings and close frames
+/// automatically, and sends pings to detect a dead peer. A malformed frame closes it with code
+/// 1002, text that is not UTF-8 with 1007, and a message over the
+/// [limit](super::Options::max_message) with 1009.
 ///
-/// [`close`](Self::close) sends what is queued and then 1000, and discards further input. A
-/// [drain](crate::Scope::drain) or the end of its scope does the same with 1001. If its scope fails or
-/// is cancelled, the connection is reset, and a browser shows 1006.
+/// Messages are not compressed. A WebSocket needs HTTP/1.1, so a browser that uses HTTP/2 opens a
+/// separate connection for each socket.
 ///
-/// On a server it belongs to the request's scope, which lasts as long as the connection. It does not read
-/// there while it is [full](Self::is_full), so an echo needs no flow control of its own.
+/// [`close`](Self::close) sends the queued messages and then code 1000, and discards further input.
+/// A [drain](crate::Scope::drain), or the end of the socket's scope, does the same with 1001. If
+/// the scope fails or is cancelled, the connection is reset, and a browser shows 1006.
+///
+/// On a server, the socket belongs to the request's scope, which stays open as long as the
+/// connection. A server's socket stops reading while it is [full](Self::is_full), so an echo needs
+/// no flow control of its own.
 ///
 /// ```
 /// use phaseloop::Loop;
@@ -62,9 +67,11 @@ handle_verbs!(WebSocket, 0);
 impl WebSocket {
     /// Starts reading, and calls `callback` with each message.
     ///
-    /// Until then messages wait. With no reader and no [`pause`](Self::pause), they and all later ones are
-    /// dropped once 64 KiB have waited for 30 s, or once the peer has closed, and that is reported. After
-    /// a close they wait 10 s more if the scope has [work](crate::Scope::has_work) that may yet read.
+    /// Messages that arrive earlier are buffered. If the socket has no reader and is not
+    /// [paused](Self::pause), it gives up once 64 KiB have been buffered for 30 s, or once the peer
+    /// has closed. It then drops these and all later messages, and reports that. After the peer's
+    /// close it waits 10 s longer if the scope has pending [work](crate::Scope::has_work) that
+    /// might still read.
     #[track_caller]
     pub fn on_message<R: Outcome>(
         self,
@@ -98,8 +105,9 @@ impl WebSocket {
         self.consume(lp, Consumer::BetweenReads(lp.scope()));
     }
 
-    /// Holds messages back until [`resume`](Self::resume), and in time the peer too. Behind a
-    /// message that is held, neither a close nor a dead peer is noticed.
+    /// Stops delivering messages until [`resume`](Self::resume). When the buffers are full, the
+    /// peer has to wait too. While a message is undelivered, the socket detects neither a close nor
+    /// a dead peer.
     pub fn pause(self, lp: &mut Loop) {
         Socket::with(lp, *self.0, |_, it| it.inbox.borrow_mut().is_paused = true);
     }

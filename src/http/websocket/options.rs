@@ -40,8 +40,8 @@ impl Options {
         self
     }
 
-    /// Sets the time between pings; 30 s by default, and `None` sends none. A peer that for twice as long
-    /// sends nothing, or takes nothing of what waits for it, is taken for dead.
+    /// Sets the time between pings; 30 s by default, and `None` disables them. The connection is
+    /// reset if the peer sends nothing, or reads none of the queued output, for twice this time.
     pub fn ping_interval(mut self, interval: impl Into<Option<Duration>>) -> Self {
         self.ping_interval = interval.into().unwrap_or(Duration::MAX).max(Duration::from_millis(1));
         self
