@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use http::StatusCode;
 
-/// An error that says how to answer. A handler that fails with one, by `?` or by returning it, gives
-/// its client this status, and the text as plain text.
+/// An error with an HTTP status. If a handler returns it, the client gets this status, with the
+/// text as a plain-text body.
 ///
-/// A 4xx is the client's own affair, so the [error hook](crate::Loop::on_error) is not told of it,
-/// unless the request has been answered already.
+/// A 4xx is the client's mistake, so it is not reported to the [error hook](crate::Loop::on_error),
+/// unless the handler had already responded.
 ///
 /// ```
 /// use phaseloop::Loop;

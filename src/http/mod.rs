@@ -20,14 +20,16 @@
 //! # Ok::<(), phaseloop::Error>(())
 //! ```
 //!
-//! A body is whole, as a `Vec<u8>`, or streamed, as a [`Body`]. Either is a [`Payload`] that can be
-//! sent on. With the `tls` feature, both sides speak HTTPS too.
+//! A body is either whole (buffered in a `Vec<u8>`) or streamed (a [`Body`]). Both are a
+//! [`Payload`], so both can be sent. A message's head is its first line and its headers. With the
+//! `tls` feature, the server and the client also support HTTPS.
 //!
 //! Further features add the parts of a web service: a `Router` with `middleware`, JSON through
-//! `RequestExt`, `Files`, an `EventStream`, a `WebSocket`, and HTTP/2 in the server. `http-full` has them all.
+//! `RequestExt`, `Files`, an `EventStream`, a `WebSocket`, and HTTP/2 in the server. `http-full`
+//! enables them all.
 //!
-//! [`Request`], [`Response`] and their parts are those of version 1 of the `http` crate,
-//! re-exported so that a program need not depend on it.
+//! [`Request`], [`Response`] and their parts come from version 1 of the `http` crate. They are
+//! re-exported so that a program need not depend on that crate.
 
 // From the bottom up: the protocol without I/O, bodies, and the two sides that make the calls.
 mod body;

@@ -21,11 +21,16 @@ pub(super) const fn kind(role: Role) -> HandleKind<Pipe> {
 
 static BODY: HandleKind<Pipe> = kind(Role::Plain);
 
-/// A body that comes in pieces, no faster than it is read.
+/// A streamed body. It buffers about 64 KiB, and then pauses the sender until you read more.
 ///
-/// Read it with [`on_data`](Self::on_data) or [`collect`](Self::collect), or send it on as the
-/// [`Payload`](crate::http::Payload) of a request or response. It closes by itself after its end.
-/// Closing it sooner gives up the rest, and a client's connection with it.
+/// Read it with [`on_data`](Self::on_data) or [`collect`](Self::collect), or forward it as the
+/// [`Payload`](crate::http::Payload) of a request or response. It closes itself after its end. If
+/// you close it earlier, the rest is discarded, and for a response that a client is reading the
+/// connection is closed too.
+///
+/// A body also closes with its scope. To return one from [`Task::call`](crate::task::Task::call) or
+/// [`Task::spawn`](crate::task::Task::spawn), call [`Task::keep`](crate::task::Task::keep) on it
+/// first.
 ///
 /// ```
 /// use phaseloop::Loop;
@@ -89,8 +94,8 @@ impl Body {
         self.set_on_end(lp, |lp, result| callback(lp, result.map(drop)));
     }
 
-    /// Calls `callback` with the fields that follow the body, if there are any, just before its
-    /// reader is told of the end. A body that is sent on takes its trailers with it.
+    /// Calls `callback` with the body's trailers, if there are any, just before the reader gets the
+    /// end of the body. A body that is forwarded keeps its trailers.
     #[track_caller]
     pub fn on_trailers<R: Outcome>(
         self,
@@ -149,8 +154,8 @@ impl Body {
         self.read_with(lp, Reader::Peeker { enough });
     }
 
-    /// Holds [`on_data`](Self::on_data) back until [`resume`](Self::resume), and in time the
-    /// sender too.
+    /// Stops calling [`on_data`](Self::on_data) until [`resume`](Self::resume). When the buffer is
+    /// full, the sender is paused too.
     pub fn pause(self, lp: &mut Loop) {
         self.pipe(lp).into_iter().for_each(|pipe| pipe.paused = true);
         self.hold_scope(lp);

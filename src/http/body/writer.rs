@@ -77,8 +77,8 @@ impl BodyWriter {
         self.0.body.await_room(lp, callback);
     }
 
-    /// Ends the body with trailers. A body that is held to a `Content-Length` cannot carry them, and
-    /// fails.
+    /// Ends the body with trailers. A body that is sent with a `Content-Length` cannot carry
+    /// trailers, so it fails.
     pub fn finish_with(&self, lp: &mut Loop, trailers: HeaderMap) {
         if !self.0.body.has_ended(lp) {
             self.0.body.set_trailers(lp, Some(Box::new(trailers)));
@@ -86,7 +86,8 @@ impl BodyWriter {
         self.finish(lp);
     }
 
-    /// Ends the body.
+    /// Ends the body. If it is sent with a `Content-Length` that does not match the bytes written,
+    /// it fails.
     pub fn finish(&self, lp: &mut Loop) {
         self.end(lp, Ok(()));
     }

@@ -94,8 +94,8 @@ impl AttemptError {
         }
     }
 
-    /// Whether it says that the server is unwell, and not that this request or this side is at fault.
-    /// Only these count against the breaker in [`Client::call`].
+    /// Whether the error suggests an unhealthy server, as opposed to a problem with this request or
+    /// this process. Only these errors count against the breaker in [`Client::call`].
     pub fn is_servers_fault(&self) -> bool {
         use ErrorKind::{
             Aborted, Cancelled, Closed, InvalidInput, QueueFull, TooLarge, Unsupported,
@@ -215,12 +215,23 @@ impl<T: 'static> Watcher for Attempt<T> {
 }
 
 impl Client {
-    /// Describes `request` as a call under `policy`, to be [started](Call::start).
+    /// Prepares `request` as a call under `policy`. Nothing is sent until you [start](Call::start)
+    /// the call.
     ///
-    /// 5xx and 429 are failures, and a retry waits for `Retry-After` if that is longer than its
-    /// back-off. An idempotent request with a whole body is retried and hedged; any other is retried
-    /// only while nothing of it has been sent. A timeout closes the connection in use. A streamed body
-    /// that no attempt has sent closes after the callback, unless that reads it or sends it elsewhere.
+    /// A 5xx or 429 response is an error. A retry waits for the response's `Retry-After` or for its
+    /// own back-off, whichever is longer. If `Retry-After` exceeds
+    /// [`max_retry_after`](crate::resilience::RetryConfig::max_retry_after), there are no more
+    /// retries.
+    ///
+    /// An idempotent request with a whole body can be retried and hedged. Any other request is
+    /// never hedged, and is retried only if none of it was sent.
+    ///
+    /// A timeout closes the attempt's connection. The breaker does not count a timeout that passes
+    /// while the request is queued because this client is using all its connections to a responsive
+    /// host.
+    ///
+    /// If no attempt sent a streamed request body, that body is closed after the callback returns,
+    /// unless the callback reads it or sends it elsewhere.
     ///
     /// ```
     /// use phaseloop::Loop;
@@ -256,9 +267,10 @@ impl Client {
         })
     }
 
-    /// Like [`call`](Self::call), but an attempt succeeds with the response's head. The body then
-    /// passes to the caller's scope with its connection, and the policy's limits no longer apply.
-    /// So does the body of a failure, if it is [large](AttemptError::StreamedStatus).
+    /// Like [`call`](Self::call), but an attempt succeeds as soon as the response's head arrives.
+    /// The body and its connection then move to the caller's scope, where the policy's limits no
+    /// longer apply. The same happens to the body of an error response, if that is
+    /// [large](AttemptError::StreamedStatus).
     #[track_caller]
     pub fn call_streaming(
         self,

@@ -19,21 +19,27 @@ static CLIENT: HandleKind<Rc<Dispatcher>> = HandleKind::<Rc<Dispatcher>>::new("h
     .role(Role::Service)
     .on_close(|lp, client, _| client.get(lp).cloned().into_iter().for_each(|it| it.close(lp)));
 
-/// Sends requests, over a pool of keep-alive connections for each host.
+/// An HTTP/1.1 client, with a pool of keep-alive connections for each host.
 ///
-/// A request belongs to the scope that makes it: cancelling that scope closes the connection in
-/// use. Any status is an `Ok`, and redirects are followed only if the builder says so. If a pooled connection dies before
-/// any of its response, an idempotent request with a whole body is sent once more, unless it is part of
-/// a call that is to happen [at most once](crate::resilience::Call::at_most_once).
+/// A response with any status is `Ok`. Redirects are followed only if the builder enables that. A
+/// request belongs to the scope that makes it, so cancelling that scope stops the request and
+/// closes its connection.
 ///
-/// If a server answers 2xx before it has the whole request, the rest is still sent, and the response
-/// ends when that is done. Any other early status stops the upload.
+/// Just before it reuses a pooled connection, the client checks that the server has not closed it.
+/// If the connection still closes before any of the response arrives, the client resends the
+/// request once. It does so only if the method is idempotent, the body is not streamed, and the
+/// request is not part of an [`at_most_once`](crate::resilience::Call::at_most_once) call.
 ///
-/// A request with `Connection: upgrade` may get a 101, and with it the [`Upgraded`](super::Upgraded)
-/// connection.
+/// The client sends a body without waiting for `100 Continue`. If the server responds with a 2xx
+/// before it has the whole request, the client sends the rest, and the response ends only after
+/// that. Any other early status stops the upload.
 ///
-/// Idle connections do not keep the loop alive. Closing the client closes them, fails the requests
-/// that wait for a connection, and lets the others finish.
+/// To receive 1xx responses, use [`on_interim`](super::on_interim). If a request with
+/// `Connection: upgrade` gets a 101, the connection is in the response's
+/// [`Upgraded`](super::Upgraded) extension.
+///
+/// Idle connections do not keep the loop alive. Closing the client closes its idle connections and
+/// fails the requests that are queued for a connection. Requests in progress complete.
 ///
 /// ```
 /// use phaseloop::Loop;
@@ -96,7 +102,8 @@ impl Client {
     }
 
     /// Like [`send`](Self::send), but calls `callback` as soon as the response's head has arrived.
-    /// The body holds the connection until it has been read or closed.
+    /// The [`Body`] occupies the connection until you read it to its end or close it, or its scope
+    /// finishes.
     #[track_caller]
     pub fn send_streaming<R: Outcome>(
         self,

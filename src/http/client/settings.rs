@@ -73,15 +73,15 @@ impl ClientBuilder {
         self
     }
 
-    /// Limits the time in which no byte of a request or its response moves; 30 s by default.
+    /// Limits how long a request may go without sending or receiving any bytes; 30 s by default.
     pub fn read_timeout(mut self, limit: Duration) -> Self {
         self.read_timeout = limit;
         self
     }
 
-    /// Limits the time in which a server neither takes more of a request nor begins its response.
-    /// Waiting for the source of an upload does not count. By default only
-    /// [`read_timeout`](Self::read_timeout) limits it.
+    /// Like [`read_timeout`](Self::read_timeout), but applies only until the response begins. Time
+    /// spent waiting for the source of an upload does not count. By default there is no separate
+    /// limit.
     pub fn head_timeout(mut self, limit: Duration) -> Self {
         self.head_timeout = limit;
         self
@@ -100,8 +100,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Uses no connection again that is older than this, so that a name which has moved is looked up
-    /// afresh; 5 minutes by default.
+    /// Stops reusing a connection at this age, so that DNS changes take effect; 5 minutes by
+    /// default.
     pub fn max_age(mut self, limit: Duration) -> Self {
         self.max_age = limit;
         self
@@ -139,26 +139,30 @@ impl ClientBuilder {
         self
     }
 
-    /// Follows up to this many redirects for each request, all within its [timeout](Self::timeout).
-    /// One more fails it with [`TooLarge`](crate::ErrorKind::TooLarge). By default none is followed. It
-    /// needs the `redirects` feature.
+    /// Follows up to this many redirects for each request, all within the request's
+    /// [timeout](Self::timeout). One more redirect fails the request with
+    /// [`TooLarge`](crate::ErrorKind::TooLarge). By default no redirects are followed. It needs the
+    /// `redirects` feature.
     ///
-    /// A 303, or a 301 or 302 to a POST, is followed with a GET. A redirect is itself the response if it
-    /// has no `Location`, or would need a streamed body again. A response that was reached by a
-    /// redirect has the [`Uri`](http::Uri) that gave it in its extensions.
+    /// A 303, or a 301 or 302 in response to a POST, is followed with a GET. A redirect is returned
+    /// as the response if it has no `Location`, or if following it would mean resending a streamed
+    /// body. After a redirect, the response's extensions hold the final [`Uri`](http::Uri).
     ///
     /// Any header could hold a credential, so another origin gets only `Accept`, `Accept-*`,
-    /// `Cache-Control`, `Content-*`, `If-*`, `Range`, `User-Agent` and those that ask for an upgrade. A body
-    /// that is sent again goes to wherever the redirect points.
+    /// `Cache-Control`, `Content-*`, `If-*`, `Range`, `User-Agent` and the headers that ask for an
+    /// upgrade. A body that is resent goes wherever the redirect points, even to another origin.
     #[cfg(feature = "redirects")]
     pub fn follow_redirects(mut self, most: u32) -> Self {
         self.max_redirects = most;
         self
     }
 
-    /// Sets whether a request for a whole response asks for gzip, and decodes it within
-    /// [`max_body`](Self::max_body). It needs the `gzip` feature, and is on by default. A request with
-    /// its own `Accept-Encoding` or a `Range`, a `HEAD`, and a request for a streamed response are left alone.
+    /// Sets whether the client asks for gzip and decompresses responses.
+    /// [`max_body`](Self::max_body) limits the decompressed size. It needs the `gzip` feature, and
+    /// is on by default.
+    ///
+    /// This does not apply to a streamed response, to `HEAD`, or to a request that has a `Range` or
+    /// its own `Accept-Encoding`.
     #[cfg(feature = "gzip")]
     pub fn gzip(mut self, on: bool) -> Self {
         self.asks_for_gzip = on;

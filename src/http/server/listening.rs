@@ -20,26 +20,10 @@ use crate::{Error, ListenOptions, Loop, Outcome, Scope, Stream, TcpListener, ToA
 
 const DEFAULT_MAX_BUFFERED: usize = 256 * 1024 * 1024;
 
-/// A handler and its limits, ready to [`bind`](Self::bind).
+/// An HTTP server: a handler and its limits, ready to [`bind`](Self::bind).
 ///
-/// Each request runs in a [`Scope`] of its own, which finishes when its reply is fully queued. If the
-/// scope fails or the [`Responder`] is dropped, the client gets a 500, or a reset if the reply has
-/// begun. A failure gets 504 if it is a timeout, 503 if it is a guard's rejection or a full queue,
-/// and 413 if the request's own body was too large to [collect](Body::collect). A
-/// [`StatusError`](crate::http::StatusError) gets its own status and text. On a
-/// [drain](Scope::drain), idle connections close and busy ones finish.
-///
-/// With the `http2` feature, it speaks HTTP/2 to any client that begins with that. Such a request has
-/// its `:authority` in `Host`, a URI of path and query, and its cookies in one field, as in HTTP/1.1.
-/// If the client resets it before the reply is fully queued, its scope is cancelled. A connection that
-/// resets 1,000 requests in 10 s is closed. An [upgrade](Responder::upgrade) tells the client to use
-/// HTTP/1.1.
-///
-/// A client that has closed looks like one that has only finished sending, so the server sends it
-/// the first bytes of what comes next, and finishes the scope if that brings a reset. It has no such
-/// bytes in the middle of a reply that is not chunked, and holds them back while a streamed request
-/// body is unread and the handler has no [work](Scope::has_work) pending. In those cases, and if a
-/// client half-closes first, the next write or [`stall_timeout`](Self::stall_timeout) finds out.
+/// Each request runs in its own [`Scope`], which finishes when the whole response is queued or the
+/// client disconnects.
 ///
 /// ```
 /// use phaseloop::Loop;
@@ -62,6 +46,55 @@ const DEFAULT_MAX_BUFFERED: usize = 256 * 1024 * 1024;
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Failure>(())
 /// ```
+///
+/// # Failures
+///
+/// If the request's scope fails or the [`Responder`] is dropped, the client gets 500, or a reset if
+/// the response has begun. Some errors get a more specific status:
+///
+/// - A timeout gets 504.
+/// - A guard's rejection or a full queue gets 503.
+/// - A request body that was too large to [collect](Body::collect) gets 413.
+/// - A [`StatusError`](crate::http::StatusError) gets its own status and text.
+///
+/// # Bad input
+///
+/// The server rejects bad input as RFC 9112 specifies, and then closes the connection. A malformed
+/// line, a missing or repeated `Host`, or an ambiguous body length gets 400. An unknown expectation
+/// gets 417, an unknown transfer coding 501, and an unsupported version 505.
+///
+/// A raw `"`, `<`, `>` or backtick in a path or query reaches the handler percent-encoded. Where
+/// HTTP/2 forbids the character, the request is reset instead.
+///
+/// # Graceful shutdown
+///
+/// On a [drain](Scope::drain), the server closes idle connections at once, and the others after
+/// their responses. A new connection gets 500 ms to complete its TLS handshake, and 500 ms to begin
+/// a request.
+///
+/// # HTTP/2
+///
+/// With the `http2` feature, the server accepts any client that starts with HTTP/2. Handlers see a
+/// request as they would in HTTP/1.1: `:authority` is in `Host`, the URI is a path and query, and
+/// all cookies are in one header. The server's limits apply to each request.
+///
+/// If the client resets a request before the whole response is queued, the request's scope is
+/// cancelled. A connection that resets 1,000 requests in 10 s is closed. An
+/// [upgrade](Responder::upgrade) tells the client to use HTTP/1.1.
+///
+/// # Detecting a disconnect
+///
+/// A client that has only finished sending (a half-close) still gets its response. TCP does not
+/// distinguish that from a full close, so the server sends the first few bytes of its next output
+/// early. If the client replies with a reset, the request's scope finishes. A long poll or a
+/// chunked event stream therefore detects a disconnect at once.
+///
+/// In three cases, only the next write or [`stall_timeout`](Self::stall_timeout) detects it:
+///
+/// - The server is in the middle of a response that is not chunked, so it has no bytes to send
+///   early.
+/// - A streamed request body is unread, and the handler has no pending [work](Scope::has_work).
+/// - The client half-closed first, and disconnected later.
 #[derive(Clone)]
 #[must_use = "a server does nothing until `bind` or `serve`"]
 pub struct Server {
@@ -84,8 +117,16 @@ impl Server {
         Self::with_defaults(Handler::Whole(Shared::new(handler)), 16 * 1024 * 1024)
     }
 
-    /// A server that calls `handler` as soon as a request's head has arrived. A client that asked
-    /// for `100 Continue` gets it when reading the body starts.
+    /// A server that calls `handler` as soon as a request's head has arrived, with the body still
+    /// to be read. If the client asked for `100 Continue`, the server sends that when the handler
+    /// starts to read the body.
+    ///
+    /// If the body is cut off or stalls before the handler has responded, the server itself
+    /// responds with 400 or 408.
+    ///
+    /// A handler may respond with a 2xx first, and read the body afterwards in work that it has
+    /// started. If that work runs in [`Loop::detached`], pass the body to the new scope with
+    /// [`Body::move_to`].
     #[track_caller]
     pub fn streaming<R: Outcome>(
         handler: impl FnMut(&mut Loop, Request<Body>, Responder) -> R + 'static,
@@ -121,9 +162,13 @@ impl Server {
         self
     }
 
-    /// Limits the bytes that all clients together make the server and its clones hold: heads, bodies
-    /// until they are answered and closed, and replies until they are taken. Past it, a new request gets 503. So
-    /// does one whose body would take more room, and a `GET` whose whole reply is 64 KiB or more.
+    /// Limits the bytes that the server and its clones buffer for all clients together. The total
+    /// counts request heads, request bodies until they are answered and closed, and responses until
+    /// the client has read them. It does not count upgraded connections, such as WebSockets.
+    ///
+    /// Over the limit, a new request gets 503. So does a request whose body needs more buffer
+    /// space, and a `GET` whose response has a whole body of 64 KiB or more. A request that may
+    /// already have had an effect, such as a `POST`, always gets its handler's response.
     ///
     /// The default is 256 MiB, or twice [`max_body`](Self::max_body) if that is set and is more.
     pub fn max_buffered(mut self, bytes: usize) -> Self {
@@ -131,7 +176,8 @@ impl Server {
         self
     }
 
-    /// Answers 431 if the request line and headers are longer; 64 KiB by default.
+    /// Limits the request line and headers together; 64 KiB by default. A longer head gets 431, or
+    /// 414 if the request line alone is too long.
     pub fn max_head(mut self, bytes: usize) -> Self {
         self.limits.max_head = bytes;
         self
@@ -143,8 +189,12 @@ impl Server {
         self
     }
 
-    /// Gives up on a client that for this long sends no more of its body (408), takes no more of
-    /// its reply, or gets nothing after it has half-closed; 30 s by default.
+    /// Limits how long a request may make no progress; 30 s by default.
+    ///
+    /// - A client that stops sending its body gets 408.
+    /// - A client that stops reading its response is reset.
+    /// - A client that has half-closed its connection is reset if the server has nothing to send to
+    ///   it for this long.
     pub fn stall_timeout(mut self, limit: Duration) -> Self {
         self.limits.stall_timeout = limit;
         self
@@ -156,15 +206,16 @@ impl Server {
         self
     }
 
-    /// Makes the time in a request's [`DEADLINE_HEADER`](crate::http::DEADLINE_HEADER) the deadline of
-    /// its scope, and answers 504 when it passes. Off by default.
+    /// Reads the time in a request's [`DEADLINE_HEADER`](crate::http::DEADLINE_HEADER), and sets it
+    /// as the deadline of the request's scope. Every call that the handler makes inherits that
+    /// deadline, and the client gets 504 when it passes. Off by default.
     pub fn adopt_deadline(mut self, on: bool) -> Self {
         self.adopts_deadline = on;
         self
     }
 
-    /// Limits the requests that one HTTP/2 connection may have open at once; 128 by default. Zero
-    /// turns HTTP/2 off. It needs the `http2` feature.
+    /// Limits the concurrent requests on one HTTP/2 connection; 128 by default. Zero disables
+    /// HTTP/2. It needs the `http2` feature.
     #[cfg(feature = "http2")]
     pub fn max_streams(mut self, streams: u32) -> Self {
         self.limits.max_streams = streams;
