@@ -1,7 +1,8 @@
 //! Keeps a slow or failing dependency from taking a service down.
 //!
-//! A [`Policy`] guards the calls to one dependency. Each attempt runs in a [`Scope`](crate::Scope)
-//! of its own, so a timeout really stops the work: its sockets close and its callbacks never run.
+//! A [`Policy`] guards the calls to one dependency. A *call* is the whole piece of work, and an
+//! *attempt* is one try at it. Each attempt runs in its own [`Scope`](crate::Scope), so a timeout
+//! really stops the work: the attempt's sockets close and its callbacks never run.
 //!
 //! ```
 //! use phaseloop::Loop;
@@ -24,9 +25,26 @@
 //! # Ok::<(), phaseloop::Error>(())
 //! ```
 //!
-//! A [`Breaker`], [`Bulkhead`], [`RateLimiter`] or [`Shedder`] also works alone, with the same
-//! `attempt` method, and policies can share one. None of these handles keeps the loop alive.
-//! Closing one refuses new calls, and lets those that have started run to their end.
+//! The guards ([`Breaker`], [`Bulkhead`], [`RateLimiter`] and [`Shedder`]) also work without a
+//! policy, through the same `attempt` method, and several policies can share a guard. Each policy
+//! or guard belongs to one loop, and does not keep that loop alive. After you close one, new calls
+//! fail, and calls that have already started run to completion.
+//!
+//! # Differences from Resilience4j
+//!
+//! These eight differences from Resilience4j 2.4.0 are deliberate:
+//!
+//! - The breaker ignores the result of an attempt that it admitted before its current window began.
+//! - A half-open breaker waits for all its probes (trial calls), regardless of `min_calls`.
+//! - A half-open breaker that gets no calls stays half-open. Its first probe then restarts
+//!   `half_open_limit`.
+//! - An open breaker becomes half-open on time, even if no calls arrive.
+//! - `reset` cancels the breaker's timers.
+//! - A growing wait is rounded once, not at every step. Starting at 500 ms with a multiplier of
+//!   1.5, the fifth wait is 2,531 ms.
+//! - The rate limiter rejects an attempt at once if it cannot grant the permits in time.
+//! - Time comes from the loop's monotonic clock, and the seconds of a time window count from the
+//!   breaker's creation.
 
 // From the bottom up: the pure guards, their figures, the call that passes them, and the handles.
 mod call;

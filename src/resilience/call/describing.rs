@@ -63,24 +63,25 @@ impl<T: 'static, E: 'static> Call<T, E> {
         self.order.rules.get_or_insert_default()
     }
 
-    /// If the policy [retries](crate::resilience::PolicyBuilder::retry), it does so only after timeouts and
-    /// these errors. Any other error is the answer at once, even if a hedge is still running.
+    /// Limits the policy's [retries](crate::resilience::PolicyBuilder::retry) to timeouts and the
+    /// errors that match `predicate`. Any other error becomes the call's result at once, even if a
+    /// hedge is still running.
     ///
-    /// Without this, every failure but a panic is retried. A rejection never is.
+    /// Without this, every failure except a panic is retried. A rejection is never retried.
     pub fn retry_if(mut self, predicate: impl FnMut(&E) -> bool + 'static) -> Self {
         self.rules().retry_if = Some(Contained::new(Box::new(predicate)));
         self
     }
 
-    /// Reads from an error how long the server asked to be left alone. The retry waits for that or
-    /// for its back-off, whichever is longer.
+    /// Sets a function that reads from an error how long the server asked the client to wait. The
+    /// retry waits for that delay or for its back-off, whichever is longer.
     pub fn retry_after(mut self, delay: impl FnMut(&E) -> Option<Duration> + 'static) -> Self {
         self.rules().retry_after = Some(Contained::new(Box::new(delay)));
         self
     }
 
-    /// Neither retries nor hedges this call, whatever the policy says: for an operation that must
-    /// not happen twice. An HTTP request that it makes is not sent again either.
+    /// Disables retries and hedges, for a call that must not happen twice. An HTTP request that the
+    /// call makes is not resent either.
     pub fn at_most_once(mut self) -> Self {
         self.order.repeat = Repeat::Never;
         self
@@ -93,8 +94,8 @@ impl<T: 'static, E: 'static> Call<T, E> {
         self
     }
 
-    /// Errors that are not the dependency's fault, such as "not found". The breaker counts them
-    /// neither way. This does not decide whether they are retried.
+    /// Selects errors that are not the dependency's fault, such as "not found". The breaker counts
+    /// them as neither successes nor failures. This does not affect whether they are retried.
     pub fn ignore_if(mut self, predicate: impl FnMut(&E) -> bool + 'static) -> Self {
         self.rules().ignore_if = Some(Contained::new(Box::new(predicate)));
         self
@@ -112,7 +113,8 @@ impl<T: 'static, E: 'static> Call<T, E> {
         self
     }
 
-    /// Has the last word on any error, in the caller's scope, just before the callback.
+    /// Sets a function that can replace any error with a value or with another error. It runs in
+    /// the caller's scope, just before the callback.
     pub fn fallback(
         mut self,
         fallback: impl FnOnce(&mut Loop, CallError<E>) -> Result<T, CallError<E>> + 'static,
@@ -134,19 +136,19 @@ impl<T: 'static, E: 'static> Call<T, E> {
         self
     }
 
-    /// Has [`start`](Self::start) call `prepare` first, even if no attempt follows. This is where a
-    /// library takes what it must let go of however the call ends.
+    /// Makes [`start`](Self::start) call `prepare` first, even if no attempt follows. A library can
+    /// use this to take ownership of a resource that it must release however the call ends.
     pub fn on_start(mut self, prepare: impl FnOnce(&mut Loop) + 'static) -> Self {
         self.rules().on_start.push(Contained::new(Box::new(prepare)));
         self
     }
 
-    /// Starts the call. It takes its place with the guards now, and its first attempt begins in
+    /// Starts the call. The guards admit, queue or reject it now, and its first attempt begins in
     /// the pending phase at the earliest.
     ///
-    /// `callback` runs exactly once, in the pending phase and the current scope, unless that scope
-    /// fails or is cancelled. If the scope finishes or ends, the call goes on. The call keeps the loop
-    /// alive while a timeout, a deadline or a wait is still to pass.
+    /// `callback` runs exactly once, in the pending phase and in the current scope, unless that
+    /// scope fails or is cancelled first. If the scope finishes or is ended, the call continues.
+    /// The call keeps the loop alive while it has a timeout, a deadline or a wait pending.
     #[track_caller]
     pub fn start<R: Outcome>(
         self,

@@ -71,11 +71,12 @@ impl<T: 'static, E: 'static> Done<T, E> {
         Some((course, attempts.find(|it| it.scope == Some(*scope))?))
     }
 
-    /// Reports the result. Late, or a second time, it does nothing.
+    /// Reports the attempt's result. This does nothing if the attempt is already over.
     ///
-    /// When the current callback has returned, the attempt's scope finishes and its streams close.
-    /// Operations that it leaves behind go on, but not past the attempt's timeout or deadline.
-    /// If it also leaves a timeout or a future, only an inherited deadline limits its work.
+    /// After the current callback returns, the attempt's scope finishes and its streams close. Its
+    /// pending operations continue, but only until the attempt's timeout or the call's deadline. If
+    /// the attempt also leaves a `set_timeout` callback or a future pending, those limits are
+    /// lifted, and all its work runs to completion or to an inherited deadline.
     pub fn finish(&self, lp: &mut Loop, result: Result<T, E>) {
         let Shared { way, scope, token } = &*self.shared;
         if let Some(mut token) = token.take() {
@@ -84,11 +85,11 @@ impl<T: 'static, E: 'static> Done<T, E> {
         }
     }
 
-    /// Passes `handle` to the caller's scope if this attempt's result becomes the answer. If the
-    /// attempt times out or loses to a hedge, the handle closes with it. After an error that is
-    /// retried, the handle closes when the retry starts.
+    /// Moves `handle` to the caller's scope if this attempt's result becomes the call's result. If
+    /// the attempt times out or loses to a hedge, the handle is closed with the attempt. After an
+    /// error that is retried, the handle is closed when the retry starts.
     ///
-    /// Call it before [`finish`](Self::finish), or in the same callback.
+    /// Call this before [`finish`](Self::finish), or in the same callback.
     pub fn keep(&self, lp: &mut Loop, handle: impl Handle) {
         self.keep_with(lp, Box::new(move |lp, scope| handle.move_to(lp, scope)));
     }
@@ -100,17 +101,20 @@ impl<T: 'static, E: 'static> Done<T, E> {
         }
     }
 
-    /// Says that the operation may have had its effect from here on, so that the call is not tried
-    /// again. Use it with [`without_hedges`](crate::resilience::Call::without_hedges) to retry what
-    /// failed before its request was sent, and nothing else.
+    /// Declares that the attempt may have taken effect from this point on, so the call must not be
+    /// retried. Use it with [`without_hedges`](crate::resilience::Call::without_hedges) to retry
+    /// only the attempts that failed before they sent their request.
     pub fn commit(&self, lp: &mut Loop) {
         self.parts(lp).into_iter().for_each(|(course, _)| course.hold_back());
     }
 
-    /// Says whether the attempt is held up by its caller, as by the source of an upload, and not by
-    /// the dependency. If it ends meanwhile, the guards count it as cancelled. Afterwards they time
-    /// it afresh, and hold its timeout against the dependency only if the answer was
-    /// [overdue](crate::resilience::Breaker). The timeout itself does not move.
+    /// Declares whether the attempt is waiting for its caller, such as for the source of an upload,
+    /// and not for the dependency. If the attempt ends during that wait, the guards count it as
+    /// cancelled.
+    ///
+    /// After the wait, the guards restart their timing of the attempt, and count a timeout against
+    /// the dependency only if the result was [overdue](crate::resilience::Breaker). The timeout
+    /// itself is not extended.
     pub fn set_waiting_for_caller(&self, lp: &mut Loop, is_waiting: bool) {
         let now = lp.read_clock();
         if let Some((_, attempt)) = self.parts(lp) {

@@ -8,13 +8,14 @@ use std::rc::Rc;
 use crate::error::ErrorKind;
 use crate::failure::Failure;
 
-/// Why a guarded call has no value. `E` is the operation's own error.
+/// Why a guarded call has no value. `E` is the type of error that an attempt passes to
+/// [`Done::finish`](crate::resilience::Done::finish).
 ///
-/// It can hold a [`Failure`], so it is never `Send`. To pass it to another thread, or into an
-/// error type that must be `Send`, such as anyhow's, match on it or take its text.
+/// This error can hold a [`Failure`], so it is never `Send`. To pass it to another thread, or into
+/// an error type that must be `Send`, such as anyhow's, match on it or convert it to text.
 ///
 /// The [source](StdError::source) of a timeout is [`ErrorKind::TimedOut`], and that of a rejection
-/// [`ErrorKind::Busy`], so that both can be recognised without knowing `E`.
+/// is [`ErrorKind::Busy`], so both can be recognised without knowing `E`.
 ///
 /// ```
 /// use phaseloop::resilience::CallError;
@@ -31,7 +32,7 @@ use crate::failure::Failure;
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum CallError<E> {
-    /// The operation finished with this error.
+    /// The attempt finished with this error.
     Operation(E),
     /// The attempt's timeout or the call's deadline passed.
     TimedOut,
@@ -49,13 +50,14 @@ pub enum CallError<E> {
     Failed(Failure),
     /// The attempt dropped its [`Done`](crate::resilience::Done) unfinished, or cancelled its own scope.
     Abandoned,
-    /// The handle, or a guard that it shares, was closed before the call. If it closed with its
-    /// scope, the [error hook](crate::Loop::on_error) is told once where it was made.
+    /// The policy or guard, or a guard that the policy shares, was closed before the call. If it
+    /// was closed with its scope, the [error hook](crate::Loop::on_error) gets one report that says
+    /// where it was created.
     Closed,
 }
 
 impl<E> CallError<E> {
-    /// Whether a guard turned the call away. If so, the operation never ran.
+    /// Whether a guard rejected the call. If so, no attempt ran.
     pub fn is_rejection(&self) -> bool {
         matches!(self, Self::CircuitOpen | Self::BulkheadFull | Self::RateLimited | Self::Shed)
     }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use crate::resilience::guards::{BreakerState, WindowCounts};
 
-/// A handle's figures at one moment.
+/// The metrics of a policy or guard at one moment.
 ///
-/// A policy and a shedder count whole calls, with their waits and retries and before any
-/// fallback. A breaker, a rate limiter and a bulkhead count attempts, timed from when they start.
-/// A policy also shows the state of the guards that it uses.
+/// A policy and a shedder count whole calls, including waits and retries, and before any fallback
+/// is applied. A breaker, a rate limiter and a bulkhead count attempts, timed from when they start.
+/// A policy's snapshot also shows the state of its guards.
 ///
 /// ```
 /// use phaseloop::resilience::{self, Done, Policy};

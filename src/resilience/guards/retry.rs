@@ -103,16 +103,17 @@ impl RetryConfig {
         self
     }
 
-    /// The longest [delay chosen by the server](crate::resilience::Call::retry_after) that is waited out; 60 s
-    /// by default. If it asks for more, the caller gets its error at once.
+    /// The longest [delay requested by the server](crate::resilience::Call::retry_after) that a
+    /// retry waits for; 60 s by default. If the server asks for longer, the caller gets the error
+    /// at once.
     pub fn max_retry_after(mut self, longest: Duration) -> Self {
         self.max_retry_after = longest;
         self
     }
 
-    /// Holds the policy's retries and hedges to `percent` of its calls, plus the `floor` that it
-    /// starts with. It saves up no more than the floor and what 1,000 calls earn. By default
-    /// there is no budget. An attempt that never starts costs nothing.
+    /// Limits the policy's retries and hedges to `percent` of its calls, plus an initial allowance
+    /// of `floor`. Unused budget accumulates, up to `floor` plus the share of 1,000 calls. An
+    /// attempt that never starts uses no budget. By default there is no budget.
     pub fn budget(mut self, percent: f64, floor: u32) -> Self {
         self.budget = Some((percent, floor));
         self

@@ -12,15 +12,25 @@ use crate::resilience::{BreakerConfig, BreakerState, GuardKind, StateChange};
 use crate::runtime::{Handler, Id, Loop, Outcome};
 use crate::time::Instant;
 
-/// Stops calling a dependency that keeps failing, and tries it again after a wait.
+/// A circuit breaker. It opens when a dependency keeps failing, and tries the dependency again
+/// after a wait. While open, it rejects attempts, including those that were already queued for a
+/// rate limiter or a bulkhead.
 ///
 /// An error, a timeout, a panic and a dropped [`Done`](crate::resilience::Done) count as failures.
-/// Running out of descriptors does not, and neither does a call whose caller is cancelled.
+/// Running out of file descriptors does not count, and neither does a call whose caller is
+/// cancelled.
 ///
-/// When a caller's own deadline ends an attempt, or a future drops it, that counts as a timeout only
-/// if the answer was overdue. It is overdue after nine tenths of the policy's timeout. Shorter waits
-/// all count once they add up to the timeout, or to 2 s, with no success in between. Left out of that
-/// sum are waits of under 10 ms, and of under twice the slowest success of the last minute.
+/// An attempt can also be cut off by its caller: the caller's own deadline passes, or a future
+/// drops a call whose policy has a timeout or a deadline. The dependency may be hanging, or the
+/// caller may just be impatient, so the attempt counts as a timeout only if its result was
+/// *overdue*:
+///
+/// - An attempt that ran for at least nine tenths of the policy's time limit is overdue. The time
+///   limit is the policy's timeout or its deadline, whichever is shorter.
+/// - The breaker adds up the running times of shorter attempts, and resets the sum at each success.
+///   When the sum reaches the time limit or 2 s, all those attempts count.
+/// - The sum leaves out an attempt that ran for less than 10 ms, or for less than twice as long as
+///   the slowest success of the last minute.
 ///
 /// ```
 /// use phaseloop::resilience::{Breaker, BreakerConfig, BreakerState, Done};
@@ -84,17 +94,18 @@ impl Breaker {
         self.switch(lp, BreakerState::Open);
     }
 
-    /// Rejects every call until told otherwise.
+    /// Rejects every call until you change the state again.
     pub fn force_open(self, lp: &mut Loop) {
         self.switch(lp, BreakerState::ForcedOpen);
     }
 
-    /// Admits every call, and keeps no window, until told otherwise.
+    /// Admits every call and records no results in the window, until you change the state again.
     pub fn disable(self, lp: &mut Loop) {
         self.switch(lp, BreakerState::Disabled);
     }
 
-    /// Admits every call and keeps the window, until told otherwise: a way to try out settings.
+    /// Admits every call and records the results, but never opens, until you change the state
+    /// again. Use this to try out settings.
     pub fn metrics_only(self, lp: &mut Loop) {
         self.switch(lp, BreakerState::MetricsOnly);
     }

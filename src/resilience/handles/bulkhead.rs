@@ -9,11 +9,13 @@ use crate::resilience::call::{BulkheadGuard, Plan};
 use crate::resilience::{BulkheadConfig, GuardKind};
 use crate::runtime::{Id, Loop};
 
-/// Limits how many attempts run at once, so that a slow dependency ties up only so much.
+/// Limits how many attempts run at once, so that a slow dependency cannot use up all of a service's
+/// capacity.
 ///
-/// A slot is free again as soon as its attempt finishes or is cancelled, even if it leaves operations
-/// behind. Only work that has been given up and cannot be stopped, such as a job that is running on
-/// another thread after its timeout, holds the slot until that work ends.
+/// An attempt releases its slot as soon as it finishes or is cancelled, even if it still has
+/// pending operations. The exception is cancelled work that cannot be interrupted, such as a job
+/// that is still running on another thread after its timeout. That work keeps the slot until it
+/// really ends.
 ///
 /// ```
 /// use phaseloop::resilience::{Bulkhead, CallError, Done};

@@ -9,14 +9,16 @@ use crate::resilience::call::{LimiterGuard, Plan};
 use crate::resilience::{GuardKind, RateLimiterConfig};
 use crate::runtime::{Id, Loop};
 
-/// Limits how many attempts start in each period, counted from when it was made.
+/// Limits how many attempts start in each period. Periods are fixed, and count from the limiter's
+/// creation, so a burst across the boundary between two periods can reach twice the limit.
 ///
-/// An attempt whose turn would come after its longest wait, or its deadline, is rejected at once
-/// and costs nothing. Periods are fixed, so twice the limit can pass around the end of one.
+/// If an attempt could not get its permits within [`max_wait`](RateLimiterConfig::max_wait) or
+/// before its deadline, it is rejected at once and uses no permits. If an attempt reserves permits
+/// and never starts, they go to the next new attempt, ahead of those that are waiting.
 ///
-/// The permits of an attempt that never starts go to the next caller, ahead of those who wait. An
-/// attempt that is held up past its period, by a stall or a bulkhead's queue, counts in the period
-/// in which it starts, and whoever finds that period spent books again.
+/// A stalled loop or a bulkhead's queue can delay an attempt beyond the period that it reserved.
+/// The attempt then counts in the period in which it starts. Any attempt that finds the current
+/// period used up reserves a later one.
 ///
 /// ```
 /// use phaseloop::Loop;

@@ -12,9 +12,9 @@ fn open<G: 'static>(lp: &Loop) -> impl Iterator<Item = &Rc<G>> {
     open.filter_map(|(slot, entry)| lp.object(entry.id(slot)))
 }
 
-/// The figures of every open resilience handle, sorted by name and kind.
+/// Returns the metrics of every open policy and guard, sorted by name and kind.
 ///
-/// The guards that a policy made for itself are listed too, under its name.
+/// The guards that a policy created for itself are listed too, under the policy's name.
 pub fn snapshots(lp: &Loop) -> Vec<Snapshot> {
     let mut all = Vec::new();
     all.extend(open::<PolicyGuard>(lp).map(|guard| guard.snapshot(lp)));

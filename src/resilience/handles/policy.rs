@@ -32,10 +32,15 @@ static POLICY: Kind = Kind {
 
 /// The guards for the calls to one dependency.
 ///
-/// However it was built, a call passes them in this order, from the outside in:
-/// [fallback](crate::resilience::Call::fallback), shedding, deadline, retry, hedge, breaker, rate limit,
-/// bulkhead, timeout. So the deadline includes every wait, the breaker hears of each attempt, and
-/// neither a wait nor a rejection in the limiter or bulkhead is held against the dependency.
+/// A call always passes through the parts in this order, from the outside in:
+/// [fallback](crate::resilience::Call::fallback), shedder, deadline, retry, hedge, breaker, rate
+/// limiter, bulkhead, timeout. As a result:
+///
+/// - The deadline includes every wait.
+/// - The breaker sees each attempt separately.
+/// - A wait or a rejection in the rate limiter or the bulkhead does not count against the
+///   dependency.
+/// - A call holds no bulkhead slot while it waits to retry.
 ///
 /// ```
 /// use phaseloop::Loop;
@@ -177,7 +182,9 @@ impl<Config> Part<Config> {
 }
 
 impl PolicyBuilder {
-    /// Limits each attempt, from when it starts. Past it the attempt's scope is cancelled.
+    /// Limits each attempt, counting from when it starts. At the limit, the attempt's scope is
+    /// cancelled. If the loop was stalled and a response arrived in the meantime, the response is
+    /// handled first and the attempt does not time out.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);
         self
@@ -190,18 +197,22 @@ impl PolicyBuilder {
         self
     }
 
-    /// Tries again after a failed attempt.
+    /// Tries again after a failed attempt. If a guard rejects the retry, the caller gets the error
+    /// of the previous attempt.
     pub fn retry(mut self, config: RetryConfig) -> Self {
         self.retry = Some(config);
         self
     }
 
-    /// Starts another attempt beside those running each time that `delay` passes without a result,
-    /// up to `extra_attempts`. The first success wins, and the others are cancelled.
+    /// Starts another attempt (a hedge) in parallel each time that `delay` passes without a result,
+    /// up to `extra_attempts`. The first success is the call's result, and the other attempts are
+    /// cancelled.
     ///
-    /// A hedge never queues: if the guards have no room for it at once, it is left out. Hedging
-    /// stops after a failure that is not retried, or that asks for a
-    /// [delay](crate::resilience::Call::retry_after). To give hedges a budget without retrying, add
+    /// A hedge is never queued. If the guards cannot admit it at once, it is skipped. After any
+    /// attempt fails in a way that is not retried, the call starts no more attempts. Hedging also
+    /// stops after an error that asks for a [delay](crate::resilience::Call::retry_after).
+    ///
+    /// To give hedges a budget without enabling retries, add
     /// `retry(RetryConfig::new(1).budget(..))`.
     pub fn hedge(mut self, delay: Duration, extra_attempts: u32) -> Self {
         self.hedge = Some(Hedge { delay, extra_attempts });

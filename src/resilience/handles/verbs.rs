@@ -60,8 +60,10 @@ macro_rules! guard_verbs {
         }
 
         impl $name {
-            /// Describes a call under this guard. `operation` makes one attempt, in a scope of its
-            /// own, and reports through the [`Done`](crate::resilience::Done) that it is given.
+            /// Prepares a call, which does nothing until it is
+            /// [started](crate::resilience::Call::start). The closure runs once for each attempt,
+            /// in that attempt's own scope, and passes its result to the
+            /// [`Done`](crate::resilience::Done) that it is given.
             #[track_caller]
             pub fn attempt<T: 'static, E: 'static, R: $crate::Outcome>(
                 self,
@@ -72,7 +74,7 @@ macro_rules! guard_verbs {
                 $crate::resilience::Call::new(self.id, plan, operation)
             }
 
-            /// Its figures, unless it is closed.
+            /// Returns the current metrics, or `None` if this handle is closed.
             pub fn snapshot(self, lp: &$crate::Loop) -> Option<$crate::resilience::Snapshot> {
                 <$guard>::find(lp, self.id).map(|guard| guard.snapshot(lp))
             }
