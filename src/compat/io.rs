@@ -42,12 +42,12 @@ enum Output {
     Failed(Error),
 }
 
-/// A [`Stream`] with the `AsyncRead` and `AsyncWrite` of tokio and of futures-io, and the I/O traits
-/// of hyper, each under its feature.
+/// Wraps any [`Stream`], with or without TLS, in the I/O traits of tokio, futures-io and hyper.
+/// Each set of traits needs its feature.
 ///
-/// It owns the stream: dropping it closes that, or resets it if the future that used it has failed
-/// or was cancelled. An accepted connection stays in its own scope, and any other stream moves to
-/// the shared one, so that a library can pass it from future to future.
+/// An `Io` owns its stream. Dropping the `Io` closes the stream, or resets it if the future that
+/// used it has failed or was cancelled. An accepted connection stays in its own scope. Any other
+/// stream moves to the shared scope, so that a library can pass it from one future to another.
 ///
 /// ```
 /// # #[cfg(feature = "tokio-io")] {

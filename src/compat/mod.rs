@@ -9,8 +9,8 @@
 //! | `tower` | tower-layer 0.3's `Layer` for a [`Policy`](crate::resilience::Policy), and `AtMostOnce` |
 //! | `tracing` | `Scope::instrument` for the spans of tracing 0.1, and reports as events |
 //!
-//! The adapters are `Send`, since libraries ask for that, but a future on their own loop must be
-//! the one that polls them.
+//! The adapters are `Send` because libraries require that, but only a future on their own loop may
+//! poll them.
 
 #[cfg(feature = "tokio-util")]
 mod codec;

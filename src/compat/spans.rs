@@ -37,10 +37,14 @@ impl Ambient for Spans {
 }
 
 impl Scope {
-    /// Runs every callback of this scope inside `span`, and those of its descendants that have no
-    /// span of their own. Their reports are events in it. It needs the `tracing` feature.
+    /// Runs every callback of this scope inside `span`. This includes descendant scopes, such as
+    /// futures and attempts, unless they have a span of their own. Reports about these scopes are
+    /// events in the span. It needs the `tracing` feature.
     ///
-    /// On the current scope it takes effect at once. The span is held until the scope has exited.
+    /// A future from a [`Spawner`](crate::task::Spawner) descends from the scope that made the
+    /// spawner. A job on another thread runs in no span.
+    ///
+    /// On the current scope, the span takes effect at once. The span is kept until the scope exits.
     ///
     /// ```
     /// use phaseloop::{Loop, Scope};

@@ -39,9 +39,11 @@ pub struct AtMostOnce(pub Policy);
 
 /// A tower service under a [`Policy`], from the policy's `Layer` or from [`AtMostOnce`].
 ///
-/// It is always ready. Each attempt waits for a clone of the inner service and calls it, as a future
-/// in that attempt's scope. An `Err` counts as a failure and is passed on; a response never does,
-/// whatever its status. Any other error is a [`GuardError`].
+/// This service is always ready. Each attempt clones the inner service, waits until the clone is
+/// ready and calls it, in a future in that attempt's scope.
+///
+/// An `Err` from the inner service counts as a failure, and is boxed and passed on. A response
+/// never counts as a failure, whatever its status. Any other error is a [`GuardError`].
 ///
 /// ```
 /// use phaseloop::Loop;
@@ -84,7 +86,7 @@ pub enum GuardError {
     /// The attempt's timeout or the call's deadline passed.
     #[error("timed out")]
     TimedOut,
-    /// A guard turned the call away, for this reason, and the inner service saw nothing.
+    /// A guard rejected the call for this reason, so the inner service was not called.
     #[error("{0}")]
     Rejected(String),
     /// Anything else, such as a panic or a policy that has closed.
