@@ -62,14 +62,14 @@ impl LoopBuilder {
 
     /// Runs `loops` loops, each on a new thread, and waits for them all.
     ///
-    /// `set_up` is called with each loop and its number, one after the other, so the first can
-    /// bind port 0 and leave the address for the rest.
+    /// `set_up` is called with each loop and its number. The calls happen one after the other, so
+    /// the first loop can bind port 0 and store the address for the others.
     ///
     /// # Errors
     /// If a set-up or a run fails. The other loops are cancelled first.
     ///
     /// # Panics
-    /// If a set-up or a run does, likewise.
+    /// If a set-up or a run panics. The other loops are cancelled first.
     #[track_caller]
     pub fn run_on_threads<R: Outcome>(
         self,

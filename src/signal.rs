@@ -29,9 +29,9 @@ type OnSignal = Box<dyn FnMut(&mut Loop, SignalWatcher) -> CallResult>;
 
 /// Calls back, in the poll phase, when the process gets a signal.
 ///
-/// Every watcher on every loop hears it, and so do other crates' handlers. Repeats that arrive
-/// close together may be reported once. After its last watcher has closed, a signal does what it
-/// did before the first.
+/// The signal is delivered to every watcher on every loop, and to other crates' handlers. Signals
+/// that repeat quickly may result in a single call. When the last watcher of a signal closes, the
+/// signal's previous action is restored.
 ///
 /// ```
 /// use phaseloop::{Loop, Signal, SignalWatcher};
@@ -117,9 +117,9 @@ impl Loop {
     /// for up to `grace`, and [`run`](Self::run) returns `Ok`. A second signal ends the process at
     /// once, even if a callback is blocking the loop. This does not keep the loop alive.
     ///
-    /// The same signal within 250 ms is not a second one, since a wrapper may pass on a Ctrl-C that
-    /// the terminal has sent too. If the signal came earlier, and a loop that heard it is still
-    /// there, this loop drains at once.
+    /// A repeat of the same signal within 250 ms does not count as a second signal, because a
+    /// wrapper process may forward a Ctrl-C that the terminal has also sent. If another loop has
+    /// already received the signal and still exists, this loop starts to drain at once.
     ///
     /// # Errors
     /// If the system has no descriptors left.

@@ -15,7 +15,8 @@ use crate::work::{Access, Claim, Job};
 
 static FILE: Kind = Kind::new("file", Role::Service);
 
-/// An open file. It never keeps the loop alive, and calls that were made before it closed finish.
+/// An open file. The handle does not keep the loop alive. Closing it does not cancel the calls that
+/// were already made.
 ///
 /// ```
 /// use phaseloop::{Loop, fs::File};
@@ -137,7 +138,7 @@ impl File {
         )
     }
 
-    /// Puts the writes that were asked for before it onto the disk.
+    /// Flushes all earlier writes to the disk.
     #[track_caller]
     pub fn sync<R: Outcome>(
         self,
@@ -147,7 +148,7 @@ impl File {
         self.run(lp, "sync", Access::Read, fs::File::sync_all, callback)
     }
 
-    /// Cuts the file to `length` bytes, or extends it with zeroes.
+    /// Truncates the file to `length` bytes, or extends it with zeroes.
     #[track_caller]
     pub fn set_len<R: Outcome>(
         self,
@@ -158,7 +159,7 @@ impl File {
         self.run(lp, "resize", Access::Change, move |file| file.set_len(length), callback)
     }
 
-    /// Describes it.
+    /// Reads the file's metadata.
     #[track_caller]
     pub fn metadata<R: Outcome>(
         self,
@@ -168,11 +169,13 @@ impl File {
         self.run(lp, "inspect", Access::Read, fs::File::metadata, callback)
     }
 
-    /// Closes this handle, and gives a stream that reads or writes the file from its start in
-    /// constant memory: a source or a destination for [`pipe_to`](Stream::pipe_to).
+    /// Closes this handle, and returns a stream that reads or writes the file from its start in
+    /// constant memory. Use the stream as the source or the destination of
+    /// [`pipe_to`](Stream::pipe_to).
     ///
-    /// Its writes are not synced. A directory can be opened too, and fails at the first read, so
-    /// check [`metadata`](Self::metadata) before promising a client its contents.
+    /// Writes to the stream are not synced to the disk. Opening a directory succeeds and only the
+    /// first read fails, so check [`metadata`](Self::metadata) before you start a reply to a
+    /// client.
     ///
     /// # Errors
     /// If the file is closed, the current scope has stopped, or the system has no descriptors left.

@@ -1,13 +1,18 @@
-//! Files, worked on by the loop's [file pool](crate::work::Pool::for_files).
+//! File system calls, which run on the loop's [file pool](crate::work::Pool::for_files).
 //!
-//! Each call gives a [`Job`], and its errors name the path.
+//! Each call returns a [`Job`], and its errors name the path.
 //!
-//! A loop's calls on one path take effect, and call back, in the order in which they were made,
-//! unless both only read. An open [`File`] counts as the path that it was opened by, and so do the
-//! writes to its stream. A call also waits for earlier changes to the directories above its path,
-//! moving or removing a directory waits for earlier calls inside it, and listing one waits for
-//! earlier changes to its entries. Paths are compared by name, without following links. All other
-//! calls run side by side.
+//! Calls run in parallel, except where their order matters. Within one loop:
+//!
+//! - Calls on the same path take effect and call back in the order that they were made, unless both
+//!   only read.
+//! - Calls on an open [`File`], and writes to its stream, count as calls on the path that it was
+//!   opened with.
+//! - A call waits for earlier changes to the directories above its path.
+//! - Moving or removing a directory waits for earlier calls inside it.
+//! - Listing a directory waits for earlier changes to its entries.
+//!
+//! Paths are compared by name, without following links.
 //!
 //! ```
 //! use phaseloop::{Loop, fs};

@@ -1,4 +1,4 @@
-//! Operations on a path.
+//! The calls that take a path.
 
 use std::ffi::OsString;
 use std::fs::{self, FileType, Metadata};
@@ -117,7 +117,8 @@ pub fn write<R: Outcome>(
     run(lp, "write", format!("{path:?}"), [claim], move || fs::write(path, contents), callback)
 }
 
-/// Writes a file atomically and durably: a reader, or a crash, finds the old contents or the new.
+/// Writes a file atomically and durably. A reader always sees either the old contents or the new
+/// ones, even after a crash.
 ///
 /// An existing file keeps its permissions, and its owner and group where the system allows. A
 /// symbolic link to it keeps pointing at it; another hard link keeps the old contents.

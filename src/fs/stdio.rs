@@ -69,8 +69,13 @@ fn open_standard(
 impl Stream {
     /// Standard input, whether it is a terminal, a pipe, a socket, a file or `/dev/null`.
     ///
-    /// The process's own descriptor is never closed, and never made non-blocking. Open it once:
-    /// two streams would each get a part of the input.
+    /// The stream never closes descriptor 0, and never changes its flags, which other processes
+    /// share. It reads ahead, so do not open standard input twice or leave the rest of the input to
+    /// another reader.
+    ///
+    /// If a read callback such as [`on_line`](Self::on_line) writes to [`stdout`](Self::stdout),
+    /// reading pauses while more than half of that stream's write limit is queued, which is 32 MiB
+    /// by default. This does not apply if either stream is a socket.
     ///
     /// ```no_run
     /// use phaseloop::{Loop, Stream};
@@ -89,13 +94,15 @@ impl Stream {
         open_standard(lp, io::stdin().as_fd(), "stdin", Shape::ReadOnly)
     }
 
-    /// Standard output, as [`stdin`](Self::stdin) is. What is queued is written before `run`
-    /// returns, even after a [`stop`](Loop::stop) or a failure, unless nothing is taken for the
-    /// [`Flush`](crate::StreamTimeout::Flush) limit. It is in no promised order with `println!` or
-    /// another stream.
+    /// Standard output. As with [`stdin`](Self::stdin), the descriptor is never closed and its
+    /// flags are never changed.
     ///
-    /// If its reader goes away, it closes with [`BrokenPipe`](ErrorKind::BrokenPipe). A filter should
-    /// close its input from [`on_close`](Self::on_close).
+    /// Queued output is written before `run` returns, even after a [`stop`](Loop::stop) or a
+    /// failure, unless the reader takes nothing for the [`Flush`](crate::StreamTimeout::Flush)
+    /// timeout. The output has no guaranteed order relative to `println!` or another stream.
+    ///
+    /// If the reader goes away, the stream closes with [`BrokenPipe`](ErrorKind::BrokenPipe). A
+    /// filter should then close its input, from [`on_close`](Self::on_close).
     ///
     /// # Errors
     /// If the system has no descriptors left.
@@ -104,7 +111,7 @@ impl Stream {
         open_standard(lp, io::stdout().as_fd(), "stdout", Shape::WriteOnly)
     }
 
-    /// Standard error, as [`stdout`](Self::stdout) is.
+    /// Standard error. It behaves like [`stdout`](Self::stdout).
     ///
     /// # Errors
     /// If the system has no descriptors left.
@@ -140,7 +147,7 @@ impl Stream {
         self.on_terminal(lp, "set raw mode on", |terminal| terminal.set_raw(on))
     }
 
-    /// A terminal's size. It changes with [`Signal::WINCH`](crate::Signal::WINCH).
+    /// A terminal's size. Read it again on [`Signal::WINCH`](crate::Signal::WINCH).
     ///
     /// # Errors
     /// If the stream is closed or is not a terminal.

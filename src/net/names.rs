@@ -19,9 +19,10 @@ type Resolver = Rc<dyn Fn(&mut Loop, &str, Callback<io::Result<Vec<IpAddr>>>) ->
 struct CustomResolver(Option<Resolver>);
 
 impl Loop {
-    /// Finds a host's addresses with the system's resolver, on the [name pool](Pool::for_names).
-    /// They come in the system's order of preference, and there is at least one. A name that has
-    /// none is [`ErrorKind::NotFound`], and a failure that may pass is [`ErrorKind::TryAgain`].
+    /// Looks up a host's addresses with the system's resolver, on the [name pool](Pool::for_names).
+    /// The result has at least one address, and is in the system's order of preference. The error
+    /// is [`ErrorKind::NotFound`] if the name has no address, and [`ErrorKind::TryAgain`] for a
+    /// temporary failure.
     ///
     /// ```
     /// let lp = &mut phaseloop::Loop::new()?;
@@ -46,10 +47,11 @@ impl Loop {
     }
 
     /// Replaces the resolver of [`lookup`](Self::lookup) and
-    /// [`Stream::connect`](crate::Stream::connect). `resolver` gets a name in lower case, and calls
-    /// its callback now or later, so a test can make a lookup slow or fail. It runs in the scope of
-    /// the lookup, and that callback follows the rules of any [`Callback`]. To give
-    /// [`ErrorKind::TryAgain`], answer with [`io::ErrorKind::WouldBlock`].
+    /// [`Stream::connect`](crate::Stream::connect).
+    ///
+    /// `resolver` runs in the scope of the lookup. It gets the name in lower case, and a
+    /// [`Callback`] that it can call now or later, so a test can make a lookup slow or make it
+    /// fail. To produce [`ErrorKind::TryAgain`], answer with [`io::ErrorKind::WouldBlock`].
     ///
     /// ```
     /// use std::net::Ipv4Addr;

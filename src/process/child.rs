@@ -26,11 +26,17 @@ static CHILD: Kind = Kind {
 
 type OnExit = Box<dyn FnOnce(&mut Loop, Result<ExitStatus, Error>) -> CallResult>;
 
-/// A child process. It is always reaped, so it leaves no zombie.
+/// A child process.
 ///
-/// It goes on when its scope finishes or ends, but its pipes close then, like any stream. When the
-/// scope fails, times out or is cancelled, the child is killed, with its process group if it leads
-/// one. Closing the handle, or dropping the loop, leaves the child running.
+/// The child keeps running when its scope finishes or is ended. Its pipes close at that point like
+/// any other stream, so a child that prints afterwards gets SIGPIPE, as in a shell pipeline.
+/// Closing the handle or dropping the loop also leaves the child running.
+///
+/// When the scope fails, times out or is cancelled, the child is killed with SIGKILL. If the child
+/// leads a process group, the whole group is killed.
+///
+/// A child never becomes a zombie. One background thread reaps all children, even after their loop
+/// is dropped, and no SIGCHLD handler is installed.
 ///
 /// ```
 /// use phaseloop::{Loop, process::Child};
@@ -69,11 +75,11 @@ struct Spawned {
 }
 
 impl Child {
-    /// Starts `command`, with no signal blocked or ignored, and calls `callback` when it has
-    /// ended. Its output may end before or after that.
+    /// Starts `command`, with no signal blocked or ignored, and calls `callback` when the child has
+    /// exited. The end of the child's output may arrive before or after that call.
     ///
-    /// The callback's error says that the child [timed out](Self::set_timeout), that the handle was
-    /// closed, or that other code reaped the child and its status is unknown.
+    /// The callback gets an error if the child [timed out](Self::set_timeout), if the handle was
+    /// closed, or if other code reaped the child so that its status is unknown.
     ///
     /// # Errors
     /// If the program cannot be started, or the current scope has failed or was cancelled. The
@@ -150,7 +156,7 @@ impl Child {
         self.claim(lp, 0)
     }
 
-    /// Its standard output, if that was piped. A child stops when a pipe that nobody reads is full.
+    /// Its standard output, if that was piped. Read it, or the child blocks when the pipe is full.
     pub fn stdout(self, lp: &Loop) -> Option<Stream> {
         self.claim(lp, 1)
     }
@@ -160,16 +166,17 @@ impl Child {
         self.claim(lp, 2)
     }
 
-    /// Sends it a signal. Once it has ended this does nothing, so no other process is ever hit.
+    /// Sends a signal to the child. After the child has exited this does nothing, so it can never
+    /// signal another process that reuses the id.
     ///
     /// # Errors
-    /// If the signal does not exist, or the child has become another user's.
+    /// If the signal does not exist, or the child now runs as another user.
     pub fn kill(self, lp: &mut Loop, signal: Signal) -> Result<(), Error> {
         let Some(Spawned { process, name, .. }) = self.get(lp) else { return Ok(()) };
         process.signal(signal).map_err(|error| Error::io("signal", name, error))
     }
 
-    /// Kills it if it is still running after `timeout`; its callback then gets
+    /// Kills the child with SIGKILL if it is still running after `timeout`. Its callback then gets
     /// [`ErrorKind::TimedOut`].
     pub fn set_timeout(self, lp: &mut Loop, timeout: Duration) {
         lp.set_alarm(self.id, lp.read_clock() + timeout);

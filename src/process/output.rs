@@ -25,17 +25,21 @@ struct Collection {
     pipes: [Option<Stream>; 2],
 }
 
-/// Starts `command` with its standard output and error piped, and calls `callback` with both when
-/// it has ended and closed them. A status other than success is not an error.
+/// Runs `command`, and collects its standard output and standard error. `callback` is called when
+/// the child has exited and both pipes have closed. An unsuccessful exit status is not an error.
 ///
-/// If the two come to more than `limit` bytes, the child is killed and the error is
-/// [`ErrorKind::TooLarge`]. Standard input is as `command` says, which by default is inherited; if
-/// it is piped, ask for [`Child::stdin`] at once, or it is closed. A background process that keeps
-/// the pipes open delays the callback; [`Child::set_timeout`] or a scope's deadline bounds that,
-/// and kills that process too if it is in a group that the child leads.
+/// If the child prints more than `limit` bytes in total, it is killed and the error is
+/// [`ErrorKind::TooLarge`].
 ///
-/// An error keeps what was printed before it, up to `limit` bytes each in [`Error::child_stdout`]
-/// and [`Error::child_stderr`], and its message quotes the end of the standard error.
+/// Standard input is inherited unless `command` says otherwise. If it is piped, call
+/// [`Child::stdin`] right away, or the pipe is closed.
+///
+/// A background process that keeps the pipes open delays the callback. To bound the delay, use
+/// [`Child::set_timeout`] or a scope's deadline. Either also kills the background process, if that
+/// is in a process group that the child leads.
+///
+/// After an error, [`Error::child_stdout`] and [`Error::child_stderr`] return what the child had
+/// printed, up to `limit` bytes each. The error's message quotes the end of the standard error.
 ///
 /// # Errors
 /// As for [`Child::spawn`].

@@ -49,7 +49,8 @@ impl PoolConfig {
         self
     }
 
-    /// How many threads may be added at a time in place of those whose job is stuck; 16 by default.
+    /// How many extra threads may run at a time to replace threads that are stuck in a job; 16 by
+    /// default.
     pub fn replacements(mut self, threads: usize) -> Self {
         self.replacements = threads;
         self

@@ -1,4 +1,4 @@
-//! One piece of work on a pool, as a request of its scope.
+//! One piece of work on a pool, as an operation of its scope.
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe, Location};
@@ -45,14 +45,17 @@ static STUCK_JOB: Kind = Kind {
 type Answer = Result<Box<dyn Any + Send>, Error>;
 type OnAnswer = Contained<Box<dyn FnOnce(&mut Loop, Answer) -> CallResult>>;
 
-/// Work that was given to a [`Pool`](super::Pool). It keeps the loop alive until its callback.
+/// Work that was submitted to a [`Pool`](super::Pool). It keeps the loop alive until its callback
+/// has run.
 ///
-/// It runs to its end even if its scope finishes or ends. If the scope fails or is cancelled, a
-/// queued job is dropped, and a running one sees its [`Cancellation`] and finishes unheard.
+/// A job runs to completion even if its scope finishes or is ended. If the scope fails or is
+/// cancelled, the callback is never called: a queued job is dropped, and a running job is asked to
+/// stop through its [`Cancellation`].
 ///
-/// If it still runs 1 s after nobody waits for it, its thread is replaced, and it no longer keeps
-/// the loop alive. Its scope does not exit until it returns, or the root scope stops. A drain waits
-/// for it until the grace has passed.
+/// A job is *stuck* if it is still running 1 s after it timed out or its callback was dropped. The
+/// pool then replaces its thread, and the job no longer keeps the loop alive. Its scope does not
+/// exit until the job returns or the root scope stops. A drain waits for a stuck job until the
+/// grace period is over.
 ///
 /// ```
 /// use phaseloop::{ErrorKind, Loop};
@@ -77,8 +80,9 @@ pub struct Job {
 impl Outcome for Job {}
 impl Sealed for Job {}
 
-/// Tells running work that it should stop. A thread cannot be interrupted, so long work checks
-/// this as it goes.
+/// Tells running work that it should stop. A thread cannot be interrupted, so long work should
+/// check this regularly. If the work cannot do that, run it in a [child process](crate::process),
+/// which can be killed.
 ///
 /// ```
 /// use phaseloop::Loop;
@@ -217,8 +221,9 @@ impl Job {
         Self::start(lp, Err(error), Vec::new(), |_| unreachable!("no pool has it"), callback)
     }
 
-    /// Withdraws it if it has not started, and then its callback gets [`ErrorKind::Cancelled`].
-    /// Running work sees its [`Cancellation`], and its callback gets whatever it returns.
+    /// Cancels the job. If it has not started, its callback gets [`ErrorKind::Cancelled`]. If it is
+    /// running, the work is asked to stop through its [`Cancellation`], and the callback gets
+    /// whatever the work returns.
     pub fn cancel(self, lp: &mut Loop) {
         let Some(running) = self.get(lp) else { return };
         match running.interrupt() {
@@ -227,8 +232,9 @@ impl Job {
         }
     }
 
-    /// Gives up on it after `timeout`, queued or running: its callback gets
-    /// [`ErrorKind::TimedOut`], the work sees its [`Cancellation`], and its thread is replaced.
+    /// Gives up on the job after `timeout`, whether it is queued or running. The callback gets
+    /// [`ErrorKind::TimedOut`] without waiting for the work. Running work is asked to stop through
+    /// its [`Cancellation`], and its thread is replaced.
     pub fn set_timeout(self, lp: &mut Loop, timeout: Duration) {
         if self.is_active(lp) {
             lp.set_alarm(self.id, lp.read_clock() + timeout);

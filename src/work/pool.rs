@@ -27,11 +27,12 @@ fn finish_changes(lp: &mut Loop, id: Id) {
     }
 }
 
-/// Threads that run jobs for the loop. They start when needed, and end after 30 s without work.
+/// Threads that run jobs for the loop. A thread starts when it is needed, and exits after 30 s
+/// without work.
 ///
-/// A loop has three of its own, so that one kind of slow work cannot starve the others:
-/// [`general`](Self::general), [`for_files`](Self::for_files) and [`for_names`](Self::for_names).
-/// A pool that is closed takes no new jobs, and finishes those that it has.
+/// Each loop has three built-in pools, so that slow work of one kind cannot starve the others:
+/// [`general`](Self::general), [`for_files`](Self::for_files) and [`for_names`](Self::for_names). A
+/// closed pool refuses new jobs, and completes the jobs that it has accepted.
 ///
 /// ```
 /// use phaseloop::work::{Pool, PoolConfig};
@@ -122,8 +123,8 @@ impl Pool {
 
     /// Runs `work` on one of its threads, and calls `callback` on the loop with what it returned.
     ///
-    /// The error says that the pool was closed or full, the job was cancelled or timed out, or
-    /// `work` [panicked](ErrorKind::Panicked).
+    /// The callback gets an error if the pool was closed or full, if the job was cancelled or timed
+    /// out, or if `work` [panicked](ErrorKind::Panicked).
     #[track_caller]
     pub fn run<T: Send + 'static, R: Outcome>(
         self,
@@ -146,7 +147,7 @@ impl Pool {
         Job::start(lp, self.workers(lp).cloned(), claims, work, callback)
     }
 
-    /// Changes its size. Jobs that it has taken stay.
+    /// Changes the pool's limits. Jobs that it has already accepted are kept.
     ///
     /// # Errors
     /// If it would have no threads, or is closed.
