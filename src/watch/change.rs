@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-/// What happened. Paths begin with the path that is watched, as it was given.
+/// A change that a watcher reports. Each path starts with the watched path, exactly as you gave it.
 ///
 /// ```
 /// use phaseloop::Loop;
@@ -29,8 +29,8 @@ pub enum Change {
     /// It was created, written, replaced or given new metadata, or the path now leads to another
     /// file.
     Changed(PathBuf),
-    /// The path leads nowhere: it or a directory on the way was removed, renamed or closed to this
-    /// process, or a link dangles or loops.
+    /// The path can no longer be reached. Either the path or a parent directory was removed,
+    /// renamed or made inaccessible, or a symbolic link on the way dangles or loops.
     Removed(PathBuf),
     /// Changes were missed, because too many came at once. Look at everything again.
     Rescan,

@@ -91,16 +91,16 @@ impl WatchOptions {
     }
 
     /// Also watches a directory's subdirectories, without following symbolic links. When a
-    /// directory comes or goes, everything in it is reported too.
+    /// directory is added or removed, everything in it is reported too.
     pub fn recursive(mut self, on: bool) -> Self {
         self.recursive = on;
         self
     }
 
-    /// Reads and compares the files this often, in place of asking the system to report. It is for
-    /// changes of which the system says nothing: those that another machine makes over NFS, a file
-    /// system that is mounted on the path, and a write to one of a directory's files through a hard
-    /// link elsewhere.
+    /// Reads and compares the files at this interval, instead of relying on the operating system's
+    /// notifications. Use it for changes that the system does not report: those that another
+    /// machine makes over NFS, mounting a file system on the path, and writing to a file in a
+    /// watched directory through a hard link elsewhere.
     pub fn poll_every(mut self, interval: Duration) -> Self {
         self.poll_every = Some(interval);
         self
@@ -109,19 +109,22 @@ impl WatchOptions {
 
 /// Reports changes to a file, or to what is in a directory.
 ///
-/// It reports whenever reading the path would give something else: after a write, a save by rename,
-/// or the replacement of any directory or symbolic link on the way. While the path leads nowhere it
-/// counts as [removed](Change::Removed), and the watcher stays open for its return. A link that is
-/// an entry of a watched directory is reported as itself, and not followed.
+/// The watcher reports a change whenever reading the path would return something different: after a
+/// write, a save by renaming, or the replacement of any directory or symbolic link in the path. If
+/// the path disappears, the watcher reports it as [removed](Change::Removed) and waits for it to
+/// return. A symbolic link inside a watched directory is not followed.
 ///
-/// A path is reported once it has been quiet for 50 ms, so the steps of one save make one change.
-/// One that is never quiet is reported every 250 ms. A writer that stalls halfway cannot be told
-/// from one that has finished; the rest of its work is then another change.
+/// A change is reported once the path has been quiet for 50 ms, so the steps of one save result in
+/// one call. A path that never goes quiet is reported every 250 ms. If a writer pauses halfway, the
+/// watcher reports the partial write, and later reports the rest as another change.
 ///
-/// What the system cannot watch is polled, by its metadata, every 250 ms, or less often if that
-/// would take more than a tenth of the time. On FreeBSD that is everything, and on macOS the
-/// directories and links on the way. On Linux it is a directory that may not be read, and whatever
-/// is left when inotify has no more watches, of which the [error hook](Loop::on_error) hears once.
+/// If the system cannot watch a path, the watcher polls its metadata every 250 ms, or less often if
+/// polling would take more than a tenth of the time. This applies:
+///
+/// - on FreeBSD, to everything;
+/// - on macOS, to the directories and links that lead to the path;
+/// - on Linux, to unreadable directories, and to whatever remains when inotify runs out of watches.
+///   Running out is reported once to the [error hook](Loop::on_error).
 ///
 /// ```
 /// use phaseloop::watch::{Change, FileWatcher};
@@ -159,13 +162,15 @@ struct Watched {
 struct SharedBackend(Weak<Backend>);
 
 impl FileWatcher {
-    /// Starts to watch `path`. If it is a directory, the loop waits while that is listed.
+    /// Starts to watch `path`. If it is a directory, this call blocks while the directory is
+    /// listed.
     ///
-    /// A relative path starts from the present working directory, even if the process leaves it.
+    /// A relative path is resolved against the current working directory. Changing the directory
+    /// later has no effect on the watcher.
     ///
     /// # Errors
-    /// If the path leads nowhere or to a directory that may not be read, or if the system has no
-    /// thread or descriptor to spare.
+    /// If the path does not exist or is an unreadable directory, or if the system cannot provide a
+    /// thread or a descriptor.
     #[track_caller]
     pub fn start<R: Outcome>(
         lp: &mut Loop,
