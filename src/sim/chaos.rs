@@ -115,7 +115,7 @@ impl Chaos {
 }
 
 impl Sim {
-    /// Starts a period of faults. The seed says which, where, when and for how long.
+    /// Starts a period of random faults. The seed decides their kinds, hosts, times and lengths.
     pub fn unleash(&self, chaos: Chaos) {
         let (dice, ends) = (self.stage.dice.borrow_mut().fork(), self.now() + chaos.period);
         Storm { chaos, dice, ends }.plan_next(self);

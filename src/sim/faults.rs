@@ -49,8 +49,8 @@ impl Sim {
         }
     }
 
-    /// Cuts a host's power. Its loop is dropped and its peers hear nothing; after a
-    /// [`restart`](Self::restart), what they send on an old connection gets a reset.
+    /// Cuts a host's power. Its loop is dropped, and its peers are not notified. After a
+    /// [`restart`](Self::restart), a peer that sends on an old connection gets a reset.
     ///
     /// # Panics
     /// Also if the host is [attached](Self::attach).
@@ -90,7 +90,7 @@ impl Sim {
         self.boot(&host, set_up)
     }
 
-    /// Holds a host's loop up, as a slow callback does. Its kernel still accepts and receives.
+    /// Blocks a host's loop, as a slow callback does. Its kernel still accepts and receives.
     #[track_caller]
     pub fn stall(&self, host: &str, duration: Duration) {
         let host = self.find(host);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// What the way from one host to another is like.
+/// The properties of the network path from one host to another.
 ///
 /// ```
 /// use phaseloop::Stream;
@@ -43,7 +43,7 @@ impl Link {
         buffer_bytes: 256 * 1024,
     };
 
-    /// A sound link, with 1 ms of latency.
+    /// A reliable link, with 1 ms of latency.
     pub fn new() -> Self {
         Self::default()
     }
@@ -60,7 +60,7 @@ impl Link {
         self
     }
 
-    /// What all traffic in one direction shares; unlimited by default.
+    /// The bandwidth that all traffic in one direction shares; unlimited by default.
     ///
     /// # Panics
     /// If it is zero.

@@ -1,8 +1,7 @@
 //! Deterministic simulation: unchanged server code on a faulty network, replayed from a seed.
 //!
-//! Each host has an ordinary [`Loop`]. All share one thread and one virtual clock, and no real
-//! socket is opened. Child processes, signals, stdio, file watchers and adopted descriptors fail
-//! with [`ErrorKind::NotSimulated`]. It needs the `sim` feature.
+//! Each host has an ordinary [`Loop`]. All hosts share one thread and one virtual clock. No real
+//! socket is opened, and nothing sleeps. This module needs the `sim` feature.
 //!
 //! ```
 //! use phaseloop::{Failure, Loop, Stream, TcpListener, sim};
@@ -27,6 +26,35 @@
 //!     Ok(sim.run()?)
 //! });
 //! ```
+//!
+//! # Replaying a seed
+//!
+//! A seed produces the same trace, byte for byte, in debug and release builds and in any process,
+//! as long as the code under test is deterministic. TLS uses the system's randomness, so the sizes
+//! of its messages may vary.
+//!
+//! The [`inspect`](crate::inspect) module's chains, timelines and health figures work on a
+//! simulated host, in virtual time. Start them in the host's set-up, and read them through
+//! [`Sim::with`]. A failure's chain appears in the trace and, if the failure ends the run, in the
+//! error too.
+//!
+//! # Differences from a real system
+//!
+//! - Child processes, signals, stdio, file watchers, adopted descriptors, multicast and broadcast
+//!   fail with [`ErrorKind::NotSimulated`].
+//! - Files are real, and all hosts share them. File calls complete at times that the seed decides.
+//! - A pool job runs on the simulation's thread when its [time](Sim::set_job_time) is up, so it
+//!   must not wait for another thread or for its own cancellation. As on a real loop, a panic in
+//!   the job reaches its callback as an error.
+//! - TCP has flow control but no congestion control. Acknowledgements are not packets, so a one-way
+//!   partition stops the other direction only when its buffer is full.
+//! - Each host has one IPv4 address besides loopback. Using an address that no host has fails at
+//!   once with [`ErrorKind::Unreachable`].
+//! - Socket errors have a kind, but no `raw_os_error`.
+//! - Callbacks take no time. After 10,000 turns without a wait, each further turn takes 1 ms, so
+//!   that a busy loop cannot stop the clock.
+//! - A host's [`Prepare`](crate::Prepare) handles run again when it wakes, unless the host is
+//!   [attached](Sim::attach).
 
 mod agenda;
 mod chaos;
@@ -103,9 +131,12 @@ impl Sim {
 
     /// Adds a server, and calls `set_up` on its loop: now, and at each [restart](Self::restart).
     ///
-    /// Other hosts reach it by `name`, on what it binds to `0.0.0.0` or `[::]`. When its loop stops
-    /// or has nothing left to do, its sockets close as a process's do. The simulation runs the
-    /// loop: in `set_up`, [`Loop::run`] fails with [`AlreadyRunning`](ErrorKind::AlreadyRunning).
+    /// Other hosts reach the server by `name`, on the ports that it binds to `0.0.0.0` or `[::]`.
+    /// The simulation runs the loop, so calling [`Loop::run`] in `set_up` fails with
+    /// [`AlreadyRunning`](ErrorKind::AlreadyRunning).
+    ///
+    /// The host exits when its loop stops or has nothing left to do. Its sockets then close as they
+    /// do when a real loop is dropped, with a reset if they have unsent bytes.
     ///
     /// # Errors
     /// If `set_up` fails, the name is taken or is not a host name, or there are 1,024 hosts already.
@@ -130,8 +161,8 @@ impl Sim {
         self.boot(&*self.add(name, Role::Client)?, |lp| set_up(lp).into_result())
     }
 
-    /// Adds a host whose loop you run yourself. The other hosts run whenever it polls, and their
-    /// failure, or a deadlock, is an error from its `run`.
+    /// Adds a host whose loop you run yourself. The other hosts run whenever that loop polls. If
+    /// another host fails or the simulation deadlocks, the loop's `run` returns the error.
     ///
     /// # Errors
     /// As for [`host`](Self::host).
@@ -140,8 +171,9 @@ impl Sim {
         self.build_loop(&*self.add(name, Role::Attached)?)
     }
 
-    /// Lends a host's loop, to read its state or to give it work. `None` if the host is down or is
-    /// attached. Neither the loop nor the simulation can be run inside `visit`.
+    /// Calls `visit` with a host's loop, to read its state or to give it work. Returns `None` if
+    /// the host is down or is attached. Neither the loop nor the simulation can be run inside
+    /// `visit`.
     ///
     /// # Panics
     /// If no host has the name.
@@ -176,7 +208,7 @@ impl Sim {
         self.stage.network.borrow_mut().default_link = link;
     }
 
-    /// Sets whether unpromised orders are fuzzed.
+    /// Sets whether the simulation varies the orders that the loop does not guarantee.
     pub fn set_schedule(&self, schedule: Schedule) {
         self.stage.network.borrow_mut().schedule = schedule;
     }
@@ -196,8 +228,10 @@ impl Sim {
         self.stage.time_limit.set(limit);
     }
 
-    /// The settings for the loops that start from now on, but for their clock and seed. The default
-    /// has [`propagate_panics`](LoopBuilder::propagate_panics) on, so that any panic fails the run.
+    /// Sets the builder for the loops that start from now on. Its clock and seed are ignored.
+    ///
+    /// The default has [`propagate_panics`](LoopBuilder::propagate_panics) on, so that any panic
+    /// fails the run. To test panic isolation itself, pass `Loop::builder()`.
     pub fn set_loop_builder(&self, builder: LoopBuilder) {
         *self.stage.loop_builder.borrow_mut() = builder;
     }

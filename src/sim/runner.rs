@@ -23,7 +23,7 @@ pub fn check(seeds: Range<u64>, scenario: impl FnMut(&Sim) -> Result<(), Failure
     }
 }
 
-/// Like [`check`], but gives the failure back.
+/// Like [`check`], but returns the failure instead of panicking.
 ///
 /// ```
 /// use phaseloop::sim;

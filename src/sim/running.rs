@@ -34,9 +34,11 @@ impl Sim {
     /// Runs until every [client](Self::client) has finished, crashed or been killed.
     ///
     /// # Errors
-    /// - [`Deadlock`](ErrorKind::Deadlock), with what each client waits for, if nothing can happen
-    ///   any more, and [`TimedOut`](ErrorKind::TimedOut) at the [time limit](Self::set_time_limit).
-    /// - A panic on any host, or an `Err` from a root scope or a script. Every later run fails too.
+    /// - [`Deadlock`](ErrorKind::Deadlock) if a client is still waiting but nothing more can
+    ///   happen. The error lists each client's handles, with the lines that created them.
+    /// - [`TimedOut`](ErrorKind::TimedOut) at the [time limit](Self::set_time_limit).
+    /// - A panic on any host, or an `Err` from a root scope or a [script](Self::after). Every later
+    ///   run fails too.
     /// - [`InvalidInput`](ErrorKind::InvalidInput) if there is no client to wait for.
     pub fn run(&self) -> Result<(), Error> {
         let is_client = |host: &&Rc<Host>| matches!(host.role, Role::Client);

@@ -1,6 +1,7 @@
-//! Whether unpromised orders are fuzzed.
+//! Whether the orders that the loop does not guarantee are fuzzed.
 
-/// What a simulation does with the orders that the manual does not promise.
+/// Whether a simulation varies the orders that the loop does not guarantee. With either setting,
+/// pool jobs take [random times](super::Sim::set_job_time), and so can complete in any order.
 ///
 /// ```
 /// use phaseloop::Stream;
@@ -19,8 +20,8 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Schedule {
-    /// Ready sockets are served in any order, and writes are cut anywhere, with up to 200 µs
-    /// between the pieces.
+    /// Ready sockets are served in any order, and reads and writes are split anywhere, with up to
+    /// 200 µs between the pieces.
     #[default]
     Fuzzed,
     /// Sockets are served as they became ready, and nothing is added to a link's latency. This is
