@@ -6,11 +6,12 @@ use std::net::SocketAddr;
 use std::panic::Location;
 use std::sync::Arc;
 
-/// What stands in for a call stack: a callback, the one that scheduled it, and so on.
+/// The equivalent of a backtrace for callbacks: a callback, the callback that scheduled it, and so
+/// on.
 ///
-/// Chains are kept from [`Chain::start`] on, and then every [`Failure`](crate::Failure) and
-/// [`Stall`](crate::inspect::Stall) prints one. The callbacks of a handle descend from the callback
-/// that made the handle, and those of an accepted connection from its accept callback.
+/// After [`Chain::start`], every [`Failure`](crate::Failure) and [`Stall`](crate::inspect::Stall)
+/// prints its chain. A handle's callbacks count as scheduled by the callback that created the
+/// handle. For an accepted connection, that is the accept callback.
 ///
 /// ```
 /// use phaseloop::{Loop, inspect::Chain};
@@ -110,7 +111,8 @@ impl Chain {
         self.0.was_cut || self.0.length > self.0.depth
     }
 
-    /// The client of the accepted TCP connection that it last passed through.
+    /// The client's address, if the chain includes a callback of an accepted TCP connection. If
+    /// there are several, this is the latest.
     pub fn peer(&self) -> Option<SocketAddr> {
         self.0.peer
     }

@@ -66,9 +66,14 @@ pub(crate) fn count_dropped() {
     DROPPED.fetch_add(1, Ordering::Relaxed);
 }
 
-/// How many reports this process has dropped, because 8,192 were waiting for standard error, the
-/// logger or a [`Watchdog`](crate::inspect::Watchdog)'s hook. The count is also printed in their
-/// place.
+/// How many reports this process has dropped.
+///
+/// A background thread delivers reports to standard error, the logger or a
+/// [`Watchdog`](crate::inspect::Watchdog)'s hook, so that the loop never blocks on them. While
+/// 8,192 reports are waiting, further ones are dropped, and their count is printed instead.
+///
+/// Printing a panic would also block while standard error is full. So once a thread has made a
+/// report, its panics are queued as reports during that time, and the panic hook is not called.
 pub fn dropped_reports() -> u64 {
     DROPPED.load(Ordering::Relaxed)
 }

@@ -1,4 +1,4 @@
-//! What is alive, and what holds the loop open.
+//! What the loop owns, and what keeps it alive.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -38,7 +38,8 @@ pub struct HandleReport {
     pub scope: Scope,
     /// Whether it keeps [`Loop::run`] from returning.
     pub keeps_alive: bool,
-    /// Whether it goes on after its scope has finished: its connection closed, or its reply was sent.
+    /// Whether it is still pending after its scope has finished, for example after its client has
+    /// disconnected. The printed report marks it with "its scope has finished and waits for it".
     pub is_left_over: bool,
     /// The time since the loop's [cached time](Loop::now) when it was made. A queued callback has none.
     pub age: Option<Duration>,
@@ -70,7 +71,7 @@ pub fn handles(lp: &Loop) -> Vec<HandleReport> {
     all
 }
 
-/// What holds a loop open. It prints a line for each group.
+/// What keeps a loop alive. It prints a line for each group.
 ///
 /// ```
 /// use phaseloop::{Loop, inspect};
@@ -90,8 +91,8 @@ pub struct WhyRunning {
     pub groups: Vec<HandleGroup>,
 }
 
-/// The handles of one kind that were made at one line. Those that are
-/// [left over](HandleReport::is_left_over) have a group of their own.
+/// The handles of one kind that were created at one line. Handles [whose scope has
+/// finished](HandleReport::is_left_over) form a separate group.
 ///
 /// ```
 /// use phaseloop::{Loop, inspect};
@@ -135,8 +136,8 @@ pub fn why_running(lp: &Loop) -> WhyRunning {
     WhyRunning { groups: group(handles(lp).into_iter().filter(|handle| handle.keeps_alive)) }
 }
 
-/// Reports [`why_running`] each time that the process gets `signal`: to standard error or, with
-/// the `log` feature and a logger, as a warning.
+/// Reports [`why_running`] each time that the process receives `signal`. The report goes to
+/// standard error or, with the `log` or `tracing` feature and a logger, is logged as a warning.
 ///
 /// The watcher belongs to the root scope, and does not keep the loop alive.
 ///
@@ -151,9 +152,11 @@ pub fn why_running_on_signal(lp: &mut Loop, signal: Signal) -> Result<SignalWatc
     Ok(watcher)
 }
 
-/// For the end of a test: checks that no handle, operation, queued callback or scope is left, even
-/// one that would let the loop finish. [`State`](crate::State) in the root scope may stay, since
-/// that is where a test keeps its results, and so may shared state, which lives as long as the loop.
+/// Checks that no handle, operation, queued callback or scope is left, including those that would
+/// not keep the loop alive. Call it at the end of a test.
+///
+/// A [`State`](crate::State) may remain in the root scope, where tests keep their results, and in
+/// the shared scope, which lives as long as the loop.
 ///
 /// # Panics
 /// If something is left, with a list of it.

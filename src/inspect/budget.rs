@@ -18,12 +18,18 @@ use crate::time::Instant;
 
 /// A limit on the time that the callbacks of each accepted connection may take.
 ///
-/// When a callback that passes the limit returns, the connection's scope fails with
-/// [`ErrorKind::OverBudget`]: the client is reset, and the [error hook](Loop::on_error) is told.
-/// So the first overrun is paid in full, and only a [ban](Self::ban_for) makes a repeat free.
-/// A client that hangs up is still charged for the operations that it leaves behind.
-/// A callback or a drop that runs inside another is charged to its own scope's connection alone.
-/// Time is by the loop's clock, so leave room for a machine that pauses the process.
+/// When a callback takes a connection over the limit, the connection's scope fails with
+/// [`ErrorKind::OverBudget`]. The connection is reset, and the [error hook](Loop::on_error) is
+/// called. That happens only after the callback returns, so a budget does not shorten the first
+/// stall. To keep the client from repeating it, add a [ban](Self::ban_for).
+///
+/// A connection is charged for the callbacks in its scope, even those that run after the client has
+/// disconnected. It is not charged for datagrams or [detached](Loop::detached) work. A nested
+/// callback or drop is charged only to the connection of its own scope.
+///
+/// Time is measured on the loop's clock, so leave a margin for a machine that pauses the process.
+/// Printing a panic's backtrace counts too, and with `RUST_BACKTRACE` set that alone can exceed a
+/// budget.
 ///
 /// ```
 /// use phaseloop::inspect::Budget;
@@ -67,7 +73,7 @@ impl Budget {
         self
     }
 
-    /// Holds every accepted connection to it, in place of any earlier budget and its bans.
+    /// Applies the budget to every accepted connection, replacing any earlier budget and its bans.
     ///
     /// # Errors
     /// If the limit is zero, or longer than the period.
@@ -87,7 +93,7 @@ impl Budget {
         Ok(())
     }
 
-    /// Lifts the loop's budget and its bans.
+    /// Removes the loop's budget and its bans.
     pub fn stop(lp: &mut Loop) {
         lp.dispatch.swap_admission(None);
     }

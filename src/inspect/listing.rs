@@ -27,7 +27,7 @@ pub struct HandleInfo {
     pub scope: Scope,
     /// Whether it keeps [`Loop::run`] from returning.
     pub keeps_alive: bool,
-    /// Whether it goes on after its scope has finished, or in a future that does.
+    /// Whether it is still pending after its scope has finished, or belongs to a future that is.
     pub is_left_over: bool,
 }
 

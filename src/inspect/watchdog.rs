@@ -13,12 +13,13 @@ use crate::runtime::Loop;
 
 /// Reports a callback that blocks the loop, while it is still running and again when it returns.
 ///
-/// It watches from a thread of its own, which sleeps while the loop is idle and never wakes it.
-/// It cannot interrupt the callback. On a virtual clock, time that a callback lets pass with
-/// [`Loop::block_for`] is reported when it returns.
+/// The watchdog has its own thread, which sleeps while the loop is idle and never wakes the loop.
+/// It cannot interrupt a callback. On a virtual clock, time spent in [`Loop::block_for`] is
+/// reported when the callback returns. See [`Stall`] for what a report contains.
 ///
-/// Where callbacks nest, it watches the innermost, and a stall there does not count against the
-/// caller. The drop of a value that the loop owns is watched like a callback.
+/// Each callback is timed separately. If callbacks are nested, a stall in the inner callback does
+/// not count against the outer one. Dropping a value that the loop owns is timed like a callback,
+/// and a slow `Drop` is reported with the line that created the value's handle.
 ///
 /// ```
 /// use phaseloop::{Loop, inspect::Watchdog};
@@ -41,15 +42,15 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    /// For callbacks that run for `threshold` or longer. Reports go to standard error or, with the
-    /// `log` feature and a logger, out as warnings.
+    /// Creates a watchdog for callbacks that run for `threshold` or longer. Reports go to standard
+    /// error or, with the `log` or `tracing` feature and a logger, are logged as warnings.
     pub fn new(threshold: Duration) -> Self {
         Self { threshold, hook: Box::new(|stall| report::emit(Severity::Warning, stall)) }
     }
 
-    /// Sends the reports to `hook`, in order and on a thread of its own, so that a slow hook holds
-    /// nothing up. As it returns, `run` waits up to 250 ms for the hook to catch up. A
-    /// panic in it goes to the [error hook](Loop::on_error).
+    /// Sends the reports to `hook` instead. The hook is called in order on a separate thread, so a
+    /// slow hook does not block the loop. Before `run` returns, it waits up to 250 ms for the hook
+    /// to catch up. A panic in the hook goes to the [error hook](Loop::on_error).
     pub fn on_stall(mut self, hook: impl FnMut(&Stall) + Send + 'static) -> Self {
         self.hook = Box::new(hook);
         self

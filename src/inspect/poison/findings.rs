@@ -20,8 +20,8 @@ use super::patterns::Pattern;
 pub struct Findings {
     /// The first pattern whose cost grew faster than its length.
     pub poison: Option<Poison>,
-    /// How many patterns it tried, which is what a clean result is worth. Those that do not fit in
-    /// [`max_length`](super::PoisonSearch::max_length) are not counted.
+    /// How many patterns were tried. The more there were, the more a clean result means. Patterns
+    /// that do not fit in [`max_length`](super::PoisonSearch::max_length) are not counted.
     pub patterns_tried: usize,
 }
 

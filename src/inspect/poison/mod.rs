@@ -12,11 +12,14 @@ pub use findings::{Findings, Growth, Poison};
 use growth::Probe;
 use patterns::patterns;
 
-/// A search, for a test, for inputs that would let one client stall a loop.
+/// Searches for inputs that would let one client stall a loop. Use it in a test.
 ///
-/// It cuts the samples apart, repeats a piece more and more often, spoils the ending, and watches
-/// the processor time that the handler takes. Short patterns come first, and it stops at the first
-/// that grows too fast, so a worse one may exist. Finding none is evidence, not proof.
+/// The search splits a sample, repeats one piece more and more often, appends an ending that is
+/// likely to be invalid, and measures the handler's processor time. It tries short patterns first
+/// and stops at the first whose cost grows too fast, so a worse pattern may exist.
+///
+/// Finding nothing does not prove that the handler is safe. In particular, repeating one piece
+/// misses costs that need nested input or many distinct keys.
 ///
 /// ```
 /// use phaseloop::inspect::PoisonSearch;
