@@ -55,11 +55,14 @@ impl<E: 'static> Event<E> {
 }
 
 impl Node {
-    /// Calls the listeners now, as `dispatchEvent` does, and gives the event back. Their
-    /// microtasks wait until the callback that called this has ended.
+    /// Calls the listeners immediately, as `dispatchEvent` does, and returns the event. Microtasks
+    /// that the listeners queue wait until the calling callback has returned.
     ///
-    /// A listener that fails costs its own scope, and the event travels on. Nesting more than 64
-    /// dispatches fails the scope that does it, with [`QueueFull`](crate::ErrorKind::QueueFull).
+    /// If a listener fails, the event continues to the other listeners. The failed listener's scope
+    /// stops only when the calling callback has returned.
+    ///
+    /// A scope that nests more than 64 dispatches fails with
+    /// [`QueueFull`](crate::ErrorKind::QueueFull).
     #[track_caller]
     pub fn dispatch<E: 'static>(self, lp: &mut Loop, mut event: Event<E>) -> Event<E> {
         let nesting = lp.local(|_| Nesting::default());
@@ -79,8 +82,11 @@ impl Node {
         event
     }
 
-    /// Queues the event as a user's input, at [`UserBlocking`](super::Priority::UserBlocking)
-    /// priority. The loop calls each listener, so microtasks drain between them.
+    /// Queues the event as user input, at [`UserBlocking`](super::Priority::UserBlocking) priority.
+    /// The loop calls each listener separately, so microtasks run between listeners.
+    ///
+    /// A listener that fails in the root scope ends the run. The event then reaches no further
+    /// listeners, and its [default action](Self::input_then) does not run.
     #[track_caller]
     pub fn input<E: 'static>(self, lp: &mut Loop, event: Event<E>) -> Scheduled {
         self.input_then(lp, event, |_, _| ())

@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use super::Node;
 
-/// Something that happened at a [`Node`]. The type of its detail decides which listeners hear it.
+/// Something that happened at a [`Node`]. The type of its detail selects the listeners that are
+/// called.
 ///
 /// ```
 /// use phaseloop::web::{Event, ListenerOptions, Window};
@@ -51,7 +52,8 @@ impl<E> Event<E> {
         }
     }
 
-    /// Makes it end at its target. Capturing listeners still hear it on the way down.
+    /// Stops the event from bubbling up from its target. Capturing listeners are still called on
+    /// the way down.
     #[must_use]
     pub fn without_bubbling(self) -> Self {
         Self { bubbles: false, ..self }
@@ -67,7 +69,7 @@ impl<E> Event<E> {
         self.target
     }
 
-    /// The node whose listeners are being called; `None` before and after its journey.
+    /// The node whose listeners are being called; `None` outside a dispatch.
     pub fn current_target(&self) -> Option<Node> {
         self.current_target
     }
@@ -82,7 +84,7 @@ impl<E> Event<E> {
         self.stop.set(Stop::Now);
     }
 
-    /// Asks the sender not to do what it would do next. The event travels on.
+    /// Asks the sender to skip its default action. The remaining listeners are still called.
     pub fn prevent_default(&self) {
         self.is_default_prevented.set(true);
     }

@@ -54,7 +54,8 @@ impl Window {
 
     /// Asks for a frame, and calls `callback` in it, as `requestAnimationFrame` does.
     ///
-    /// One requested from a frame callback, or later in a frame, waits for the next frame.
+    /// A callback that is added by another frame callback, or later in a frame, waits for the next
+    /// frame.
     #[track_caller]
     pub fn request_frame<R: Outcome>(
         self,
@@ -101,7 +102,8 @@ impl Window {
 
     /// Asks for a frame in which the hooks of `step` run once, however often this is called.
     ///
-    /// During a frame, a step that is still to come runs in that frame; any other in the next.
+    /// If this is called during a frame, a step that has not begun runs in that frame. Any other
+    /// step runs in the next frame.
     pub fn invalidate(self, lp: &mut Loop, step: RenderStep) {
         if let Some(rendering) = self.rendering(lp) {
             rendering.invalid.insert(step);

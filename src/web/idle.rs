@@ -1,4 +1,4 @@
-//! Callbacks for the time that tasks and frames leave over.
+//! Callbacks for the time between tasks and frames.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use crate::extend::Custom;
 use crate::{Loop, Outcome};
 
 impl Window {
-    /// Calls `callback` when no task is waiting and no frame is due, as `requestIdleCallback`
-    /// does. One requested by an idle callback waits for the next idle period.
+    /// Calls `callback` when no task is waiting and no frame is due, as `requestIdleCallback` does.
+    /// A callback that is added during an idle period waits until that period is over.
     ///
     /// ```
     /// use phaseloop::{Loop, web::Window};
@@ -31,7 +31,8 @@ impl Window {
         self.request_idle_within(lp, Duration::MAX, callback)
     }
 
-    /// Like [`request_idle`](Self::request_idle), but after `timeout` it runs, idle or not.
+    /// Like [`request_idle`](Self::request_idle), but the callback runs after `timeout` even if the
+    /// window is not idle.
     #[track_caller]
     pub fn request_idle_within<R: Outcome>(
         self,

@@ -33,7 +33,7 @@ pub struct IdleDeadline {
 }
 
 impl IdleDeadline {
-    /// The time left by the clock: until the next frame, and at most 50 ms.
+    /// The time left until the next frame, and at most 50 ms. Timers and I/O do not shorten it.
     pub fn time_remaining(self, lp: &Loop) -> Duration {
         self.end.map_or(Duration::ZERO, |end| end - lp.read_clock())
     }

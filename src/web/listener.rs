@@ -80,7 +80,9 @@ pub(super) type Hear<E> = Rc<dyn Fn(&mut Loop, &Event<E>) -> Result<(), Failure>
 impl Node {
     /// Adds a listener for the events whose detail is an `E`, at this node or bubbling through it.
     ///
-    /// It is `Fn`, since an event that it dispatches may call it again before it returns.
+    /// Closures cannot be compared, so unlike in a browser, adding the same one twice adds two
+    /// listeners. The callback is `Fn` because an event that it dispatches may call it again before
+    /// it returns.
     #[track_caller]
     pub fn listen<E: 'static, R: Outcome>(
         self,

@@ -15,11 +15,11 @@ const MOST_RECORDS: usize = 1 << 20;
 static OBSERVER: HandleKind<ObserverState> =
     HandleKind::new("mutation observer").on_close(|lp, it, _| MutationObserver(it).disconnect(lp));
 
-/// Hears of [changes](Node::mutate) in batches, from a microtask. It never keeps the loop alive.
+/// Receives [changes](Node::mutate) in batches, from a microtask. It never keeps the loop alive.
 ///
-/// When the last node that it watches is closed, it gets the records that are left, and closes too.
-/// To keep it, give it another node before that microtask, or [`disconnect`](Self::disconnect) it
-/// before the node closes.
+/// When the last node that it watches is closed, the observer receives its remaining records and
+/// then closes too. To keep it open, observe another node before that microtask runs, or
+/// [`disconnect`](Self::disconnect) it before the node closes.
 ///
 /// ```
 /// use phaseloop::web::{MutationObserver, Reach, Window};
@@ -162,7 +162,7 @@ impl MutationObserver {
 impl Node {
     /// Says that `attribute` of this node has changed. Each observer that watches it gets a record.
     ///
-    /// If one has 2²⁰ already, the current scope fails with
+    /// If an observer already has 2²⁰ records waiting, the current scope fails with
     /// [`QueueFull`](crate::ErrorKind::QueueFull).
     #[track_caller]
     pub fn mutate(self, lp: &mut Loop, attribute: &'static str) {

@@ -8,8 +8,8 @@ use crate::{Loop, handle_verbs};
 
 /// An event target in a tree. It holds no content: keep yours in a [`State`](crate::State).
 ///
-/// Closing it closes all the nodes below it, their listeners and its own, and each
-/// [observer](super::MutationObserver) that is left with nothing to watch.
+/// Closing a node also closes its descendants and all their listeners, whichever scopes created
+/// them. An [observer](super::MutationObserver) that has no node left to watch closes too.
 ///
 /// ```
 /// use phaseloop::web::{Event, Window};

@@ -7,7 +7,8 @@ use crate::Instant;
 
 const SIXTY_A_SECOND: Duration = Duration::from_nanos(1_000_000_000 / 60);
 
-/// The parts of a frame, in the order that they run.
+/// The steps of a frame, in the order that they run. The hooks of `Paint` run in every frame, and
+/// the hooks of any other step only if it was [invalidated](super::Window::invalidate).
 ///
 /// ```
 /// use phaseloop::web::{RenderStep, Window};

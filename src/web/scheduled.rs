@@ -5,14 +5,16 @@ use super::{Priority, Window};
 use crate::extend::{Closing, Custom, HandleKind, Role};
 use crate::{Failure, Loop, Outcome, handle_verbs};
 
-/// A task is a request, as an immediate is.
+/// A task is an operation, as an immediate is.
 static TASK: HandleKind<Job> = HandleKind::new("task").role(Role::Operation).on_close(withdraw);
 /// These close with their scope, as timers do, or an animation would never stop.
 static FRAME: HandleKind<Job> = HandleKind::new("frame callback").on_close(withdraw);
 static IDLE: HandleKind<Job> = HandleKind::new("idle callback").on_close(withdraw);
 
-/// A task, an input event, a frame callback or an idle callback that has not run. Closing it
-/// withdraws it. It is its [`Window`] that keeps the loop alive, so unreference that.
+/// A task, input event, frame callback or idle callback that has not run yet. Close it to cancel
+/// it.
+///
+/// Its [`Window`] keeps the loop alive for it, so to let the loop exit, call `unref` on the window.
 ///
 /// ```
 /// use phaseloop::web::{Priority, Window};
@@ -85,8 +87,8 @@ impl Scheduled {
 impl Window {
     /// Queues `callback` behind the tasks of its priority.
     ///
-    /// The highest priority goes first, but a queue that has been passed over eight times is
-    /// served next, so none starves.
+    /// The highest priority goes first. To prevent starvation, a queue that has been skipped eight
+    /// times goes next. If two queues have waited equally long, the higher priority wins.
     #[track_caller]
     pub fn post_task<R: Outcome>(
         self,

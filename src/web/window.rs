@@ -8,9 +8,15 @@ use crate::{Loop, handle_verbs};
 
 /// A browser's scheduler: task queues, frames and idle time.
 ///
-/// It runs one task or idle callback in each poll phase, and a frame in the timer phase. It keeps
-/// the loop alive only while it has something to run. Closing it drops its frame and idle
-/// callbacks and its hooks, and lets the tasks already queued run. Then it closes its nodes.
+/// A window runs one task or idle callback in each poll phase. It keeps the loop alive only while
+/// it has something to run.
+///
+/// Frames run in the timer phase, at the next multiple of the frame interval, and only if something
+/// has asked for one. A frame that becomes due during a task runs before the next task. After a
+/// slow frame, the frames that were missed are skipped.
+///
+/// Closing a window drops its frame callbacks, idle callbacks and hooks. Tasks and input events
+/// that are already queued still run, and then the window closes its nodes.
 ///
 /// ```
 /// use phaseloop::web::{Priority, Window};
