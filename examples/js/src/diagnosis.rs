@@ -21,5 +21,7 @@ pub(crate) fn find(plan: Plan<'_>, usual: &Outcome) -> Result<Option<Ending>, Bo
     if plan.records || !usual.ending.has_rough_line {
         return Ok(None);
     }
-    Ok(Some(run(recorded)?.ending).filter(|ending| ending.has_rough_line))
+    let is_the_same =
+        |it: &Ending| it.has_rough_line && it.is_cut_short == usual.ending.is_cut_short;
+    Ok(Some(run(recorded)?.ending).filter(is_the_same))
 }

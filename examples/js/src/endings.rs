@@ -57,7 +57,7 @@ impl Ending {
     pub(crate) fn endless(sources: &Sources, cause: Endless, place: Option<StackFrame>) -> Self {
         let why = match cause {
             Endless::Instructions => format!(
-                "the script has run {MOST_INSTRUCTIONS} instructions, and was last here.\nLook for \
+                "the script has run over {MOST_INSTRUCTIONS} instructions, and was last here.\nLook for \
                  a loop that never ends. Nothing else can run while it does, so no timer, promise \
                  or I/O callback can end it."
             ),

@@ -3,7 +3,7 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use boa_engine::error::{EngineError, PanicError};
-use boa_engine::{Context, JsError, JsResult, JsValue, js_string};
+use boa_engine::{Context, JsError, JsResult, JsValue};
 use phaseloop::Loop;
 use phaseloop::inspect::{Interpreter, StackFrame, Timeline};
 
@@ -28,7 +28,7 @@ pub(crate) fn unwind() -> JsError {
 /// Runs `code` unless the script has ended, and deals with whatever it throws.
 pub(crate) fn guard(context: &mut Context, code: impl FnOnce(&mut Context) -> JsResult<JsValue>) {
     if let Some((error, stack)) = attempt(context, code) {
-        attempt(context, |context| report("uncaught", error.into_opaque(context)?, stack, context));
+        attempt(context, |context| report("uncaught", error, stack, context));
     }
 }
 
@@ -36,7 +36,7 @@ pub(crate) fn guard(context: &mut Context, code: impl FnOnce(&mut Context) -> Js
 fn attempt(
     context: &mut Context,
     code: impl FnOnce(&mut Context) -> JsResult<JsValue>,
-) -> Option<(JsError, Vec<StackFrame>)> {
+) -> Option<(JsValue, Vec<StackFrame>)> {
     if with_host(|host| host.ending.is_some()) {
         return None;
     }
@@ -52,8 +52,9 @@ fn attempt(
     let stack = if stack.is_empty() { running() } else { stack };
     match error.as_engine() {
         None => {
-            let thrown_at = error.as_opaque().and_then(|it| with_host(|host| host.throw_of(it)));
-            return Some((error, thrown_at.map_or(stack, |place| vec![place])));
+            let value = error.into_opaque(context).ok()?;
+            let stack = locate(&value, stack);
+            return Some((value, stack));
         }
         Some(EngineError::NoInstructionsRemain) => {
             let place = with_host(|host| host.last_mark()).or(stack.into_iter().next());
@@ -67,6 +68,24 @@ fn attempt(
     None
 }
 
+/// Where `value`, which has just been thrown, comes from. `otherwise` is the last resort.
+pub(crate) fn locate(value: &JsValue, otherwise: Vec<StackFrame>) -> Vec<StackFrame> {
+    let text = JsError::from_opaque(value.clone()).to_string();
+    // Boa gives these the line where their function starts. They come just after a mark.
+    let is_pattern = ["Cannot destructure", "is not iterable"].iter().any(|it| text.contains(it));
+    let (made_at, mark) = with_host(|host| {
+        (
+            host.sources.frames(&text),
+            host.throw_of(value).or(host.last_mark().filter(|_| is_pattern)),
+        )
+    });
+    match (mark, made_at.first()) {
+        (Some(mark), top) if top.is_none_or(|top| top.line != mark.line) => vec![mark],
+        (_, Some(_)) => made_at,
+        (_, None) => otherwise,
+    }
+}
+
 /// Offers an exception or a rejected promise to the script's listeners. If none takes it, the
 /// runtime answers with a headline, and the script fails.
 pub(crate) fn report(
@@ -76,13 +95,8 @@ pub(crate) fn report(
     context: &mut Context,
 ) -> JsResult<JsValue> {
     let verdict = call_runtime(kind, &[value], context)?;
-    if let Some(verdict) = verdict.as_object() {
-        let mut text = |key| {
-            JsResult::Ok(verdict.get(key, context)?.to_string(context)?.to_std_string_lossy())
-        };
-        let (headline, backtrace) = (text(js_string!("headline"))?, text(js_string!("backtrace"))?);
-        let made_at = with_host(|host| host.sources.frames(&backtrace));
-        fail(&headline, if made_at.is_empty() { stack } else { made_at });
+    if let Some(headline) = verdict.as_string() {
+        fail(&headline.to_std_string_lossy(), stack);
     }
     Ok(JsValue::undefined())
 }

@@ -17,7 +17,7 @@ scoped_thread_local!(pub(crate) static HOST: RefCell<Host>);
 scoped_thread_local!(pub(crate) static mut LOOP: Loop);
 
 /// What the loop called, apart from the ticks and microtasks that follow it.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Cause {
     File,
     Socket,

@@ -67,13 +67,16 @@ fn run_script(Options { explain, html, file }: &Options) -> Result<u8, Box<dyn E
     if html.as_ref().is_some_and(|it| it.canonicalize().is_ok_and(|it| it == main.path)) {
         return Err("--html would overwrite the script; give the page another name".into());
     }
+    let records = *explain || html.is_some();
     let plan = Plan {
         main: &main,
         pace: Pace::USUAL,
         seed: RandomState::new().hash_one(()),
+        // The marks of a recording are instructions too.
+        instructions: endings::MOST_INSTRUCTIONS * if records { 3 } else { 1 },
         call_depth: endings::MOST_CALL_DEPTH,
         prints: true,
-        records: *explain || html.is_some(),
+        records,
     };
     let mut outcome = run::run(plan)?;
     if let Some(ending) = diagnosis::find(plan, &outcome)? {

@@ -5,13 +5,14 @@
 //! becomes `$at$(FILE, LINE, IS_THROW, (await x))`.
 
 use std::convert::Infallible;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use boa_engine::ast::declaration::Variable;
 use boa_engine::ast::expression::Await;
+use boa_engine::ast::expression::access::PropertyAccessField;
 use boa_engine::ast::scope::Scope;
 use boa_engine::ast::visitor::{VisitWith, Visitor};
-use boa_engine::ast::{Expression, Position, Script, Span, Spanned, Statement};
+use boa_engine::ast::{Expression, Position, Script, Spanned, Statement};
 use boa_engine::interner::Interner;
 use boa_engine::parser::{Error, Parser, Source};
 
@@ -19,24 +20,95 @@ pub(crate) const FUNCTION: &str = "$at$";
 /// What is inserted stands between these, so that it can be taken out again.
 const FENCES: (&str, &str) = (" /*⟦*/", "/*⟧*/");
 
-struct Marker {
-    file: usize,
-    /// A closing sorts before an opening at the same place.
-    insertions: Vec<(Position, Option<String>)>,
+/// Turns Boa's lines and columns into offsets.
+struct Code<'a> {
+    text: &'a str,
+    /// For each line, the offset of each character and of the line's end.
+    offsets: Vec<Vec<usize>>,
 }
 
-impl Marker {
-    fn wrap(&mut self, span: Span, is_throw: bool) {
-        let opening =
-            format!("{FUNCTION}({},{},{is_throw},(", self.file, span.start().line_number());
-        self.insertions.extend([(span.start(), Some(opening)), (span.end(), None)]);
+impl<'a> Code<'a> {
+    fn new(text: &'a str) -> Self {
+        let mut offsets = vec![Vec::new()];
+        for (offset, character) in text.char_indices().chain([(text.len(), ' ')]) {
+            offsets.last_mut().expect("it is never empty").push(offset);
+            if matches!(character, '\n' | '\u{2028}' | '\u{2029}') {
+                offsets.push(Vec::new());
+            }
+        }
+        Self { text, offsets }
+    }
+
+    fn offset(&self, position: Position) -> usize {
+        let line = self.offsets.get(position.line_number() as usize - 1);
+        *line
+            .and_then(|it| it.get(position.column_number() as usize - 1))
+            .unwrap_or(&self.text.len())
+    }
+
+    fn line_of(&self, offset: usize) -> usize {
+        self.offsets.partition_point(|line| line[0] <= offset)
+    }
+
+    fn extent(&self, expression: &Expression) -> Range<usize> {
+        let start = self.offset(expression.span().start());
+        let mut extent = Extent { code: self, range: start..start };
+        _ = extent.visit_expression(expression);
+        extent.range
+    }
+}
+
+/// Finds the whole of an expression. Boa's span of `f(x)` lacks the `f`, and that of `a[i]` the `]`.
+struct Extent<'a> {
+    code: &'a Code<'a>,
+    range: Range<usize>,
+}
+
+impl<'ast> Visitor<'ast> for Extent<'_> {
+    type BreakTy = Infallible;
+
+    fn visit_expression(&mut self, node: &'ast Expression) -> ControlFlow<Infallible> {
+        self.range.start = self.range.start.min(self.code.offset(node.span().start()));
+        self.range.end = self.range.end.max(self.code.offset(node.span().end()));
+        node.visit_with(self)
+    }
+
+    fn visit_property_access_field(
+        &mut self,
+        node: &'ast PropertyAccessField,
+    ) -> ControlFlow<Infallible> {
+        if let PropertyAccessField::Expr(index) = node {
+            let end = self.code.extent(index).end;
+            let bracket = self.code.text[end..].find(']').map_or(end, |at| end + at + 1);
+            self.range.end = self.range.end.max(bracket);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+struct Marker<'a> {
+    code: Code<'a>,
+    file: usize,
+    /// The offset of each opening, with its text, and of each closing.
+    insertions: Vec<(usize, Option<String>)>,
+}
+
+impl Marker<'_> {
+    fn wrap(&mut self, expression: &Expression, is_throw: bool) {
+        self.wrap_range(self.code.extent(expression), is_throw);
+    }
+
+    fn wrap_range(&mut self, Range { start, end }: Range<usize>, is_throw: bool) {
+        let opening = format!("{FUNCTION}({},{},{is_throw},(", self.file, self.code.line_of(start));
+        self.insertions.extend([(start, Some(opening)), (end, None)]);
     }
 
     /// In a call, a function would lose its name, and `"use strict"` its meaning.
     fn wrap_unless_special(&mut self, expression: Option<&Expression>) {
         use Expression::*;
         match expression {
-            None | Some(Literal(_)) => {}
+            None => {}
+            Some(Literal(it)) if it.as_string().is_some() => {}
             Some(it)
                 if matches!(
                     it.flatten(),
@@ -48,12 +120,12 @@ impl Marker {
                         | AsyncGeneratorExpression(_)
                         | ClassExpression(_)
                 ) => {}
-            Some(it) => self.wrap(it.span(), false),
+            Some(it) => self.wrap(it, false),
         }
     }
 }
 
-impl<'ast> Visitor<'ast> for Marker {
+impl<'ast> Visitor<'ast> for Marker<'_> {
     type BreakTy = Infallible;
 
     fn visit_statement(&mut self, node: &'ast Statement) -> ControlFlow<Infallible> {
@@ -64,11 +136,11 @@ impl<'ast> Visitor<'ast> for Marker {
             Statement::Switch(it) => self.wrap_unless_special(Some(it.val())),
             Statement::ForOfLoop(it) => self.wrap_unless_special(Some(it.iterable())),
             Statement::ForLoop(it) => {
-                it.condition().into_iter().for_each(|it| self.wrap(it.span(), false))
+                it.condition().into_iter().for_each(|it| self.wrap(it, false))
             }
-            Statement::WhileLoop(it) => self.wrap(it.condition().span(), false),
-            Statement::DoWhileLoop(it) => self.wrap(it.cond().span(), false),
-            Statement::Throw(it) => self.wrap(it.target().span(), true),
+            Statement::WhileLoop(it) => self.wrap(it.condition(), false),
+            Statement::DoWhileLoop(it) => self.wrap(it.cond(), false),
+            Statement::Throw(it) => self.wrap(it.target(), true),
             _ => {}
         }
         node.visit_with(self)
@@ -80,7 +152,10 @@ impl<'ast> Visitor<'ast> for Marker {
     }
 
     fn visit_await(&mut self, node: &'ast Await) -> ControlFlow<Infallible> {
-        self.wrap(node.span(), false);
+        self.wrap_range(
+            self.code.offset(node.span().start())..self.code.extent(node.target()).end,
+            false,
+        );
         node.visit_with(self)
     }
 }
@@ -91,23 +166,27 @@ pub(crate) fn parse(code: &str, interner: &mut Interner) -> Result<Script, Error
 
 /// `None` if Boa's places were off, and the result is no program.
 pub(crate) fn mark(code: &str, script: &Script, file: usize) -> Option<String> {
-    let mut marker = Marker { file, insertions: Vec::new() };
+    let mut marker = Marker { code: Code::new(code), file, insertions: Vec::new() };
     _ = marker.visit_script(script);
     // It is stable, so of two that open together the outer stays first.
-    marker.insertions.sort_by_key(|(position, opening)| (*position, opening.is_some()));
-    let mut insertions = marker.insertions.into_iter().peekable();
-    let (mut marked, mut line, mut column) = (String::new(), 1, 1);
-    for character in code.chars() {
-        while let Some((_, text)) = insertions.next_if(|it| it.0 <= Position::new(line, column)) {
-            marked.extend([FENCES.0, text.as_deref().unwrap_or("))"), FENCES.1]);
-        }
-        marked.push(character);
-        let ends_line = matches!(character, '\n' | '\u{2028}' | '\u{2029}');
-        (line, column) = if ends_line { (line + 1, 1) } else { (line, column + 1) };
+    marker.insertions.sort_by_key(|(offset, opening)| (*offset, opening.is_some()));
+    let (mut marked, mut copied) = (String::new(), 0);
+    for (offset, opening) in marker.insertions {
+        marked.extend([
+            &code[copied..offset],
+            FENCES.0,
+            opening.as_deref().unwrap_or("))"),
+            FENCES.1,
+        ]);
+        copied = offset;
     }
+    marked += &code[copied..];
     parse(&marked, &mut Interner::new()).is_ok().then_some(marked)
 }
 
 pub(crate) fn unmark(code: &str) -> String {
-    code.split(FENCES.0).map(|part| part.split_once(FENCES.1).map_or(part, |it| it.1)).collect()
+    // The text of an arrow function may end inside a mark.
+    let (first, rest) = code.split_once(FENCES.0).unwrap_or((code, ""));
+    let rest = rest.split(FENCES.0).filter_map(|part| Some(part.split_once(FENCES.1)?.1));
+    [first].into_iter().chain(rest).collect()
 }

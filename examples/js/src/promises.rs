@@ -16,9 +16,9 @@ use phaseloop::inspect::{Interpreter, StackFrame};
 use crate::bindings::{Lane, queue, remark};
 use crate::endings::MOST_CALL_DEPTH;
 use crate::host::{with_host, with_loop};
-use crate::labels;
 use crate::labels::{code_of, name_of};
 use crate::sources::Call;
+use crate::{failures, labels};
 
 #[derive(Default)]
 pub(crate) struct Promises {
@@ -95,9 +95,8 @@ impl HostHooks for Promises {
         let promise = promise.clone().upcast();
         match operation {
             OperationType::Reject => {
-                let thrown_at =
-                    state.as_rejected().and_then(|it| with_host(|host| host.throw_of(it)));
-                let stack = thrown_at.map_or_else(|| labels::stack(context), |place| vec![place]);
+                let reason = state.as_rejected().cloned().unwrap_or_default();
+                let stack = failures::locate(&reason, labels::stack(context));
                 with_host(|host| host.rejections.push_back((promise, stack)));
             }
             OperationType::Handle => with_host(|host| {

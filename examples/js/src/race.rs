@@ -13,19 +13,26 @@ pub(crate) fn find(plan: Plan<'_>, usual: &Outcome) -> Result<Option<String>, Bo
     }
     for pace in Pace::OTHERS {
         let other = run(Plan { pace, prints: false, records: false, ..plan })?;
-        let length = usual.printed.len().max(other.printed.len());
-        let mut pairs = (0..length).map(|at| (usual.printed.get(at), other.printed.get(at)));
-        if let Some((here, there)) = pairs.find(|&(here, there)| differ(here, there)) {
-            return Ok(Some(describe(here, there)));
+        if let Some(at) = first_difference(&usual.printed, &other.printed) {
+            return Ok(Some(describe(usual.printed.get(at), other.printed.get(at))));
         }
     }
     Ok(None)
 }
 
-/// The same code may print another number, such as a time, and that is no change of order.
-fn differ(here: Option<&Printed>, there: Option<&Printed>) -> bool {
-    here.zip(there).is_none_or(|(here, there)| {
-        here.text != there.text && (&here.stack, &here.origin) != (&there.stack, &there.origin)
+fn first_difference(usual: &[Printed], other: &[Printed]) -> Option<usize> {
+    fn sorted(printed: &[Printed]) -> Vec<&str> {
+        let mut texts = Vec::from_iter(printed.iter().map(|it| it.text.as_str()));
+        texts.sort_unstable();
+        texts
+    }
+    // Otherwise the same code may just print another number, such as a time.
+    let is_only_reordered = sorted(usual) == sorted(other);
+    (0..usual.len().max(other.len())).find(|&at| {
+        usual.get(at).zip(other.get(at)).is_none_or(|(here, there)| {
+            let is_same_code = (&here.stack, &here.origin) == (&there.stack, &there.origin);
+            here.text != there.text && (is_only_reordered || !is_same_code)
+        })
     })
 }
 

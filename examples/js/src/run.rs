@@ -12,7 +12,7 @@ use phaseloop::{Failure, Loop, Timer};
 
 use crate::bindings;
 use crate::clock::{Meter, Pace};
-use crate::endings::{Ending, Endless, MOST_INSTRUCTIONS, MOST_MICROTASKS};
+use crate::endings::{Ending, Endless, MOST_MICROTASKS};
 use crate::host::{
     self, CONTEXT, Cause, HOST, Host, Origin, Printed, call_runtime, with_host, with_loop,
 };
@@ -29,6 +29,7 @@ pub(crate) struct Plan<'a> {
     pub(crate) pace: Pace,
     /// For `Math.random`, so that two runs differ in their pace alone.
     pub(crate) seed: u64,
+    pub(crate) instructions: usize,
     pub(crate) call_depth: usize,
     pub(crate) prints: bool,
     pub(crate) records: bool,
@@ -75,7 +76,7 @@ pub(crate) fn run(plan: Plan<'_>) -> Result<Outcome, Box<dyn Error>> {
     let host = RefCell::new(Host {
         sources: Sources(vec![plan.main.clone()]),
         pace: plan.pace,
-        meter: Meter::new(MOST_INSTRUCTIONS),
+        meter: Meter::new(plan.instructions),
         began: lp.now(),
         prints: plan.prints,
         records: plan.records,
@@ -93,7 +94,7 @@ pub(crate) fn run(plan: Plan<'_>) -> Result<Outcome, Box<dyn Error>> {
         printed: Vec::new(),
         ending: None,
     });
-    let context = RefCell::new(new_context(plan.call_depth).map_err(|error| error.to_string())?);
+    let context = RefCell::new(new_context(plan).map_err(|error| error.to_string())?);
     if plan.records {
         Interpreter::start(lp, MOST_STEPS)?;
     }
@@ -112,12 +113,12 @@ pub(crate) fn run(plan: Plan<'_>) -> Result<Outcome, Box<dyn Error>> {
     Ok(Outcome { ending, printed, long_jobs, sources, has_left_script, explanation })
 }
 
-fn new_context(call_depth: usize) -> JsResult<Context> {
+fn new_context(Plan { call_depth, instructions, .. }: Plan<'_>) -> JsResult<Context> {
     let mut context = Context::builder()
         .job_executor(Rc::new(Promises::default()))
         .host_hooks(Rc::new(Promises::default()))
         .clock(Rc::new(Calendar(SystemTime::now())))
-        .instructions_remaining(MOST_INSTRUCTIONS)
+        .instructions_remaining(instructions)
         .build()?;
     context.runtime_limits_mut().set_recursion_limit(call_depth);
     context.runtime_limits_mut().set_stack_size_limit(call_depth * 100);

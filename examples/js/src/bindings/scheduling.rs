@@ -35,7 +35,9 @@ pub(crate) fn queue(
             Lane::Ticks => lp.next_tick(run),
             Lane::Microtasks => lp.queue_microtask(run),
         }
-        name.map(|name| Interpreter::schedules(lp, stack, name));
+        if let Some(name) = name {
+            Interpreter::schedules(lp, stack, name);
+        }
     });
 }
 

@@ -31,7 +31,9 @@ fn open<const N: usize>(
         (handles::name(args.get_or_undefined(0), &stack, context), stack.first().cloned());
     with_loop(|lp| {
         let opened = open(lp).map_err(JsError::from_rust)?;
-        name.map(|name| Interpreter::schedules_as(lp, "socket", stack, name));
+        if let Some(name) = name {
+            Interpreter::schedules_as(lp, "socket", stack, name);
+        }
         Ok(opened.map(|handle| handles::add(handle, place.clone())))
     })
 }

@@ -43,4 +43,4 @@ function partial(name, members) {
   return new Proxy(members, { get });
 }
 
-module.exports = { backtrace, checkFunction, coded, headline, partial };
+module.exports = { checkFunction, coded, headline, partial };

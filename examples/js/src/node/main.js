@@ -1,7 +1,7 @@
 // Sets up Node's globals, and gives the host the functions that it calls.
 "use strict";
 
-const { backtrace, checkFunction, headline } = require("./errors");
+const { checkFunction, headline } = require("./errors");
 const { process, announceExit } = require("./process");
 
 const origin = Date.now();
@@ -33,7 +33,7 @@ function fail(prefix, error) {
     // The first failure is the one to report.
   }
   const text = error instanceof Error ? headline(error) : require("./inspect").inspect(error);
-  return { headline: `${prefix} ${text}`, backtrace: backtrace(error) };
+  return `${prefix} ${text}`;
 }
 
 function uncaught(error, source = "uncaughtException") {

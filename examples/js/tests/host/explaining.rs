@@ -1,0 +1,99 @@
+//! The steps that a script is explained in.
+
+use crate::run_with;
+
+/// Checks that the explanation has `parts` in this order, whatever the spaces between words.
+#[track_caller]
+fn assert_explained(source: &str, parts: &[&str]) {
+    let out = run_with(source, &["--explain"]).out;
+    let words = Vec::from_iter(out.split_whitespace()).join(" ");
+    parts.iter().fold(&*words, |rest, part| {
+        rest.split_once(part).unwrap_or_else(|| panic!("`{part}` is missing or early in\n{out}")).1
+    });
+}
+
+#[test]
+fn every_callback_is_shown_in_its_queue_before_it_runs() {
+    let source = "setTimeout(function later() {}, 100);
+        setImmediate(() => console.log('soon'));
+        Promise.resolve().then(function react() {});
+        process.nextTick(function first() {});";
+    assert_explained(
+        source,
+        &[
+            "soon turn phase",
+            "| ticks: first (line 4) | microtasks: react (line 3) | timers: later (line 1), due at 100 ms \
+         | immediates: () => console.log('soon') (line 2)",
+            "Run tick: first (line 4) why: Ticks drain before microtasks",
+            "Run microtask: react (line 3)",
+            "1 check 1 Run immediate",
+            "line 2: Print: soon",
+            "2 poll 100 Wait for 99 ms",
+            "2 timers 100 Run timer: later",
+            "The loop ends. why: Every queue is empty",
+        ],
+    );
+}
+
+#[test]
+fn an_await_has_its_own_line() {
+    let source = "async function work(list) {
+          if (!list) await 0;
+          const a = list[0];
+          await a;
+          await { then(resolve) { resolve(); } };
+        }
+        work([1]);";
+    assert_explained(
+        source,
+        &[
+            "line 4: work pauses at await",
+            "Run microtask: resume work after await (line 4)",
+            "Run microtask: call the thenable's then (line 5)",
+            "Run microtask: resume work after await (line 5)",
+        ],
+    );
+}
+
+#[test]
+fn every_kind_of_statement_can_be_marked() {
+    // If any of it could not be, the whole file would go unmarked, and the `await` lose its line.
+    let statements = include_str!("../node/statements.js");
+    let source = format!("(async () => {{\n;\nawait 0;\n}})();{statements}");
+    assert_explained(&source, &["resume anonymous after await (line 3)"]);
+}
+
+#[test]
+fn sockets_go_through_poll_pending_and_close() {
+    assert_explained(
+        include_str!("../node/echo.js"),
+        &[
+            "poll 1 Run socket: emit 'data'",
+            "| pending: socket:",
+            "pending 1 Run socket: the shutdown is done",
+            "| closing: socket: emit 'close'",
+            "close 1 Run socket: emit 'close'",
+        ],
+    );
+}
+
+#[test]
+fn a_cleared_timer_leaves_and_an_unreferenced_one_stays() {
+    let source = "const a = setTimeout(function a() {}, 5);\nsetTimeout(function b() {}, 9).unref();\nclearTimeout(a);";
+    assert_explained(
+        source,
+        &[
+            "line 3: Clear the timer. | timers: b (line 2), due at 9 ms, unreferenced 0 main",
+            "What is left is unreferenced",
+        ],
+    );
+}
+
+#[test]
+fn a_failure_is_the_last_step() {
+    let ran = run_with("setImmediate(() => {\nthrow new Error('a\\x1b[2Jb');\n});", &["--explain"]);
+    assert!(
+        ran.status == 1 && ran.out.trim_end().ends_with(r"line 2: Uncaught Error: a\u{1b}[2Jb"),
+        "{ran:?}"
+    );
+}
