@@ -7,6 +7,10 @@ mod readme {}
 #[doc = include_str!("../docs/tutorial.md")]
 mod tutorial {}
 
+#[cfg(feature = "explorer")]
+#[doc = include_str!("../docs/explorer.md")]
+mod explorer {}
+
 #[doc = include_str!("../docs/phases.md")]
 mod phases {}
 

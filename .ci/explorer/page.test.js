@@ -10,7 +10,7 @@ const { chromium } = require("playwright-core");
 
 const { RUNNER, PUZZLES, SCREENSHOTS } = process.env;
 const SAMPLE = fs.readFileSync("examples/js/puzzle.js", "utf8");
-const DESKTOP = { width: 1200, height: 760 };
+const DESKTOP = { width: 1280, height: 720 };
 const PHONE = { width: 360, height: 740 };
 
 const folder = fs.mkdtempSync(path.join(os.tmpdir(), "explorer-"));
@@ -84,6 +84,7 @@ test("a step shows the line, the stack, the phase, the queues, the output and th
   assert.deepEqual(await items(page, "timers"), ['50 ms () => console.log("timeout") (line 7)']);
   assert.deepEqual(await items(page, "immediates"), ['() => console.log("immediate") (line 8)']);
   assert.deepEqual(await items(page, "output"), ["start", "end of script"]);
+  assert.equal(await page.evaluate(() => document.documentElement.scrollHeight), DESKTOP.height);
   await shoot(page, "desktop");
 
   await stepUntil(page, "Run immediate");
@@ -131,7 +132,7 @@ test("the quiz can be taken with the keyboard alone", async (t) => {
   // The focus is back on Next, and then on the first choice, which is the immediate.
   while (await page.locator("#question").isHidden()) await page.keyboard.press("Enter");
   await page.keyboard.press("Enter");
-  assert.match(await text(page, "#verdict"), /^No, not immediate.* 1 of 2/);
+  assert.match(await text(page, "#verdict"), /^No, .* 1 of 2/);
   assert.match(await text(page, "#what"), /^Run microtask/);
 });
 

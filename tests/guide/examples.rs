@@ -20,6 +20,17 @@ fn the_index_names_every_example() {
 }
 
 #[test]
+fn every_example_is_in_the_manifest() {
+    let manifest = include_str!("../../examples/Cargo.toml");
+    for line in include_str!("../../examples/README.md").lines() {
+        let Some((name, _)) = line.strip_prefix("| [`").and_then(|it| it.split_once('`')) else {
+            continue;
+        };
+        assert!(name == "js" || manifest.contains(&format!("name = \"{name}\"")), "{name}");
+    }
+}
+
+#[test]
 fn async_echo_answers_each_line_and_then_counts_them() {
     let server = Server::start("async_echo", &[]);
     let mut client = server.connect();

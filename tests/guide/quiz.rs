@@ -61,6 +61,8 @@ fn bad_input_gets_a_message_that_names_the_cause() {
         (quiz(""), "the input ended"),
         (quiz(&"io ".repeat(2000)), "over 4096 bytes"),
         (puzzles(&["nope"], ""), "no puzzle is called nope; there are: seven-phases"),
+        (puzzles(&["--explain"], ""), "name a puzzle"),
+        (puzzles(&["thenable", "--html", "/dev/null/Page"], ""), "cannot write /dev/null/Page"),
         (puzzles(&["--quizz"], ""), "no such flag: `--quizz`"),
     ] {
         assert!(code == 2 && output.contains(cause), "{output}");

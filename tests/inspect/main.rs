@@ -11,6 +11,7 @@ mod chains;
 mod departed;
 mod drops;
 mod examples;
+mod explaining;
 #[cfg(feature = "prometheus")]
 mod export;
 mod kit;

@@ -31,13 +31,13 @@
 const PHASES = ["timers", "pending", "idle", "prepare", "poll", "check", "close"];
 /** @type {Record<string, string>} */
 const HINTS = {
-  ticks: "first, after each callback",
-  microtasks: "then these",
+  ticks: "after a callback",
+  microtasks: "after the ticks",
   timers: "timers phase",
   pending: "pending phase",
   immediates: "check phase",
   closing: "close phase",
-  handles: "I/O, watchers and tasks that may call back",
+  handles: "I/O, watchers",
 };
 const PLAY_MS = 1100;
 const CHOICES_PER_QUEUE = 3;
@@ -91,7 +91,7 @@ function drawFixedParts() {
     list.setAttribute("aria-label", name);
     const heading = name[0].toUpperCase() + name.slice(1);
     const hint = element("small", "", HINTS[name]);
-    byId("queues").append(element("section", "", element("h2", "", `${heading} `, hint), list));
+    byId("queues").append(element("section", "", element("h2", "", heading, hint), list));
   }
   PHASES.forEach((phase, index) => {
     placeOnRing(element("span", "phase", phase), index).id = `phase-${phase}`;
@@ -259,7 +259,7 @@ function answer(choice) {
   goTo(at + 1);
   const right = [...quiz.answers.values()].filter(Boolean).length;
   const verdict = byId("verdict");
-  const words = choice.isRight ? "Right." : `No, not ${choice.text}.`;
+  const words = choice.isRight ? "Right." : "No, this does.";
   verdict.textContent = `${words} You have ${right} of ${quiz.answers.size}.`;
   verdict.classList.toggle("right", choice.isRight);
   verdict.hidden = false;

@@ -94,6 +94,10 @@ impl Recorder {
     }
 
     pub(crate) fn callback_begins(&mut self, lp: &Loop, running: &Running, trigger: Trigger) {
+        if lp.is_running() && running.depth == 0 {
+            // The end of the callback that started the recording goes unheard.
+            self.stack.clear();
+        }
         self.note_changes(lp);
         let known = match trigger {
             Trigger::Queue(_, ticket) => ticket.and_then(|it| self.by_ticket.remove(&it)),
@@ -223,6 +227,7 @@ impl Recorder {
 
     /// What the loop did between two callbacks shows as part of the last step.
     pub(crate) fn phase_begins(&mut self, lp: &Loop) {
+        self.stack.clear();
         let queues = self.read_queues(lp);
         self.amend(queues);
     }

@@ -36,6 +36,21 @@ fn every_callback_is_shown_in_its_queue_before_it_runs() {
 }
 
 #[test]
+fn the_manual_quotes_real_output() {
+    let race = run_with(
+        "setTimeout(console.log, 0, 'timeout');\nsetImmediate(console.log, 'immediate');",
+        &[],
+    );
+    let all = run_with(include_str!("../../puzzle.js"), &["--explain"]).out + &race.err;
+    let blocks =
+        Vec::from_iter(include_str!("../../../../docs/explorer.md").split("```text\n").skip(1));
+    assert_eq!(blocks.len(), 2);
+    for block in blocks.iter().map(|rest| rest.split_once("```").unwrap().0) {
+        assert!(all.contains(block), "{block}\nis not in\n{all}");
+    }
+}
+
+#[test]
 fn an_await_has_its_own_line() {
     let source = "async function work(list) {
           if (!list) await 0;
