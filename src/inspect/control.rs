@@ -144,7 +144,7 @@ impl Timeline {
             Error::new(ErrorKind::InvalidInput, "explain", "timeline")
                 .detail("it has no steps; begin it with `Timeline::start_with_steps`")
         })?;
-        Ok(Explanation::new(recorder.recording().clone()))
+        Ok(Explanation::new(recorder.recording()))
     }
 
     /// A copy of the recording so far, which goes on.

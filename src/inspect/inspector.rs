@@ -63,11 +63,11 @@ impl Inspector {
 
     pub(super) fn records_steps(&self) -> bool {
         let recorder = self.timeline.as_ref().and_then(|timeline| timeline.recorder.as_ref());
-        recorder.is_some_and(|recorder| !recorder.recording().is_cut_short)
+        recorder.is_some_and(|recorder| !recorder.is_cut_short())
     }
 
     fn recorder(&mut self) -> Option<&mut Recorder> {
-        self.timeline.as_mut()?.recorder.as_deref_mut().filter(|it| !it.recording().is_cut_short)
+        self.timeline.as_mut()?.recorder.as_deref_mut().filter(|it| !it.is_cut_short())
     }
 
     pub(super) fn tell_recorder(lp: &mut Loop, tell: impl FnOnce(&mut Recorder, &Loop)) {
@@ -269,9 +269,6 @@ impl Observer<Loop> for Inspector {
     }
 
     fn phase_begins(&mut self, lp: &Loop, phase: Phase) {
-        if let Some(recorder) = self.recorder() {
-            recorder.phase_begins(lp);
-        }
         match &mut self.stretch {
             Some(stretch) if !stretch.has_worked => {
                 (stretch.phase, stretch.turn) = (Some(phase), lp.turn());
@@ -353,6 +350,9 @@ impl Observer<Loop> for Inspector {
             && let Some(mark) = mark(lp)
         {
             let now = lp.read_clock();
+            if let Some(recorder) = timeline.recorder.as_mut().filter(|it| !it.is_cut_short()) {
+                recorder.marked(lp, &mark);
+            }
             timeline.record_mark(mark, now);
             self.note_event(lp, now);
         }

@@ -2,7 +2,7 @@
 
 use super::inspector::Inspector;
 use super::instruments::Timeline;
-use super::steps::{Event, Narrator, StackFrame};
+use super::steps::{Event, Narrator, StackFrame, Work};
 use crate::error::Error;
 use crate::runtime::Loop;
 
@@ -59,7 +59,7 @@ impl Interpreter {
     /// Adds a step in which the script has just scheduled `callback`. Every handle and queued
     /// callback that was made since the last step gets that name.
     pub fn schedules(lp: &mut Loop, stack: Vec<StackFrame>, callback: StackFrame) {
-        Inspector::tell_recorder(lp, |recorder, lp| recorder.name_newest(lp, "", &callback, stack));
+        Self::schedules_as(lp, "", stack, callback);
     }
 
     /// Like [`schedules`](Self::schedules), where the loop's word for the handle would mean nothing
@@ -70,9 +70,8 @@ impl Interpreter {
         stack: Vec<StackFrame>,
         callback: StackFrame,
     ) {
-        Inspector::tell_recorder(lp, |recorder, lp| {
-            recorder.name_newest(lp, kind, &callback, stack)
-        });
+        let work = Work { kind, place: Some(callback), peer: None };
+        Inspector::tell_recorder(lp, |recorder, lp| recorder.name_newest(lp, work, stack));
     }
 
     /// Adds a step in which the script prints a line.
@@ -82,8 +81,9 @@ impl Interpreter {
     }
 
     /// Adds a step for anything else that the script has just done, such as clearing a timer.
-    pub fn does(lp: &mut Loop, stack: Vec<StackFrame>, sentence: impl Into<String>) {
-        let event = Event::Does(sentence.into());
+    /// `what` and `why` are a sentence each.
+    pub fn does(lp: &mut Loop, stack: Vec<StackFrame>, what: impl Into<String>, why: &'static str) {
+        let event = Event::Does { what: what.into(), why };
         Inspector::tell_recorder(lp, |recorder, lp| recorder.report(lp, event, stack));
     }
 }

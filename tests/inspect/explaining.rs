@@ -1,9 +1,12 @@
 //! A Rust program's run, explained step by step.
 
+use std::io::Write;
+use std::net::TcpStream;
 use std::time::Duration;
 
 use phaseloop::inspect::{Explanation, Health, Timeline};
-use phaseloop::{Callback, ErrorKind, Failure, Idle, Loop, Scope};
+use phaseloop::resilience::{Done, Policy};
+use phaseloop::{Callback, ErrorKind, Failure, Idle, Loop, Scope, TcpListener};
 
 fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -105,13 +108,77 @@ fn output_a_withdrawal_and_a_failure_are_steps() {
         Scope::new(lp).enter(lp, |lp| lp.next_tick(|_| Err::<(), Failure>("no".into())));
     });
     let printed = format!(r"line {line}: Print: two\nlines");
-    assert_says(&explanation, &[&printed, "Stop let draft", "Run tick", "The callback fails"]);
+    assert_says(
+        &explanation,
+        &[&printed, "No longer waiting: let draft", "Run tick", "The callback fails"],
+    );
 }
 
 #[test]
 fn a_future_waits_for_its_timer_and_goes_on_as_a_microtask() {
-    let explanation = explain(100, |lp| _ = lp.spawn(async |task| task.sleep(ms(5)).await));
-    assert_says(&explanation, &["Run future", "due at 5 ms", "5 Run timeout", "Run future"]);
+    let explanation = explain(100, |lp| {
+        lp.spawn(async |task| {
+            task.sleep(ms(5)).await;
+        });
+    });
+    assert_says(
+        &explanation,
+        &[
+            "Run future: lp.spawn(",
+            "await; , due at 5 ms | handles",
+            "5 Run timeout",
+            "| microtasks: future",
+            "Run future: task.sleep(ms(5)).await;",
+        ],
+    );
+}
+
+#[test]
+fn a_timer_that_moves_down_a_long_list_has_not_stopped() {
+    let explanation = explain(1000, |lp| {
+        for n in 0..102 {
+            lp.set_timeout(ms(1000 - n), |_| {});
+            Timeline::add_output(lp, n);
+        }
+    });
+    let text = explanation.to_string();
+    assert_eq!((text.matches("Run timeout").count(), text.matches("No longer").count()), (102, 0));
+}
+
+#[test]
+fn a_server_shows_its_clients_apart_and_its_guarded_calls() {
+    let mut client_address = None;
+    let explanation = explain(1000, |lp| {
+        let policy = Policy::builder("slow").timeout(ms(20)).build(lp).unwrap();
+        let listener = TcpListener::bind(lp, "127.0.0.1:0", move |lp, conn| {
+            conn.on_line(lp, 80, move |lp, _| {
+                conn.pause(lp);
+                let call = policy.attempt(|lp, done: Done<(), Failure>| {
+                    lp.set_timeout(ms(900), move |lp| done.finish(lp, Ok(())));
+                });
+                call.start(lp, move |lp, _| conn.resume(lp));
+            });
+        })
+        .unwrap();
+        let mut client = TcpStream::connect(listener.local_addr(lp).unwrap()).unwrap();
+        client.write_all(b"line\n").unwrap();
+        client_address = client.local_addr().ok();
+        lp.set_timeout(ms(100), move |lp| {
+            listener.close(lp);
+            drop(client);
+        });
+    });
+    let stream = format!("stream with {}", client_address.unwrap());
+    assert_says(
+        &explanation,
+        &[
+            &format!("Run {stream}: conn.on_line"),
+            "Set a timer that is due at 900 ms",
+            "\"slow\" reports: timeout",
+            "No longer waiting: lp.set_timeout(ms(900)",
+            &format!("Resume {stream}"),
+        ],
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::story::{Explanation, millis};
 use super::why::reasons;
-use crate::inspect::steps::{Contents, Event, Queue, Step};
+use crate::inspect::steps::{Event, Queue, Step};
 
 impl Explanation {
     /// Writes the explorer: one HTML page that steps through the run, and needs no server or
@@ -32,7 +32,7 @@ impl Explanation {
 
     fn data(&self) -> Value {
         let (steps, works) = (&self.recording.steps, &self.recording.works);
-        let work = |at: usize| json!({"kind": works[at].kind, "label": self.label(at), "entry": self.entry(at)});
+        let work = |at: usize| json!({"kind": self.kind(at), "label": self.label(at), "entry": self.entry(at)});
         let step = |(at, why): (usize, _)| self.step(&steps[at], steps[..at].last(), why);
         json!({
             "title": self.title,
@@ -48,7 +48,12 @@ impl Explanation {
     fn step(&self, step: &Step, before: Option<&Step>, why: &str) -> Value {
         let queue = |at: usize| match before.map(|it| &it.queues[at]) {
             Some(same) if Arc::ptr_eq(same, &step.queues[at]) => Value::Null,
-            _ => contents(&step.queues[at]),
+            _ => {
+                let listed = step.queues[at].listed.iter();
+                let listed =
+                    listed.map(|it| json!([it.work, it.due.map(millis), it.is_referenced]));
+                json!({"listed": Vec::from_iter(listed), "unlisted": step.queues[at].unlisted})
+            }
         };
         let stack = step.stack.iter().map(|it| json!([it.name, it.file, it.line]));
         json!({
@@ -63,9 +68,4 @@ impl Explanation {
             "queues": Vec::from_iter((0..Queue::ALL.len()).map(queue)),
         })
     }
-}
-
-fn contents(Contents { listed, unlisted }: &Contents) -> Value {
-    let listed = listed.iter().map(|it| json!([it.work, it.due.map(millis), it.is_referenced]));
-    json!({"listed": Vec::from_iter(listed), "unlisted": unlisted})
 }

@@ -115,7 +115,7 @@ function draw() {
   const step = steps[at];
   slider.value = String(at);
   slider.setAttribute("aria-valuetext", `${at + 1} of ${last + 1}: ${step.what}`);
-  byId("position").textContent = `Step ${at + 1} of ${last + 1}`;
+  byId("position").textContent = `Step ${at + 1} of ${last + 1}, ${step.phase ?? "main"}`;
   byId("back").ariaDisabled = String(at === 0);
   byId("next").ariaDisabled = String(at === last);
   byId("what").textContent = step.what;
@@ -223,13 +223,16 @@ function goForward() {
 function choicesFor(step) {
   const right = steps[step].runs;
   if (right === null) return [];
-  const candidates = contents[step - 1].flatMap(({ listed }) =>
-    listed.map(([work]) => work).filter((work, at) => at < CHOICES_PER_QUEUE || work === right),
+  const waiting = contents[step - 1].flatMap(({ listed }) =>
+    listed.filter(([work], at) => at < CHOICES_PER_QUEUE || work === right),
   );
   /** @param {number} work */
-  const describe = (work) => `${works[work].kind}: ${works[work].label}`;
+  const describe = (work) => {
+    const due = waiting.find((it) => it[0] === work)?.[1] ?? null;
+    return `${works[work].kind}: ${works[work].label}${due === null ? "" : `, due at ${due} ms`}`;
+  };
   // Sorted by their text, because the order of the queues would give the answer away.
-  const texts = [...new Set([...candidates, right].map(describe))].sort();
+  const texts = [...new Set([...waiting.map(([work]) => work), right].map(describe))].sort();
   return texts.map((text) => ({ text, isRight: text === describe(right) }));
 }
 
@@ -259,10 +262,12 @@ function answer(choice) {
   goTo(at + 1);
   const right = [...quiz.answers.values()].filter(Boolean).length;
   const verdict = byId("verdict");
-  const words = choice.isRight ? "Right." : "No, this does.";
+  const words = choice.isRight ? "Right." : "Not in this run.";
   verdict.textContent = `${words} You have ${right} of ${quiz.answers.size}.`;
   verdict.classList.toggle("right", choice.isRight);
   verdict.hidden = false;
+  // A note may say that the other order is possible too, or give the rule.
+  if (!choice.isRight) byId("notes").hidden = notes.length === 0;
 }
 
 /** @param {boolean} isOn */

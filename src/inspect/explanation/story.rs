@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use std::{fmt, fs};
 
-use crate::inspect::steps::{Event, Queue, Recording, StackFrame, Step, WorkId};
+use crate::inspect::steps::{Event, Queue, Recording, StackFrame, Step, Work, WorkId};
 
 /// Enough to tell two callbacks apart, and little enough for a phone.
 const LONGEST_LABEL: usize = 60;
@@ -62,8 +62,8 @@ impl Explanation {
         self
     }
 
-    /// Adds a paragraph about the run as a whole. The page shows it with the last step, so that it
-    /// does not spoil the quiz.
+    /// Adds a paragraph about the run as a whole. The page shows it with the last step, and after
+    /// a wrong answer in the quiz.
     pub fn note(mut self, note: impl Into<String>) -> Self {
         self.notes.push(note.into());
         self
@@ -92,26 +92,30 @@ impl Explanation {
             Event::Starts => "The program starts.".into(),
             Event::LoopStarts => "The main code has ended, and the loop takes over.".into(),
             &Event::Runs(work) | &Event::RunsNested(work) => {
-                let (kind, label) =
-                    (self.recording.works[work].kind, self.running_label(step, work));
-                format!("Run {kind}: {label}")
+                format!("Run {}: {}", self.kind(work), self.running_label(step, work))
             }
             &Event::Schedules(queue, waiting) => {
                 let label = self.label(waiting.work);
                 match (queue, waiting.due) {
-                    (_, Some(due)) => format!("Set a timer for {} ms: {label}", millis(due)),
-                    (Queue::Handles, _) => {
-                        format!("Start {}: {label}", self.recording.works[waiting.work].kind)
+                    (_, Some(due)) => {
+                        format!("Set a timer that is due at {} ms: {label}", millis(due))
                     }
+                    (Queue::Handles, _) => format!("Start {}: {label}", self.kind(waiting.work)),
                     _ => format!("Add to {}: {label}", queue.name()),
                 }
             }
-            &Event::Withdraws(work) => format!("Stop {}", self.entry(work)),
+            &Event::Withdraws(work) => format!("No longer waiting: {}", self.entry(work)),
             Event::Prints(text) => format!("Print: {text}"),
-            Event::Does(sentence) => sentence.clone(),
+            Event::Does { what, .. } => what.clone(),
+            &Event::Resumes(work) => format!("Resume {}", self.entry(work)),
             &Event::Waits(time) => format!("Wait for {} ms.", millis(time)),
             Event::Returns { .. } => "The loop ends.".into(),
         }
+    }
+
+    pub(super) fn kind(&self, work: WorkId) -> String {
+        let Work { kind, peer, .. } = self.recording.works[work];
+        peer.map_or(kind.into(), |peer| format!("{kind} with {peer}"))
     }
 
     pub(super) fn label(&self, work: WorkId) -> String {
@@ -127,7 +131,7 @@ impl Explanation {
             "tick" | "microtask" | "immediate" | "timeout" | "timer" | "close callback" => {
                 self.label(work)
             }
-            kind => format!("{kind}: {}", self.label(work)),
+            _ => format!("{}: {}", self.kind(work), self.label(work)),
         }
     }
 

@@ -18,7 +18,7 @@ impl fmt::Display for Explanation {
         let steps = &self.recording.steps;
         let is_inner = |step: &Step| {
             use Event::*;
-            matches!(step.event, Schedules(..) | Withdraws(_) | Prints(_) | Does(_) | RunsNested(_))
+            !matches!(step.event, Starts | LoopStarts | Runs(_) | Waits(_) | Returns { .. })
         };
         writeln!(f, "turn  phase         ms  step")?;
         for (at, (step, why)) in steps.iter().zip(reasons(&self.recording)).enumerate() {
@@ -33,12 +33,18 @@ impl fmt::Display for Explanation {
             } else {
                 writeln!(f, "{MARGIN}  {what}")?;
             }
+            if let Event::Does { .. } = step.event {
+                writeln!(f, "{MARGIN}    why: {why}")?;
+            }
             let is_quiet = matches!(step.event, Event::LoopStarts | Event::Waits(_));
             if !is_quiet && !steps.get(at + 1).is_some_and(is_inner) {
                 self.write_queues(f, step)?;
             }
         }
-        self.closing_notes().try_for_each(|note| writeln!(f, "\n{note}"))
+        self.closing_notes().try_for_each(|note| {
+            writeln!(f)?;
+            note.lines().try_for_each(|line| writeln!(f, "{}", Plain(line.into())))
+        })
     }
 }
 

@@ -17,10 +17,12 @@ pub(super) fn reasons(recording: &Recording) -> impl Iterator<Item = &'static st
             "The running code calls it directly, so it does not wait in any queue."
         }
         Event::Schedules(queue, _) => when_it_will_run(queue),
-        Event::Withdraws(_) => "What is stopped or closed before its turn does not run.",
-        Event::Prints(_) | Event::Does(_) => {
-            "Running code is never interrupted, so this happens at once."
+        Event::Withdraws(_) => {
+            "It was stopped or closed, or its work is done, so it no longer waits."
         }
+        Event::Resumes(_) => "It had stopped, and now the loop watches it again.",
+        Event::Prints(_) => "Running code is never interrupted, so this happens at once.",
+        Event::Does { why, .. } => why,
         Event::Waits(_) => {
             "Nothing is ready, so the poll phase sleeps until I/O or the next timer."
         }
@@ -46,7 +48,7 @@ impl<'a> Run<'a> {
         let held = |&queue: &Queue| before.queue(queue).listed.iter().any(|it| it.work == work);
         let queue = match kind {
             "tick" => Some(Queue::Ticks),
-            "microtask" | "future" => Some(Queue::Microtasks),
+            "microtask" => Some(Queue::Microtasks),
             _ => Queue::ALL.into_iter().find(held),
         };
         Self { step: &recording.steps[at], kind, queue }

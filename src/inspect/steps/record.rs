@@ -1,5 +1,6 @@
 //! What a step holds.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,6 +55,18 @@ impl Queue {
         [Ticks, Microtasks, Timers, Pending, Immediates, Closing, Handles]
     };
 
+    /// Where a queued callback of this kind waits.
+    pub(super) fn holding(kind: &str) -> Option<Self> {
+        match kind {
+            "tick" => Some(Self::Ticks),
+            "microtask" => Some(Self::Microtasks),
+            "pending callback" => Some(Self::Pending),
+            "immediate" => Some(Self::Immediates),
+            "close callback" => Some(Self::Closing),
+            _ => None,
+        }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         ["ticks", "microtasks", "timers", "pending", "immediates", "closing", "handles"]
             [self as usize]
@@ -70,6 +83,8 @@ pub(crate) struct Work {
     pub(crate) kind: &'static str,
     /// Rust code leaves the name empty.
     pub(crate) place: Option<StackFrame>,
+    /// It tells one connection from another.
+    pub(crate) peer: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,8 +116,13 @@ pub(crate) enum Event {
     RunsNested(WorkId),
     Schedules(Queue, Waiting),
     Withdraws(WorkId),
+    /// A handle that had stopped is active again.
+    Resumes(WorkId),
     Prints(String),
-    Does(String),
+    Does {
+        what: String,
+        why: &'static str,
+    },
     Waits(Duration),
     Returns {
         is_alive: bool,
@@ -135,7 +155,7 @@ impl Step {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Recording {
     pub(crate) works: Vec<Work>,
     pub(crate) steps: Vec<Step>,

@@ -1,5 +1,7 @@
 //! Reading the loop's queues.
 
+use std::net::SocketAddr;
+
 use super::record::Queue;
 use crate::failure::Site;
 use crate::runtime::{Entry, Id, Job, Lane, Life, Loop, Queued, Role, Ticket};
@@ -17,6 +19,7 @@ pub(super) struct Sighting {
     pub(super) key: Key,
     pub(super) kind: &'static str,
     pub(super) site: Site,
+    pub(super) peer: Option<SocketAddr>,
     pub(super) due: Option<Instant>,
     pub(super) is_referenced: bool,
 }
@@ -26,7 +29,7 @@ pub(super) fn survey(lp: &Loop, queue: Queue) -> Vec<Sighting> {
     let lane = |lane: Lane| lp.queues.lane(lane).map(|it| job(lane.name(), it)).collect();
     let queued = |kind, queued: &Queued<Loop>| match *queued {
         Queued::Job(ref it) => Some(job(kind, it)),
-        Queued::Handle(id) => lp.registry.get(id).map(|entry| handle(id, entry)),
+        Queued::Handle(id) => lp.registry.get(id).map(|entry| handle(lp, id, entry)),
     };
     match queue {
         Queue::Ticks => lane(Lane::Ticks),
@@ -50,7 +53,7 @@ pub(super) fn survey(lp: &Loop, queue: Queue) -> Vec<Sighting> {
             };
             let mut all: Vec<_> = users_entries(lp).filter(|(_, entry)| waits(entry)).collect();
             all.sort_by_key(|&(id, _)| id);
-            all.into_iter().map(|(id, entry)| handle(id, entry)).collect()
+            all.into_iter().map(|(id, entry)| handle(lp, id, entry)).collect()
         }
     }
 }
@@ -58,7 +61,7 @@ pub(super) fn survey(lp: &Loop, queue: Queue) -> Vec<Sighting> {
 /// The oldest handle that was made at `site`.
 pub(super) fn made_at(lp: &Loop, site: Site) -> Option<Sighting> {
     let there = users_entries(lp).filter(|(_, entry)| entry.site == site);
-    there.min_by_key(|&(id, _)| id).map(|(id, entry)| handle(id, entry))
+    there.min_by_key(|&(id, _)| id).map(|(id, entry)| handle(lp, id, entry))
 }
 
 fn timers(lp: &Loop) -> Vec<Sighting> {
@@ -68,10 +71,16 @@ fn timers(lp: &Loop) -> Vec<Sighting> {
     all.into_iter()
         .map(|((due, _), id, it)| Sighting {
             due: Some(due),
-            is_referenced: it.is_referenced(),
-            ..handle(id, it)
+            is_referenced: it.is_referenced() || is_futures(lp, it),
+            ..handle(lp, id, it)
         })
         .collect()
+}
+
+/// A future's sleep is unreferenced, and the future keeps the loop alive for it.
+fn is_futures(lp: &Loop, entry: &Entry<Loop>) -> bool {
+    let keeper = lp.registry.scopes[entry.owner()].keeper.and_then(|id| lp.registry.get(id));
+    keeper.is_some_and(|it| it.kind.role == Role::Future && it.is_referenced())
 }
 
 fn users_entries(lp: &Loop) -> impl Iterator<Item = (Id, &Entry<Loop>)> {
@@ -80,10 +89,24 @@ fn users_entries(lp: &Loop) -> impl Iterator<Item = (Id, &Entry<Loop>)> {
 }
 
 fn job(kind: &'static str, job: &Job<Loop>) -> Sighting {
-    Sighting { key: Key::Job(job.ticket), kind, site: job.site, due: None, is_referenced: true }
+    Sighting {
+        key: Key::Job(job.ticket),
+        kind,
+        site: job.site,
+        peer: None,
+        due: None,
+        is_referenced: true,
+    }
 }
 
-fn handle(id: Id, entry: &Entry<Loop>) -> Sighting {
+fn handle(lp: &Loop, id: Id, entry: &Entry<Loop>) -> Sighting {
     let (kind, site) = (entry.kind.name, entry.site);
-    Sighting { key: Key::Entry(id), kind, site, due: None, is_referenced: true }
+    Sighting {
+        key: Key::Entry(id),
+        kind,
+        site,
+        peer: lp.peer_of(id),
+        due: None,
+        is_referenced: true,
+    }
 }
