@@ -79,7 +79,7 @@ test("a step shows the line, the stack, the phase, the queues, the output and th
   assert.deepEqual(await items(page, "ticks"), []);
   assert.deepEqual(await items(page, "microtasks"), [
     '() => console.log("promise") (line 9)',
-    "resume work after await (line 3)",
+    "resume work() after await (line 3)",
   ]);
   assert.deepEqual(await items(page, "timers"), ['50 ms () => console.log("timeout") (line 7)']);
   assert.deepEqual(await items(page, "immediates"), ['() => console.log("immediate") (line 8)']);
@@ -132,7 +132,7 @@ test("the quiz can be taken with the keyboard alone", async (t) => {
   // The focus is back on Next, and then on the first choice, which is the immediate.
   while (await page.locator("#question").isHidden()) await page.keyboard.press("Enter");
   await page.keyboard.press("Enter");
-  assert.match(await text(page, "#verdict"), /^No, .* 1 of 2/);
+  assert.match(await text(page, "#verdict"), /^Not in this run.* 1 of 2/);
   assert.match(await text(page, "#what"), /^Run microtask/);
 });
 
@@ -168,11 +168,15 @@ test("the script's text stays text", async (t) => {
   assert.equal(await page.evaluate(() => window.hit), undefined);
 });
 
-test("a race is told at the end", async (t) => {
+test("a race is told at the end, and when the quiz gets the other order", async (t) => {
   const page = await explore(t, "setTimeout(console.log, 0, 1); setImmediate(console.log, 2);");
   assert.ok(await page.locator("#notes").isHidden());
   await page.keyboard.press("End");
   assert.match(await page.locator("#notes").innerText(), /^Race:/);
+  await page.keyboard.press("q");
+  assert.ok(await page.locator("#notes").isHidden());
+  await page.click("#choices >> text=immediate");
+  assert.ok(await page.locator("#notes").isVisible());
 });
 
 test("every Rust puzzle has a page with its source and its output", async (t) => {

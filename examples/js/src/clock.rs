@@ -7,7 +7,9 @@ const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
-/// V8 runs a simple loop at about a nanosecond for each round, which is ten of Boa's instructions.
+/// About what V8 takes for one round of a simple loop.
+pub(crate) const ROUND: Duration = Duration::from_nanos(1);
+/// Boa takes about ten instructions for that.
 const INSTRUCTIONS_PER_NANOSECOND: usize = 10;
 
 /// One machine that Node might run on.
@@ -21,18 +23,27 @@ pub(crate) struct Pace {
     pub(crate) callback: Duration,
     /// What the first file operation waits for the thread pool. Later ones wait less.
     pub(crate) disk: Duration,
+    /// A millisecond ends between each two of this many first timers.
+    split_timers: usize,
 }
 
 impl Pace {
-    const FAST: Self = Self { start_up: ms(0), first_print: ms(0), callback: ms(0), disk: ms(0) };
+    const FAST: Self =
+        Self { start_up: ms(0), first_print: ms(0), callback: ms(0), disk: ms(0), split_timers: 0 };
     /// A `setTimeout(0)` from the script is due by the time the loop starts, as it mostly is in Node.
     pub(crate) const USUAL: Self = Self { start_up: ms(1), ..Self::FAST };
     /// A script whose order differs on one of these is a race.
-    pub(crate) const OTHERS: [Self; 3] = [
+    pub(crate) const OTHERS: [Self; 4] = [
         Self::FAST,
-        Self { start_up: ms(2), first_print: ms(3), callback: ms(1), ..Self::FAST },
+        Self { start_up: ms(2), first_print: ms(8), callback: ms(1), ..Self::FAST },
         Self { disk: ms(8), ..Self::USUAL },
+        Self { split_timers: 4, ..Self::FAST },
     ];
+
+    /// The time that passes just before a timer is set, after `earlier` others.
+    pub(crate) fn before_timer(self, earlier: usize) -> Duration {
+        ms(u64::from((1..self.split_timers).contains(&earlier)))
+    }
 }
 
 /// Turns what a script does into time.

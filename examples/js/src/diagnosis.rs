@@ -11,9 +11,9 @@ pub(crate) fn find(plan: Plan<'_>, usual: &Outcome) -> Result<Option<Ending>, Bo
     let recorded = Plan { prints: false, records: true, ..plan };
     // After an `await`, Boa drops a function that overflows the stack without a word. It shows all
     // the same: with a higher limit, that code runs for longer.
-    if !usual.long_jobs.is_empty() && !usual.ending.is_cut_short {
+    if !usual.trace.long_jobs.is_empty() && !usual.ending.is_cut_short {
         let deeper = run(Plan { call_depth: plan.call_depth + 100, ..recorded })?;
-        let mut pairs = run(recorded)?.long_jobs.into_iter().zip(deeper.long_jobs);
+        let mut pairs = run(recorded)?.trace.long_jobs.into_iter().zip(deeper.trace.long_jobs);
         if let Some(((_, place), _)) = pairs.find(|(same, deeper)| same.0 != deeper.0) {
             return Ok(Some(Ending::failure(&usual.sources, STACK_OVERFLOW, place.as_slice())));
         }

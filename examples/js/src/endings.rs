@@ -57,9 +57,10 @@ impl Ending {
     pub(crate) fn endless(sources: &Sources, cause: Endless, place: Option<StackFrame>) -> Self {
         let why = match cause {
             Endless::Instructions => format!(
-                "the script has run over {MOST_INSTRUCTIONS} instructions, and was last here.\nLook for \
-                 a loop that never ends. Nothing else can run while it does, so no timer, promise \
-                 or I/O callback can end it."
+                "the script has run over {MOST_INSTRUCTIONS} instructions, and was last here.\nLook \
+                 for a loop that never ends. Nothing else can run while it does, so no timer, \
+                 promise or I/O callback can end it.\nIf the loop is only meant to take a long \
+                 time, spin on Date.now() instead."
             ),
             Endless::Microtasks => format!(
                 "{MOST_MICROTASKS} ticks and microtasks have run in a row, and each queues \

@@ -16,7 +16,12 @@ pub(crate) fn end(lp: &mut Loop, ending: Ending) {
 }
 
 pub(crate) fn stop(lp: &mut Loop, cause: Endless, place: Option<StackFrame>) {
-    Interpreter::does(lp, Vec::from_iter(place.clone()), "The script is stopped.");
+    Interpreter::does(
+        lp,
+        Vec::from_iter(place.clone()),
+        "The script is stopped.",
+        "It has reached one of the runner's limits.",
+    );
     end(lp, with_host(|host| Ending::endless(&host.sources, cause, place)));
 }
 
@@ -104,7 +109,11 @@ pub(crate) fn report(
 pub(crate) fn fail(headline: &str, stack: Vec<StackFrame>) {
     let ending = with_host(|host| Ending::failure(&host.sources, headline, &stack));
     with_loop(|lp| {
-        Interpreter::does(lp, stack, headline);
+        let why = match headline.starts_with("Unhandled") {
+            true => "The ticks and microtasks have drained, and the promise still has no handler.",
+            false => "Nothing catches the error, so the process ends with whatever is waiting.",
+        };
+        Interpreter::does(lp, stack, headline, why);
         end(lp, ending);
     });
 }

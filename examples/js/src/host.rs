@@ -11,33 +11,11 @@ use scoped_tls_hkt::scoped_thread_local;
 use crate::clock::{Meter, Pace};
 use crate::endings::Ending;
 use crate::sources::Sources;
+use crate::trace::{Origin, Trace};
 
 scoped_thread_local!(pub(crate) static CONTEXT: RefCell<Context>);
 scoped_thread_local!(pub(crate) static HOST: RefCell<Host>);
 scoped_thread_local!(pub(crate) static mut LOOP: Loop);
-
-/// What the loop called, apart from the ticks and microtasks that follow it.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Cause {
-    File,
-    Socket,
-    Timer,
-    Immediate,
-    Script,
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) struct Origin {
-    pub(crate) cause: Cause,
-    /// The line that scheduled it.
-    pub(crate) place: Option<StackFrame>,
-}
-
-pub(crate) struct Printed {
-    pub(crate) text: String,
-    pub(crate) stack: Vec<StackFrame>,
-    pub(crate) origin: Origin,
-}
 
 pub(crate) struct Host {
     pub(crate) sources: Sources,
@@ -60,13 +38,16 @@ pub(crate) struct Host {
     /// Fires when only sockets are left, which would make the loop wait for ever.
     pub(crate) silence: Timer,
     pub(crate) last_due: Instant,
-    /// The instructions and the place of each long stretch of code after an `await`.
-    pub(crate) long_jobs: Vec<(usize, Option<StackFrame>)>,
+    pub(crate) timers_set: usize,
     /// The file and line of the last mark that was passed.
     pub(crate) mark: Option<(usize, u32)>,
     /// What the last marked `throw` threw, and where.
     pub(crate) thrown: Option<(JsValue, StackFrame)>,
-    pub(crate) printed: Vec<Printed>,
+    /// How many instructions were left when the last marked `return` was passed.
+    pub(crate) returned_at: usize,
+    /// The async functions that wait at an `await`, oldest first.
+    pub(crate) paused: Vec<StackFrame>,
+    pub(crate) trace: Trace,
     pub(crate) ending: Option<(Ending, Option<Timeline>)>,
 }
 
@@ -94,6 +75,11 @@ pub(crate) fn with_loop<T>(work: impl FnOnce(&mut Loop) -> T) -> T {
 pub(crate) fn catch_up(context: &Context) {
     let time = with_host(|host| host.meter.charge(context.instructions_remaining()));
     with_loop(|lp| lp.block_for(time));
+}
+
+pub(crate) fn look_at_clock() {
+    with_host(|host| host.trace.has_read_clock = true);
+    take_stride();
 }
 
 pub(crate) fn take_stride() {

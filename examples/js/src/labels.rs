@@ -4,7 +4,7 @@ use boa_engine::{Context, JsError, JsObject, js_string};
 use phaseloop::inspect::{Interpreter, StackFrame};
 
 use crate::endings::MOST_MICROTASKS;
-use crate::host::{with_host, with_loop};
+use crate::host::{call_runtime, with_host, with_loop};
 use crate::marks;
 use crate::sources::{Call, Sources};
 
@@ -41,9 +41,7 @@ pub(crate) fn label(
 
 /// The text of a function, or `None` if it is built in.
 pub(crate) fn code_of(function: &JsObject, context: &mut Context) -> Option<String> {
-    let prototype = context.intrinsics().constructors().function().prototype();
-    let to_string = prototype.get(js_string!("toString"), context).ok()?.as_callable()?;
-    let code = to_string.call(&function.clone().into(), &[], context).ok()?.as_string()?;
+    let code = call_runtime("codeOf", &[function.clone().into()], context).ok()?.as_string()?;
     Some(code.to_std_string_lossy()).filter(|code| !code.ends_with("{ [native code] }"))
 }
 
@@ -73,4 +71,12 @@ fn locate(
     let (file, line) = places.min_by_key(distance)?;
     let on_one_line = || Vec::from_iter(marks::unmark(code).split_whitespace()).join(" ");
     Some(StackFrame::new(if name.is_empty() { on_one_line() } else { name }, file, line))
+}
+
+/// Adds a step to the recording, at the running line.
+pub(crate) fn remark(what: &str, why: &'static str, context: &mut Context) {
+    if with_loop(|lp| Interpreter::is_recording(lp)) {
+        let stack = stack(context);
+        with_loop(|lp| Interpreter::does(lp, stack, what, why));
+    }
 }

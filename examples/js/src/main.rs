@@ -17,6 +17,7 @@ mod race;
 mod run;
 mod sources;
 mod syntax;
+mod trace;
 
 use std::error::Error;
 use std::fs::File;
@@ -83,11 +84,12 @@ fn run_script(Options { explain, html, file }: &Options) -> Result<u8, Box<dyn E
         outcome.ending = ending;
     }
     let race = race::find(plan, &outcome)?;
+    let split_list = race::find_split_list(&outcome.trace);
     if let Some(explanation) = outcome.explanation.as_ref().filter(|_| *explain) {
         // A reader that has gone, such as `head`, is no fault of the script's.
         _ = writeln!(io::stdout(), "\n{explanation}");
     }
-    let notes = Vec::from_iter(outcome.ending.message.into_iter().chain(race));
+    let notes = Vec::from_iter(outcome.ending.message.into_iter().chain(race).chain(split_list));
     notes.iter().for_each(|note| eprintln!("{note}"));
     if let Some((path, explanation)) = html.as_ref().zip(outcome.explanation) {
         let explanation = notes.into_iter().fold(explanation, |all, note| all.note(note));

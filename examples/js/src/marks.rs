@@ -2,7 +2,10 @@
 //!
 //! Boa knows the line of a call, and of little else. So when steps are recorded, these expressions
 //! are wrapped in a call to a function that notes the line and returns their value: `await x`
-//! becomes `$at$(FILE, LINE, IS_THROW, (await x))`.
+//! becomes `$at$(FILE, LINE, KIND, (await x))`.
+//!
+//! In every run, the bound of an empty counting loop is wrapped too. Scripts use such a loop to
+//! block for a while, and Boa would take minutes over it, so the clock is moved instead.
 
 use std::convert::Infallible;
 use std::ops::{ControlFlow, Range};
@@ -10,15 +13,28 @@ use std::ops::{ControlFlow, Range};
 use boa_engine::ast::declaration::Variable;
 use boa_engine::ast::expression::Await;
 use boa_engine::ast::expression::access::PropertyAccessField;
+use boa_engine::ast::expression::operator::binary::{BinaryOp, RelationalOp};
+use boa_engine::ast::expression::operator::update::{UpdateOp, UpdateTarget};
+use boa_engine::ast::operations::bound_names;
 use boa_engine::ast::scope::Scope;
+use boa_engine::ast::statement::ForLoop;
+use boa_engine::ast::statement::iteration::ForLoopInitializer;
 use boa_engine::ast::visitor::{VisitWith, Visitor};
 use boa_engine::ast::{Expression, Position, Script, Spanned, Statement};
 use boa_engine::interner::Interner;
 use boa_engine::parser::{Error, Parser, Source};
 
 pub(crate) const FUNCTION: &str = "$at$";
+pub(crate) const SPIN: &str = "$spin$";
 /// What is inserted stands between these, so that it can be taken out again.
 const FENCES: (&str, &str) = (" /*⟦*/", "/*⟧*/");
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Plain,
+    Throw,
+    Return,
+}
 
 /// Turns Boa's lines and columns into offsets.
 struct Code<'a> {
@@ -89,22 +105,26 @@ impl<'ast> Visitor<'ast> for Extent<'_> {
 struct Marker<'a> {
     code: Code<'a>,
     file: usize,
+    marks_lines: bool,
     /// The offset of each opening, with its text, and of each closing.
     insertions: Vec<(usize, Option<String>)>,
 }
 
 impl Marker<'_> {
-    fn wrap(&mut self, expression: &Expression, is_throw: bool) {
-        self.wrap_range(self.code.extent(expression), is_throw);
+    fn wrap(&mut self, expression: &Expression, kind: Kind) {
+        self.wrap_range(self.code.extent(expression), kind);
     }
 
-    fn wrap_range(&mut self, Range { start, end }: Range<usize>, is_throw: bool) {
-        let opening = format!("{FUNCTION}({},{},{is_throw},(", self.file, self.code.line_of(start));
-        self.insertions.extend([(start, Some(opening)), (end, None)]);
+    fn wrap_range(&mut self, Range { start, end }: Range<usize>, kind: Kind) {
+        if self.marks_lines {
+            let (file, line, kind) = (self.file, self.code.line_of(start), kind as u8);
+            self.insertions
+                .extend([(start, Some(format!("{FUNCTION}({file},{line},{kind},("))), (end, None)]);
+        }
     }
 
     /// In a call, a function would lose its name, and `"use strict"` its meaning.
-    fn wrap_unless_special(&mut self, expression: Option<&Expression>) {
+    fn wrap_unless_special(&mut self, expression: Option<&Expression>, kind: Kind) {
         use Expression::*;
         match expression {
             None => {}
@@ -120,7 +140,7 @@ impl Marker<'_> {
                         | AsyncGeneratorExpression(_)
                         | ClassExpression(_)
                 ) => {}
-            Some(it) => self.wrap(it, false),
+            Some(it) => self.wrap(it, kind),
         }
     }
 }
@@ -130,34 +150,68 @@ impl<'ast> Visitor<'ast> for Marker<'_> {
 
     fn visit_statement(&mut self, node: &'ast Statement) -> ControlFlow<Infallible> {
         match node {
-            Statement::Expression(it) => self.wrap_unless_special(Some(it)),
-            Statement::Return(it) => self.wrap_unless_special(it.target()),
-            Statement::If(it) => self.wrap_unless_special(Some(it.cond())),
-            Statement::Switch(it) => self.wrap_unless_special(Some(it.val())),
-            Statement::ForOfLoop(it) => self.wrap_unless_special(Some(it.iterable())),
+            Statement::Expression(it) => self.wrap_unless_special(Some(it), Kind::Plain),
+            Statement::Return(it) => self.wrap_unless_special(it.target(), Kind::Return),
+            Statement::If(it) => self.wrap_unless_special(Some(it.cond()), Kind::Plain),
+            Statement::Switch(it) => self.wrap_unless_special(Some(it.val()), Kind::Plain),
+            Statement::ForOfLoop(it) => self.wrap_unless_special(Some(it.iterable()), Kind::Plain),
             Statement::ForLoop(it) => {
-                it.condition().into_iter().for_each(|it| self.wrap(it, false))
+                it.condition().into_iter().for_each(|it| self.wrap(it, Kind::Plain))
             }
-            Statement::WhileLoop(it) => self.wrap(it.condition(), false),
-            Statement::DoWhileLoop(it) => self.wrap(it.cond(), false),
-            Statement::Throw(it) => self.wrap(it.target(), true),
+            Statement::WhileLoop(it) => self.wrap(it.condition(), Kind::Plain),
+            Statement::DoWhileLoop(it) => self.wrap(it.cond(), Kind::Plain),
+            Statement::Throw(it) => self.wrap(it.target(), Kind::Throw),
             _ => {}
         }
         node.visit_with(self)
     }
 
+    fn visit_for_loop(&mut self, node: &'ast ForLoop) -> ControlFlow<Infallible> {
+        if let Some(bound) = bound_of_empty_count(node) {
+            let Range { start, end } = self.code.extent(bound);
+            self.insertions.extend([(start, Some(format!("{SPIN}(("))), (end, None)]);
+        }
+        node.visit_with(self)
+    }
+
     fn visit_variable(&mut self, node: &'ast Variable) -> ControlFlow<Infallible> {
-        self.wrap_unless_special(node.init());
+        self.wrap_unless_special(node.init(), Kind::Plain);
         node.visit_with(self)
     }
 
     fn visit_await(&mut self, node: &'ast Await) -> ControlFlow<Infallible> {
         self.wrap_range(
             self.code.offset(node.span().start())..self.code.extent(node.target()).end,
-            false,
+            Kind::Plain,
         );
         node.visit_with(self)
     }
+}
+
+/// The `N` of `for (let i = 0; i < N; i++) {}`, which has no effect but to take time.
+fn bound_of_empty_count(node: &ForLoop) -> Option<&Expression> {
+    use Expression::{Binary, Identifier, Literal, Update};
+    let is_empty = match node.body() {
+        Statement::Block(block) => block.statement_list().statements().is_empty(),
+        body => matches!(body, Statement::Empty),
+    };
+    let (ForLoopInitializer::Lexical(init), Binary(test), Update(update)) =
+        (node.init()?, node.condition()?, node.final_expr()?)
+    else {
+        return None;
+    };
+    let (Identifier(counter), UpdateTarget::Identifier(updated)) = (test.lhs(), update.target())
+    else {
+        return None;
+    };
+    let counts_up = matches!(update.op(), UpdateOp::IncrementPost | UpdateOp::IncrementPre)
+        && matches!(
+            test.op(),
+            BinaryOp::Relational(RelationalOp::LessThan | RelationalOp::LessThanOrEqual)
+        )
+        && counter.sym() == updated.sym()
+        && bound_names(init.declaration()) == [counter.sym()];
+    (is_empty && counts_up && matches!(test.rhs(), Literal(_) | Identifier(_))).then(|| test.rhs())
 }
 
 pub(crate) fn parse(code: &str, interner: &mut Interner) -> Result<Script, Error> {
@@ -165,8 +219,8 @@ pub(crate) fn parse(code: &str, interner: &mut Interner) -> Result<Script, Error
 }
 
 /// `None` if Boa's places were off, and the result is no program.
-pub(crate) fn mark(code: &str, script: &Script, file: usize) -> Option<String> {
-    let mut marker = Marker { code: Code::new(code), file, insertions: Vec::new() };
+pub(crate) fn mark(code: &str, script: &Script, file: usize, marks_lines: bool) -> Option<String> {
+    let mut marker = Marker { code: Code::new(code), file, marks_lines, insertions: Vec::new() };
     _ = marker.visit_script(script);
     // It is stable, so of two that open together the outer stays first.
     marker.insertions.sort_by_key(|(offset, opening)| (*offset, opening.is_some()));

@@ -13,7 +13,7 @@ use boa_engine::{
 };
 use phaseloop::inspect::{Interpreter, StackFrame};
 
-use crate::bindings::{Lane, queue, remark};
+use crate::bindings::{Lane, queue};
 use crate::endings::MOST_CALL_DEPTH;
 use crate::host::{with_host, with_loop};
 use crate::labels::{code_of, name_of};
@@ -73,14 +73,17 @@ impl HostHooks for Promises {
     ) -> JsResult<JsValue> {
         if let Some(Reaction { name: Some(name) }) = job.host_defined().downcast_ref() {
             with_loop(|lp| Interpreter::enters(lp, name.clone()));
-            with_host(|host| host.running = Some(name.clone()));
+            with_host(|host| {
+                host.paused.iter().position(|it| it == name).map(|at| host.paused.remove(at));
+                host.running = Some(name.clone());
+            });
         }
         let before = context.instructions_remaining();
         let result = job.callback().call(this, args, context);
         // The rest of an async function is a native handler, in which a stack overflow is hidden.
         let spent = before - context.instructions_remaining();
         if job.callback().is::<NativeFunctionObject>() && spent > MOST_CALL_DEPTH {
-            with_host(|host| host.long_jobs.push((spent, host.running.clone())));
+            with_host(|host| host.trace.long_jobs.push((spent, host.running.clone())));
         }
         result
     }
@@ -110,6 +113,7 @@ impl HostHooks for Promises {
 impl Promises {
     /// Works out from the call stack what `callback` is being attached for.
     fn describe(&self, callback: &JsFunction, context: &mut Context) -> Option<StackFrame> {
+        let returned = just_returned(context);
         let calls = labels::calls(context);
         let natives = Vec::from_iter(calls.iter().map_while(|call| match call {
             Call::Native(name) => Some(name.as_str()),
@@ -123,18 +127,14 @@ impl Promises {
             return Some(StackFrame::new(name, label.file, label.line));
         }
         let own_name = name_of(callback, context);
+        if own_name == "then" {
+            return Some(follow(
+                returned.map_or(place.clone(), |it| StackFrame::new(place.name, it.file, it.line)),
+            ));
+        }
         let name = match (calls.first(), natives.iter().rfind(|name| !name.is_empty())) {
-            _ if own_name == "then" => "call then on the promise that was handed over".into(),
             _ if !own_name.is_empty() || code_of(callback, context).is_some() => own_name,
-            (Some(Call::Script(_)), _) => {
-                if !self.is_amid_await.replace(!self.is_amid_await.get()) {
-                    remark(
-                        &format!("{} pauses at await, and its caller goes on.", place.name),
-                        context,
-                    );
-                }
-                format!("resume {} after await", place.name)
-            }
+            (Some(Call::Script(_)), _) => return Some(self.pause(place, context)),
             (_, Some(&"finally")) => "finally callback".into(),
             (_, Some(&name @ ("all" | "allSettled" | "any" | "race"))) => {
                 format!("tell Promise.{name}")
@@ -143,4 +143,38 @@ impl Promises {
         };
         Some(StackFrame::new(name, place.file, place.line))
     }
+
+    /// Makes a step of an `await`, and names the rest of its function.
+    fn pause(&self, place: StackFrame, context: &mut Context) -> StackFrame {
+        let function = match &*place.name {
+            "anonymous" => "the async function".into(),
+            name => format!("{name}()"),
+        };
+        let rest =
+            StackFrame::new(format!("resume {function} after await"), place.file, place.line);
+        if !self.is_amid_await.replace(!self.is_amid_await.get()) {
+            let why =
+                "An await always pauses, even for a value that is ready, and the caller goes on.";
+            labels::remark(&format!("Pause {function} at await."), why, context);
+            with_host(|host| host.paused.push(rest.clone()));
+        }
+        rest
+    }
+}
+
+/// The `return` that the script has just passed, if it has.
+fn just_returned(context: &Context) -> Option<StackFrame> {
+    /// Between a `return` and the resolving of its function's promise.
+    const MOST_INSTRUCTIONS: usize = 12;
+    let now = context.instructions_remaining();
+    with_host(|host| host.last_mark().filter(|_| host.returned_at - now <= MOST_INSTRUCTIONS))
+}
+
+/// Makes a step of one promise being resolved with another, and names the job that follows it.
+fn follow(place: StackFrame) -> StackFrame {
+    let why = "That takes two more microtasks than a plain value: one calls the inner promise's \
+               then, and one passes its result on.";
+    let what = "Resolve a promise with another promise.";
+    with_loop(|lp| Interpreter::does(lp, vec![place.clone()], what, why));
+    StackFrame::new("call the inner promise's then", place.file, place.line)
 }

@@ -2,22 +2,22 @@
 
 use std::cell::RefCell;
 use std::error::Error;
+use std::mem;
 use std::rc::Rc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use boa_engine::context::time::{Clock, JsInstant};
 use boa_engine::{Context, JsObject, JsResult, JsString, JsValue};
 use phaseloop::inspect::{Explanation, Interpreter, StackFrame};
-use phaseloop::{Failure, Loop, Timer};
+use phaseloop::{ErrorKind, Failure, Loop, Timer};
 
 use crate::bindings;
 use crate::clock::{Meter, Pace};
 use crate::endings::{Ending, Endless, MOST_MICROTASKS};
-use crate::host::{
-    self, CONTEXT, Cause, HOST, Host, Origin, Printed, call_runtime, with_host, with_loop,
-};
+use crate::host::{self, CONTEXT, HOST, Host, call_runtime, with_host, with_loop};
 use crate::promises::Promises;
 use crate::sources::{Source, Sources};
+use crate::trace::{Cause, Origin, Trace};
 use crate::{entry, failures};
 
 /// More than anyone steps through, and few enough for the page to open at once.
@@ -37,11 +37,8 @@ pub(crate) struct Plan<'a> {
 
 pub(crate) struct Outcome {
     pub(crate) ending: Ending,
-    pub(crate) printed: Vec<Printed>,
-    pub(crate) long_jobs: Vec<(usize, Option<StackFrame>)>,
+    pub(crate) trace: Trace,
     pub(crate) sources: Sources,
-    /// Whether any phase ran a callback.
-    pub(crate) has_left_script: bool,
     pub(crate) explanation: Option<Explanation>,
 }
 
@@ -50,7 +47,7 @@ struct Calendar(SystemTime);
 
 impl Clock for Calendar {
     fn now(&self) -> JsInstant {
-        host::take_stride();
+        host::look_at_clock();
         let elapsed = with_loop(|lp| lp.read_clock()) - with_host(|host| host.began);
         JsInstant::new(elapsed.as_secs(), elapsed.subsec_nanos())
     }
@@ -64,12 +61,21 @@ impl Clock for Calendar {
 pub(crate) fn run(plan: Plan<'_>) -> Result<Outcome, Box<dyn Error>> {
     let settings = Loop::builder().virtual_clock(true).seed(plan.seed);
     let lp = &mut settings.microtask_budget(MOST_MICROTASKS).build()?;
-    // The budget's is the only report that nothing else here listens for.
-    lp.on_error(|lp, _| {
-        failures::stop(lp, Endless::Microtasks, with_host(|host| host.running.clone()))
+    // The rest are about bytes for a socket that the script has destroyed.
+    lp.on_error(|lp, failure| {
+        if failure
+            .downcast_ref::<phaseloop::Error>()
+            .is_some_and(|it| it.kind() == ErrorKind::MicrotaskBudget)
+        {
+            failures::stop(lp, Endless::Microtasks, with_host(|host| host.running.clone()));
+        }
     });
     let silence = Timer::new(lp, |lp, _| {
-        failures::stop(lp, Endless::Silence, bindings::first_open_socket(lp));
+        let place = bindings::first_open_socket(lp);
+        if let Some(StackFrame { file, line, .. }) = &place {
+            Interpreter::enters(lp, StackFrame::new("the runner gives up waiting", file, *line));
+        }
+        failures::stop(lp, Endless::Silence, place);
         lp.stop();
     });
     silence.unref(lp);
@@ -88,10 +94,12 @@ pub(crate) fn run(plan: Plan<'_>) -> Result<Outcome, Box<dyn Error>> {
         rejections: [].into(),
         silence,
         last_due: lp.now(),
-        long_jobs: Vec::new(),
+        timers_set: 0,
         mark: None,
         thrown: None,
-        printed: Vec::new(),
+        returned_at: usize::MAX,
+        paused: Vec::new(),
+        trace: Trace::default(),
         ending: None,
     });
     let context = RefCell::new(new_context(plan).map_err(|error| error.to_string())?);
@@ -100,7 +108,7 @@ pub(crate) fn run(plan: Plan<'_>) -> Result<Outcome, Box<dyn Error>> {
     }
     let result = HOST.set(&host, || CONTEXT.set(&context, || drive(lp, plan)));
 
-    let Host { sources, printed, long_jobs, origin, ending, .. } = host.into_inner();
+    let Host { sources, trace, ending, .. } = host.into_inner();
     let Some((ending, timeline)) = ending else {
         return Err(result.expect_err("`exit` gives an ending").into_error());
     };
@@ -109,8 +117,7 @@ pub(crate) fn run(plan: Plan<'_>) -> Result<Outcome, Box<dyn Error>> {
         let titled = it.title(&plan.main.name);
         sources.0.iter().fold(titled, |it, source| it.source(&source.name, &source.text))
     });
-    let has_left_script = origin.cause != Cause::Script;
-    Ok(Outcome { ending, printed, long_jobs, sources, has_left_script, explanation })
+    Ok(Outcome { ending, trace, sources, explanation })
 }
 
 fn new_context(Plan { call_depth, instructions, .. }: Plan<'_>) -> JsResult<Context> {
@@ -134,11 +141,21 @@ fn drive(lp: &mut Loop, plan: Plan<'_>) -> Result<(), Failure> {
         call_runtime("main", &[JsValue::from(path)], context)
     })?;
     lp.block_for(plan.pace.start_up);
+    lp.run()?;
     loop {
-        lp.run()?;
+        let turn = lp.turn();
         entry::enter(lp, None, |context| call_runtime("beforeExit", &[], context))?;
-        if !lp.is_alive() {
-            return entry::enter(lp, None, |context| call_runtime("exit", &[], context));
+        // Ticks and microtasks take no turn, and do not count as reviving the loop.
+        if lp.is_alive() {
+            lp.run()?;
+        }
+        if lp.turn() == turn {
+            break;
         }
     }
+    for place in with_host(|host| mem::take(&mut host.paused)) {
+        let why = "Its promise was never settled, and a promise does not keep the loop alive.";
+        Interpreter::does(lp, vec![place], "This await is still waiting, and never resumes.", why);
+    }
+    entry::enter(lp, None, |context| call_runtime("exit", &[], context))
 }

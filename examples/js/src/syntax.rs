@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use boa_engine::ast::declaration::Binding;
 use boa_engine::ast::expression::Identifier;
 use boa_engine::ast::function::FunctionBody;
+use boa_engine::ast::operations::{bound_names, var_declared_names};
 use boa_engine::ast::visitor::{VisitWith, Visitor};
 use boa_engine::ast::{Declaration, Script, Spanned, StatementListItem};
-use boa_engine::interner::Interner;
+use boa_engine::interner::{Interner, Sym};
 use boa_engine::parser::Error;
 
 use crate::marks::parse;
@@ -22,7 +22,14 @@ pub(crate) struct SyntaxError {
 /// Parses the text of a module.
 pub(crate) fn check(text: &str) -> Result<Script, SyntaxError> {
     let mut interner = Interner::new();
-    let script = parse(&wrap(text), &mut interner).map_err(|error| explain(text, &error))?;
+    let script = parse(&wrap(text), &mut interner).map_err(|error| {
+        // A stray bracket closes our function, and is an error in its right place only without it.
+        let bare = parse(text, &mut Interner::new()).err();
+        explain(
+            text,
+            &bare.filter(|it| it.to_string().starts_with("unexpected token '}'")).unwrap_or(error),
+        )
+    })?;
     match Redeclarations.visit_script(&script) {
         ControlFlow::Continue(()) => Ok(script),
         ControlFlow::Break(name) => Err(SyntaxError {
@@ -64,25 +71,33 @@ fn explain(text: &str, error: &Error) -> SyntaxError {
     SyntaxError { message: format!("{message}{hint}"), line }
 }
 
-/// Boa lets a function's body declare a `let` or `const` twice, as two pasted snippets often do.
+/// Boa lets a function's body declare a name twice, as two pasted snippets often do.
 struct Redeclarations;
 
 impl<'ast> Visitor<'ast> for Redeclarations {
     type BreakTy = Identifier;
 
     fn visit_function_body(&mut self, body: &'ast FunctionBody) -> ControlFlow<Identifier> {
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::<Sym>::from_iter(var_declared_names(body));
         for item in body.statements() {
             let StatementListItem::Declaration(declaration) = item else { continue };
-            let Declaration::Lexical(lexical) = &**declaration else { continue };
-            for variable in lexical.variable_list().as_ref() {
-                if let Binding::Identifier(name) = variable.binding()
-                    && !seen.insert(name.sym())
-                {
-                    return ControlFlow::Break(*name);
-                }
+            if matches!(**declaration, Declaration::Lexical(_) | Declaration::ClassDeclaration(_))
+                && let Some(name) =
+                    bound_names(&**declaration).into_iter().find(|&it| !seen.insert(it))
+            {
+                FirstUse(name).visit_declaration(declaration)?;
             }
         }
         body.visit_with(self)
+    }
+}
+
+struct FirstUse(Sym);
+
+impl<'ast> Visitor<'ast> for FirstUse {
+    type BreakTy = Identifier;
+
+    fn visit_identifier(&mut self, node: &'ast Identifier) -> ControlFlow<Identifier> {
+        if node.sym() == self.0 { ControlFlow::Break(*node) } else { ControlFlow::Continue(()) }
     }
 }

@@ -10,7 +10,8 @@ use boa_engine::{Context, JsArgs, JsError, JsNativeError, JsResult, JsString, Js
 use phaseloop::Channel;
 
 use super::handles::{Callback, text};
-use crate::host::{Cause, with_host, with_loop};
+use crate::host::{with_host, with_loop};
+use crate::trace::Cause;
 
 /// A script has no use for more, and a device such as `/dev/zero` has no end.
 const LARGEST_FILE: u64 = 64 << 20;

@@ -6,7 +6,8 @@ use boa_engine::{Context, JsArgs, JsNativeError, JsObject, JsResult, JsValue};
 use phaseloop::inspect::{Interpreter, StackFrame};
 use phaseloop::{Channel, Failure, Immediate, Loop, Sender, Stream, Timer};
 
-use crate::host::{Cause, Origin, with_loop};
+use crate::host::{with_host, with_loop};
+use crate::trace::{Cause, Origin};
 use crate::{entry, labels};
 
 #[derive(Clone)]
@@ -59,13 +60,20 @@ pub(super) fn function(args: &[JsValue], at: usize) -> JsResult<JsObject> {
     function.ok_or_else(|| JsNativeError::typ().with_message("not a function").into())
 }
 
-/// What the recording calls a callback. `subject` is the script's function, or some words.
+/// What the recording calls a callback. `node/host.d.ts` says what a `Subject` is.
 pub(super) fn name(
     subject: &JsValue,
     stack: &[StackFrame],
     context: &mut Context,
 ) -> Option<StackFrame> {
     let place = stack.first()?;
+    if let Some(pair) = subject.as_object().filter(|it| it.is_array()) {
+        let words = pair.get(0, context).ok()?.as_string()?.to_std_string_lossy();
+        let listener = pair.get(1, context).ok()?.as_callable();
+        let found = listener.and_then(|it| labels::label(&it, place, context));
+        let place = found.as_ref().unwrap_or(place);
+        return Some(StackFrame::new(words, &place.file, place.line));
+    }
     let words = match subject.as_callable() {
         Some(function) => match labels::label(&function, place, context) {
             Some(label) => return Some(label),
@@ -73,9 +81,23 @@ pub(super) fn name(
         },
         None => subject.as_string()?.to_std_string_lossy(),
     };
-    // A promise's own `resolve` and `reject` have no name.
-    let words = if words.is_empty() { "settle a promise".into() } else { words };
-    Some(StackFrame::new(words, &place.file, place.line))
+    if !words.is_empty() {
+        return Some(StackFrame::new(words, &place.file, place.line));
+    }
+    // A promise's own `resolve` has no name. It is mostly passed on by a one-line helper such as
+    // `sleep`, whose caller tells more.
+    let caller = stack.iter().find(|it| it.line != place.line).unwrap_or(place);
+    Some(StackFrame::new("settle a promise", &caller.file, caller.line))
+}
+
+pub(super) fn enters(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    if labels::wants_names()
+        && let Some(name) = name(args.get_or_undefined(0), &labels::stack(context), context)
+    {
+        with_loop(|lp| Interpreter::enters(lp, name.clone()));
+        with_host(|host| host.running = Some(name));
+    }
+    Ok(JsValue::undefined())
 }
 
 /// A function for a phase to call.
@@ -131,10 +153,11 @@ pub(super) fn close(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsR
         Handle::Timer(timer) => timer.close(lp),
         Handle::Immediate(immediate) => immediate.close(lp),
         Handle::Server(channel, _) => channel.close(lp),
-        Handle::Socket(stream) => stream.close(lp),
+        Handle::Socket(stream) => stream.abort(lp),
     });
     if args.len() > 1 {
-        remark(&text(args, 1, context)?, context);
+        let why = "What is cleared or closed leaves its queue at once.";
+        labels::remark(&text(args, 1, context)?, why, context);
     }
     Ok(JsValue::undefined())
 }
@@ -155,13 +178,6 @@ pub(super) fn set_ref(_: &JsValue, args: &[JsValue], context: &mut Context) -> J
         true => "ref: it keeps the loop alive again.",
         false => "unref: it no longer keeps the loop alive.",
     };
-    remark(sentence, context);
+    labels::remark(sentence, "The loop ends when nothing that is referenced is left.", context);
     Ok(JsValue::undefined())
-}
-
-pub(crate) fn remark(sentence: &str, context: &mut Context) {
-    if labels::wants_names() {
-        let stack = labels::stack(context);
-        with_loop(|lp| Interpreter::does(lp, stack, sentence));
-    }
 }

@@ -10,7 +10,7 @@ mod sockets;
 use boa_engine::object::ObjectInitializer;
 use boa_engine::{Context, JsObject, JsResult, JsString, JsValue, NativeFunction};
 
-pub(crate) use handles::{first_open_socket, remark};
+pub(crate) use handles::first_open_socket;
 pub(crate) use scheduling::{Lane, queue};
 
 type Binding = fn(&JsValue, &[JsValue], &mut Context) -> JsResult<JsValue>;
@@ -23,6 +23,7 @@ const BINDINGS: &[(&str, Binding)] = &[
     ("restart", scheduling::restart),
     ("close", handles::close),
     ("setRef", handles::set_ref),
+    ("enters", handles::enters),
     ("poll", files::poll),
     ("readFile", files::read_file),
     ("stat", files::stat),
@@ -31,7 +32,8 @@ const BINDINGS: &[(&str, Binding)] = &[
     ("read", sockets::read),
     ("write", sockets::write),
     ("shutDown", sockets::shut_down),
-    ("destroy", sockets::destroy),
+    ("release", sockets::release),
+    ("closePhase", sockets::close_phase),
     ("print", process::print),
     ("now", process::now),
     ("random", process::random),
@@ -40,6 +42,8 @@ const BINDINGS: &[(&str, Binding)] = &[
     ("decode", process::decode),
     ("frames", process::frames),
     ("promiseState", process::promise_state),
+    ("emitting", process::emitting),
+    ("unmark", modules::unmark),
     ("builtIn", modules::built_in),
     ("resolve", modules::resolve),
     ("compile", modules::compile),

@@ -7,9 +7,11 @@ use boa_engine::{Context, JsError, JsObject, JsResult, JsString, JsValue, Source
 use phaseloop::inspect::StackFrame;
 
 use super::handles::text;
+use crate::clock::ROUND;
 use crate::failures;
-use crate::host::with_host;
+use crate::host::{with_host, with_loop};
 use crate::marks;
+use crate::marks::Kind;
 use crate::sources::{self, Sources};
 use crate::syntax::{self, SyntaxError};
 
@@ -20,6 +22,7 @@ macro_rules! modules {
 }
 
 const OURS: &[(&str, &str)] = &modules![
+    "abort",
     "buffer",
     "console",
     "errors",
@@ -46,6 +49,11 @@ fn compile_ours(name: &str, context: &mut Context) -> JsResult<JsValue> {
 pub(super) fn start(host: JsObject, context: &mut Context) -> JsResult<JsObject> {
     let mark = NativeFunction::from_fn_ptr(pass_mark);
     context.register_global_builtin_callable(marks::FUNCTION.into(), 4, mark)?;
+    context.register_global_builtin_callable(
+        marks::SPIN.into(),
+        1,
+        NativeFunction::from_fn_ptr(spin),
+    )?;
     // The least `require` that will do for our own modules.
     let loader = "(host) => {
         const loaded = {};
@@ -92,19 +100,36 @@ pub(super) fn compile(_: &JsValue, args: &[JsValue], context: &mut Context) -> J
         failures::unwind()
     })?;
     let plain = sources::wrap(&source.text);
-    let code = records.then(|| marks::mark(&plain, &script, index)).flatten().unwrap_or(plain);
+    let code = marks::mark(&plain, &script, index, records).unwrap_or(plain);
     with_host(|host| host.sources.0[index].compiled.clone_from(&code));
     context.eval(Source::from_bytes(&code).with_path(Path::new(&Sources::tag(index))))
 }
 
-fn pass_mark(_: &JsValue, args: &[JsValue], _: &mut Context) -> JsResult<JsValue> {
-    let [file, line, is_throw, value] = args else { return Ok(JsValue::undefined()) };
+fn pass_mark(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let [file, line, kind, value] = args else { return Ok(JsValue::undefined()) };
+    let is = |wanted: Kind| kind.as_i32() == Some(wanted as i32);
     with_host(|host| {
         host.mark =
             file.as_i32().zip(line.as_i32()).map(|(file, line)| (file as usize, line as u32));
-        if is_throw.to_boolean() {
+        host.returned_at =
+            if is(Kind::Return) { context.instructions_remaining() } else { usize::MAX };
+        if is(Kind::Throw) {
             host.thrown = host.last_mark().map(|place| (value.clone(), place));
         }
     });
     Ok(value.clone())
+}
+
+/// Takes the time of a long empty loop, and gives a bound that ends it at once.
+fn spin(_: &JsValue, args: &[JsValue], _: &mut Context) -> JsResult<JsValue> {
+    let bound = args.first().cloned().unwrap_or_default();
+    let Some(rounds) = bound.as_number().filter(|it| (1e5..1e15).contains(it)) else {
+        return Ok(bound);
+    };
+    with_loop(|lp| lp.block_for(ROUND.mul_f64(rounds)));
+    Ok(f64::NAN.into())
+}
+
+pub(super) fn unmark(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    Ok(JsString::from(marks::unmark(&text(args, 0, context)?)).into())
 }

@@ -10,18 +10,18 @@ use phaseloop::inspect::Interpreter;
 
 use super::handles::text;
 use crate::endings::Ending;
-use crate::host::{self, Printed, with_host, with_loop};
+use crate::host::{self, with_host, with_loop};
+use crate::trace::{MOST_TRACED, Printed};
 use crate::{failures, labels};
 
-/// A race is looked for in this many lines of output.
-const MOST_COMPARED: usize = 10_000;
-/// Of each, for that and for the recording.
+/// Of a printed line, for the trace and the recording.
 const LONGEST_KEPT: usize = 10_000;
 
 pub(super) fn print(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     let mut text = text(args, 1, context)?;
-    let (has_ended, prints, is_kept) =
-        with_host(|host| (host.ending.is_some(), host.prints, host.printed.len() < MOST_COMPARED));
+    let (has_ended, prints, is_kept) = with_host(|host| {
+        (host.ending.is_some(), host.prints, host.trace.printed.len() < MOST_TRACED)
+    });
     if has_ended {
         return Err(failures::unwind());
     }
@@ -44,7 +44,9 @@ pub(super) fn print(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsR
             Interpreter::prints(lp, stack.clone(), text.strip_suffix('\n').unwrap_or(&text));
             lp.block_for(with_host(|host| mem::take(&mut host.pace.first_print)));
         });
-        with_host(|host| host.printed.push(Printed { text, stack, origin: host.origin.clone() }));
+        with_host(|host| {
+            host.trace.printed.push(Printed { text, stack, origin: host.origin.clone() })
+        });
     }
     Ok(JsValue::undefined())
 }
@@ -52,10 +54,27 @@ pub(super) fn print(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsR
 pub(super) fn now(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     host::catch_up(context);
     if args.get_or_undefined(0).to_boolean() {
-        host::take_stride();
+        host::look_at_clock();
     }
     let elapsed = with_loop(|lp| lp.read_clock()) - with_host(|host| host.began);
     Ok((elapsed.as_nanos() as f64 / 1e6).into())
+}
+
+pub(super) fn emitting(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let event = text(args, 0, context)?;
+    let why = match &*event {
+        "unhandledRejection" => {
+            "The ticks and microtasks have drained, and a promise has no handler."
+        }
+        "uncaughtException" => "Nothing else has caught the error.",
+        "beforeExit" => {
+            "The loop has run out of work, and this is the last chance to give it more."
+        }
+        _ => "The process is ending, so no timer or I/O can follow.",
+    };
+    let what = format!("Node calls the listeners for '{event}'.");
+    with_loop(|lp| Interpreter::does(lp, Vec::new(), what, why));
+    Ok(JsValue::undefined())
 }
 
 pub(super) fn random(_: &JsValue, _: &[JsValue], _: &mut Context) -> JsResult<JsValue> {

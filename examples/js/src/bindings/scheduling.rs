@@ -8,7 +8,8 @@ use phaseloop::{Instant, Loop, Timer};
 
 use super::handles::{self, Callback, Handle, function};
 use crate::endings::{Endless, MOST_REPEATS};
-use crate::host::{Cause, with_host, with_loop};
+use crate::host::{with_host, with_loop};
+use crate::trace::Cause;
 use crate::{entry, failures, labels};
 
 pub(crate) enum Lane {
@@ -67,7 +68,8 @@ pub(super) fn immediate(_: &JsValue, args: &[JsValue], context: &mut Context) ->
 }
 
 pub(super) fn timer(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
-    let (callback, due) = (Callback::new(Cause::Timer, args, context)?, due(args, 2, context)?);
+    let cause = Cause::Timer { delay: args.get_or_undefined(3).to_u32(context)? };
+    let (callback, due) = (Callback::new(cause, args, context)?, due(args, 2, context)?);
     let (later, mut repeats) = (callback.clone(), 0);
     Ok(with_loop(|lp| {
         let timer = Timer::new(lp, move |lp, _| {
@@ -77,7 +79,12 @@ pub(super) fn timer(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsR
             }
             later.call(lp)
         });
-        timer.start_at(lp, due);
+        let pause = with_host(|host| {
+            host.timers_set += 1;
+            host.pace.before_timer(host.timers_set - 1)
+        });
+        lp.block_for(pause);
+        timer.start_at(lp, due + pause);
         callback.announce(lp);
         handles::add(Handle::Timer(timer), None)
     }))
@@ -86,7 +93,8 @@ pub(super) fn timer(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsR
 pub(super) fn restart(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     if let (Handle::Timer(timer), due) = (handles::get(args)?, due(args, 1, context)?) {
         with_loop(|lp| timer.start_at(lp, due));
-        handles::remark(&format!("Set the timer again, for {} ms.", args[1].display()), context);
+        let what = format!("Set the timer again. It is now due at {} ms.", args[1].display());
+        labels::remark(&what, "A repeat or a refresh counts the whole delay again.", context);
     }
     Ok(JsValue::undefined())
 }

@@ -6,12 +6,13 @@
 use boa_engine::object::builtins::{JsArray, JsUint8Array};
 use boa_engine::{Context, JsArgs, JsError, JsNativeError, JsResult, JsValue};
 use phaseloop::inspect::Interpreter;
-use phaseloop::{Channel, Stream};
+use phaseloop::{Channel, Stream, Timer};
 
 use super::handles::{self, Callback, Handle};
 use super::process::bytes;
-use crate::host::{Cause, with_loop};
+use crate::host::with_loop;
 use crate::labels;
+use crate::trace::Cause;
 
 fn stream(args: &[JsValue]) -> JsResult<Stream> {
     match handles::get(args)? {
@@ -52,7 +53,6 @@ pub(super) fn pair(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsRe
             // As in Node, a writer is neither slowed nor cut off by a slow reader.
             end.set_auto_pause(lp, false);
             end.set_write_limit(lp, 1 << 30);
-            end.on_close(lp, |_, _| {});
         }
         Ok(ends.map(Handle::Socket))
     })?;
@@ -61,8 +61,8 @@ pub(super) fn pair(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsRe
 
 pub(super) fn read(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     let stream = stream(args)?;
-    let on_data = Callback::new(Cause::Socket, &args[1..], context)?;
-    let on_end = Callback::new(Cause::Socket, &args[3..], context)?;
+    let on_data = Callback::new(Cause::Socket, &args[1..2], context)?;
+    let on_end = Callback::new(Cause::Socket, &args[2..], context)?;
     with_loop(|lp| {
         stream.on_data(lp, move |lp, bytes| {
             let bytes = bytes.to_vec();
@@ -83,22 +83,32 @@ pub(super) fn shut_down(_: &JsValue, args: &[JsValue], context: &mut Context) ->
     let (stream, callback) = (stream(args)?, Callback::new(Cause::Socket, &args[1..], context)?);
     let later = callback.clone();
     with_loop(|lp| {
-        stream.write_then(lp, "", move |lp, _| later.call(lp));
         stream.shutdown(lp);
+        phaseloop::Callback::new(lp, move |lp, ()| later.call(lp)).call(lp, ());
         callback.announce(lp);
     });
     Ok(JsValue::undefined())
 }
 
-pub(super) fn destroy(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
-    let (stream, callback) = (stream(args)?, Callback::new(Cause::Socket, &args[1..], context)?);
+/// The peer sees a clean end, after all that was written. Closing would reset it, or linger.
+pub(super) fn release(_: &JsValue, args: &[JsValue], _: &mut Context) -> JsResult<JsValue> {
+    let stream = stream(args)?;
+    with_loop(|lp| {
+        stream.shutdown(lp);
+        stream.pause(lp);
+    });
+    Ok(JsValue::undefined())
+}
+
+pub(super) fn close_phase(
+    _: &JsValue,
+    args: &[JsValue],
+    context: &mut Context,
+) -> JsResult<JsValue> {
+    let callback = Callback::new(Cause::Socket, args, context)?;
     let later = callback.clone();
     with_loop(|lp| {
-        // Node has handed its writes to the system by now, so they must not be dropped.
-        if stream.queued_bytes(lp) == Some(0) {
-            stream.abort(lp);
-        }
-        stream.close_then(lp, move |lp| later.call(lp));
+        Timer::new(lp, |_, _| {}).close_then(lp, move |lp| later.call(lp));
         callback.announce(lp);
     });
     Ok(JsValue::undefined())

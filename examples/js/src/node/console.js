@@ -1,5 +1,7 @@
 "use strict";
 
+const { partial } = require("./errors");
+
 const counts = new Map();
 const stopwatches = new Map();
 let indent = "";
@@ -24,7 +26,7 @@ function timeLog(label = "default", ...more) {
   log("%s: %s", label, ms < 1000 ? `${Number(ms.toFixed(3))}ms` : `${(ms / 1000).toFixed(3)}s`, ...more);
 }
 
-module.exports = {
+module.exports = partial("console", {
   log,
   info: log,
   debug: log,
@@ -53,4 +55,4 @@ module.exports = {
     timeLog(label);
     stopwatches.delete(label);
   },
-};
+});

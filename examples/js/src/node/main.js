@@ -2,22 +2,31 @@
 "use strict";
 
 const { checkFunction, headline } = require("./errors");
-const { process, announceExit } = require("./process");
+const { process, announce, announceExit } = require("./process");
 
-const origin = Date.now();
 const calendar = Date.now;
+const engineCode = Function.prototype.toString;
+/** Node has these, and a script that misses one has made no mistake. */
+const ABSENT = /^(fetch|structuredClone|MessageChannel|URL|TextEncoder|TextDecoder|EventTarget|crypto) is not defined$/;
 
 Object.assign(globalThis, require("./timers").globals, {
   global: globalThis,
   console: require("./console"),
   process,
-  performance: { now: () => host.now(true), timeOrigin: origin },
+  performance: { now: () => host.now(true) },
   queueMicrotask(callback) {
     checkFunction(callback);
     host.microtask(() => callback(), callback);
   },
 });
-Object.defineProperty(globalThis, "Buffer", { get: () => require("./buffer").Buffer });
+// These are compiled only if the script uses them.
+const LAZY = { Buffer: "./buffer", AbortController: "./abort", AbortSignal: "./abort" };
+for (const [name, path] of Object.entries(LAZY)) {
+  Object.defineProperty(globalThis, name, { get: () => require(path)[name] });
+}
+Function.prototype.toString = function toString() {
+  return host.unmark(engineCode.call(this));
+};
 Math.random = host.random;
 Date.now = function now() {
   // This adds the time that the script's own instructions have taken.
@@ -33,13 +42,13 @@ function fail(prefix, error) {
     // The first failure is the one to report.
   }
   const text = error instanceof Error ? headline(error) : require("./inspect").inspect(error);
-  return `${prefix} ${text}`;
+  return `${prefix} ${text}${ABSENT.test(error?.message) ? "\nNode has it, but it is not available here." : ""}`;
 }
 
 function uncaught(error, source = "uncaughtException") {
   const prefix = source === "uncaughtException" ? "Uncaught" : "Unhandled promise rejection:";
   try {
-    return process.emit("uncaughtException", error, source) ? undefined : fail(prefix, error);
+    return announce("uncaughtException", error, source) ? undefined : fail(prefix, error);
   } catch (second) {
     return fail("Uncaught", second);
   }
@@ -47,13 +56,14 @@ function uncaught(error, source = "uncaughtException") {
 
 module.exports = {
   main: (path) => require("./modules").load(path),
+  codeOf: (callback) => engineCode.call(callback),
   uncaught,
   unhandled(promise) {
     const [, reason] = host.promiseState(promise);
-    if (!process.emit("unhandledRejection", reason, promise)) {
+    if (!announce("unhandledRejection", reason, promise)) {
       return uncaught(reason, "unhandledRejection");
     }
   },
-  beforeExit: () => process.emit("beforeExit", process.exitCode ?? 0),
+  beforeExit: () => announce("beforeExit", process.exitCode ?? 0),
   exit: () => process.exit(),
 };

@@ -3,6 +3,16 @@
 
 const { coded, partial } = require("./errors");
 
+function join(...parts) {
+  const [whole, kept] = [parts.filter(Boolean).join("/"), []];
+  for (const part of whole.split("/").filter((part) => part && part !== ".")) {
+    if (part === ".." && kept.length > 0 && kept.at(-1) !== "..") kept.pop();
+    else if (part !== ".." || !whole.startsWith("/")) kept.push(part);
+  }
+  const tail = kept.length > 0 && whole.endsWith("/") ? "/" : "";
+  return (whole.startsWith("/") ? "/" : "") + kept.join("/") + tail || ".";
+}
+
 const BUILT_IN = {
   buffer: () => require("./buffer"),
   console: () => require("./console"),
@@ -10,7 +20,7 @@ const BUILT_IN = {
   fs: () => require("./fs"),
   "fs/promises": () => require("./fs").promises,
   net: () => require("./net"),
-  path: () => partial("path", { join: (...parts) => parts.join("/") }),
+  path: () => partial("path", { join }),
   perf_hooks: () => partial("perf_hooks", { performance: globalThis.performance }),
   process: () => require("./process").process,
   timers: () => ({ ...require("./timers").globals, promises: require("./timers-promises") }),

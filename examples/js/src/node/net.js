@@ -21,6 +21,12 @@ function addressOf(args) {
   return { port: Number(port ?? 0), name, callback };
 }
 
+/** The streams stay open until both sides have left, so that each side sees a clean end. */
+function leave(link, handle) {
+  host.release(handle);
+  if (--link.open === 0) link.ends.forEach((end) => host.close(end));
+}
+
 class Socket extends EventEmitter {
   #handle;
   /** What was asked for before the connection was there. */
@@ -33,6 +39,11 @@ class Socket extends EventEmitter {
   #allowHalfOpen;
   #openSides = 2;
   #onDestroy;
+  /** Both ends of the connection, and how many of them are not destroyed. */
+  #link;
+  #side = "client";
+  /** A function of the script's, whose line stands for events that have no listener. */
+  #anchor;
   connecting = false;
   destroyed = false;
   writableEnded = false;
@@ -42,17 +53,21 @@ class Socket extends EventEmitter {
     this.#allowHalfOpen = allowHalfOpen;
   }
 
-  static accepted(handle, options, onDestroy) {
+  static accepted(link, options, anchor, onDestroy) {
     const socket = new Socket(options);
-    socket.#onDestroy = onDestroy;
-    socket.#open(handle);
+    [socket.#link, socket.#side, socket.#anchor, socket.#onDestroy] = [link, "server", anchor, onDestroy];
+    socket.#open(link.ends[1]);
     return socket;
+  }
+
+  #subject(event, words = `emits '${event}'`) {
+    return [`the ${this.#side} socket ${words}`, this.listeners(event)[0] ?? this.#anchor];
   }
 
   connect(...args) {
     const { port, name = "localhost", callback } = addressOf(args);
     if (callback) this.once("connect", callback);
-    this.connecting = true;
+    [this.connecting, this.#anchor] = [true, callback];
     const dial = () => {
       if (this.destroyed) return;
       const server = listening.get(port);
@@ -60,10 +75,11 @@ class Socket extends EventEmitter {
         const error = coded(Error, "ECONNREFUSED", `connect ECONNREFUSED 127.0.0.1:${port}`);
         return host.poll(() => this.destroy(error), "the connection is refused");
       }
-      const [near, far] = host.pair("connection");
-      this.#handle = near;
-      host.poll(() => Server.accept(server, far), "emit 'connection'");
-      host.poll(() => this.#connected(), "emit 'connect'");
+      this.#link = { ends: host.pair("connection"), open: 2 };
+      this.#handle = this.#link.ends[0];
+      const subject = ["the server emits 'connection'", server.listeners("connection")[0]];
+      host.poll(() => Server.accept(server, this.#link), subject);
+      host.poll(() => this.#connected(), this.#subject("connect"));
     };
     if (name === "localhost") host.poll(dial, "Node's own lookup of localhost");
     else host.tick(dial, "Node's own connect");
@@ -82,14 +98,16 @@ class Socket extends EventEmitter {
   #open(handle) {
     this.#handle = handle;
     const onData = (bytes) => {
+      host.enters(this.#subject("data"));
       this.#unread.push(Buffer.from(bytes));
       this.#flow();
     };
     const onEnd = () => {
+      host.enters(this.#subject("end", "reads the end of its input"));
       this.#unread.push(null);
       this.#flow();
     };
-    host.read(handle, onData, "emit 'data'", onEnd, "the peer has finished sending");
+    host.read(handle, onData, onEnd);
   }
 
   #flow() {
@@ -102,9 +120,9 @@ class Socket extends EventEmitter {
     host.tick(() => {
       if (this.destroyed) return;
       this.emit("end");
-      if (!this.#allowHalfOpen && !this.writableEnded) host.tick(() => this.end(), "end this side too");
+      if (!this.#allowHalfOpen && !this.writableEnded) host.tick(() => this.end(), this.#subject("finish", "ends its own side"));
       this.#closeSide();
-    }, "emit 'end'");
+    }, this.#subject("end"));
   }
 
   #closeSide() {
@@ -170,22 +188,17 @@ class Socket extends EventEmitter {
       this.emit("finish");
       this.#closeSide();
     };
-    const onShutDown = () => this.destroyed || host.tick(finish, "emit 'finish'");
-    this.#whenConnected(() => host.shutDown(this.#handle, onShutDown, "the shutdown is done"));
+    const onShutDown = () => this.destroyed || host.tick(finish, this.#subject("finish"));
+    this.#whenConnected(() => host.shutDown(this.#handle, onShutDown, this.#subject("finish", "has ended its side")));
     return this;
   }
 
   destroy(error) {
     if (this.destroyed) return this;
     [this.destroyed, this.connecting] = [true, false];
-    // A socket that never connected has a handle to close in Node too.
-    if (this.#handle === undefined) {
-      const [near, far] = host.pair("connection");
-      host.close(far);
-      this.#handle = near;
-    }
-    host.destroy(this.#handle, () => this.emit("close", Boolean(error)), "emit 'close'");
-    if (error) host.tick(() => this.emit("error", error), "emit 'error'");
+    if (this.#link) leave(this.#link, this.#handle);
+    host.closePhase(() => this.emit("close", Boolean(error)), this.#subject("close"));
+    if (error) host.tick(() => this.emit("error", error), this.#subject("error"));
     this.#onDestroy?.();
     return this;
   }
@@ -223,14 +236,19 @@ class Server extends EventEmitter {
     this.#options = args[0];
   }
 
-  static accept(server, handle) {
-    if (!server.listening) return host.close(handle);
+  static accept(server, link) {
+    if (!server.listening) return leave(link, link.ends[1]);
     server.#connections++;
     const onDestroy = () => {
       server.#connections--;
       server.#closeIfDrained();
     };
-    server.emit("connection", Socket.accepted(handle, server.#options, onDestroy));
+    const [anchor] = server.listeners("connection");
+    server.emit("connection", Socket.accepted(link, server.#options, anchor, onDestroy));
+  }
+
+  #subject(event) {
+    return [`the server emits '${event}'`, this.listeners(event)[0]];
   }
 
   get listening() {
@@ -243,13 +261,13 @@ class Server extends EventEmitter {
     const bind = () => {
       if (listening.has(port)) {
         const error = coded(Error, "EADDRINUSE", `listen EADDRINUSE: address already in use :::${port}`);
-        return host.tick(() => this.emit("error", error), "emit 'error'");
+        return host.tick(() => this.emit("error", error), this.#subject("error"));
       }
       this.#port = port || ++lastFreePort;
       this.#handle = host.listen("server");
       if (!this.#isReferenced) this.unref();
       listening.set(this.#port, this);
-      host.tick(() => this.listening && this.emit("listening"), "emit 'listening'");
+      host.tick(() => this.listening && this.emit("listening"), this.#subject("listening"));
     };
     if (name === "localhost") host.poll(bind, "Node's own lookup of localhost");
     else if (name) host.tick(bind, "Node's own bind");
@@ -274,7 +292,7 @@ class Server extends EventEmitter {
 
   #closeIfDrained() {
     if (this.listening || this.#connections > 0) return;
-    host.tick(() => this.emit("close"), "emit the server's 'close'");
+    host.tick(() => this.emit("close"), this.#subject("close"));
   }
 
   #setRef(isReferenced) {

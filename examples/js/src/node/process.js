@@ -6,11 +6,17 @@ const EventEmitter = require("./events");
 const process = new EventEmitter();
 let isExiting = false;
 
+/** Emits one of Node's own events, and tells whether it had a listener. */
+function announce(event, ...args) {
+  if (process.listenerCount(event) > 0) host.emitting(event);
+  return process.emit(event, ...args);
+}
+
 function announceExit(code) {
   process.exitCode = code ?? process.exitCode;
   if (isExiting) return;
   isExiting = true;
-  process.emit("exit", process.exitCode ?? 0);
+  announce("exit", process.exitCode ?? 0);
 }
 
 const output = (descriptor) => ({
@@ -47,4 +53,4 @@ Object.assign(process, {
   },
 });
 
-module.exports = { process, announceExit };
+module.exports = { process, announce, announceExit };

@@ -25,6 +25,7 @@ class Timeout {
 
   constructor(run, subject, delay, repeats) {
     const wanted = Number(delay);
+    if (wanted > LONGEST_DELAY) host.print(2, `Warning: a delay of ${wanted} ms is too long, and becomes 1 ms.\n`);
     this.#delay = wanted >= 1 && wanted <= LONGEST_DELAY ? Math.trunc(wanted) : 1;
     [this.#run, this.#subject, this.#repeats] = [run, subject, repeats];
     this.refresh();
@@ -53,7 +54,7 @@ class Timeout {
     if (this.#handle !== undefined) {
       host.restart(this.#handle, now() + this.#delay);
     } else {
-      this.#handle = host.timer(() => this.#fire(), this.#subject, now() + this.#delay);
+      this.#handle = host.timer(() => this.#fire(), this.#subject, now() + this.#delay, this.#delay);
       if (!this.#isReferenced) host.setRef(this.#handle, false);
     }
     return this;

@@ -62,10 +62,10 @@ fn an_await_has_its_own_line() {
     assert_explained(
         source,
         &[
-            "line 4: work pauses at await",
-            "Run microtask: resume work after await (line 4)",
+            "line 4: Pause work() at await",
+            "Run microtask: resume work() after await (line 4)",
             "Run microtask: call the thenable's then (line 5)",
-            "Run microtask: resume work after await (line 5)",
+            "Run microtask: resume work() after await (line 5)",
         ],
     );
 }
@@ -75,7 +75,7 @@ fn every_kind_of_statement_can_be_marked() {
     // If any of it could not be, the whole file would go unmarked, and the `await` lose its line.
     let statements = include_str!("../node/statements.js");
     let source = format!("(async () => {{\n;\nawait 0;\n}})();{statements}");
-    assert_explained(&source, &["resume anonymous after await (line 3)"]);
+    assert_explained(&source, &["resume the async function after await (line 3)"]);
 }
 
 #[test]
@@ -83,11 +83,14 @@ fn sockets_go_through_poll_pending_and_close() {
     assert_explained(
         include_str!("../node/echo.js"),
         &[
-            "poll 1 Run socket: emit 'data'",
-            "| pending: socket:",
-            "pending 1 Run socket: the shutdown is done",
-            "| closing: socket: emit 'close'",
-            "close 1 Run socket: emit 'close'",
+            "poll 1 Run socket: the server emits 'connection' (line 4)",
+            "poll 1 Run socket: the server socket emits 'data' (line 5)",
+            "poll 1 Run socket: the client socket emits 'data' (line 16)",
+            "| pending: socket: the client socket has ended its side",
+            "pending 1 Run socket: the client socket has ended its side",
+            "pending 1 Run socket: the server socket has ended its side",
+            "| closing: socket: the server socket emits 'close' (line 10)",
+            "close 1 Run socket: the server socket emits 'close'",
         ],
     );
 }
@@ -98,17 +101,37 @@ fn a_cleared_timer_leaves_and_an_unreferenced_one_stays() {
     assert_explained(
         source,
         &[
-            "line 3: Clear the timer. | timers: b (line 2), due at 9 ms, unreferenced 0 main",
+            "line 3: Clear the timer. why: What is cleared or closed leaves its queue at once. | timers: b (line 2), due at 9 ms, unreferenced 0 main",
             "What is left is unreferenced",
         ],
     );
 }
 
 #[test]
-fn a_failure_is_the_last_step() {
+fn a_failure_is_a_step_and_its_text_stays_text() {
     let ran = run_with("setImmediate(() => {\nthrow new Error('a\\x1b[2Jb');\n});", &["--explain"]);
-    assert!(
-        ran.status == 1 && ran.out.trim_end().ends_with(r"line 2: Uncaught Error: a\u{1b}[2Jb"),
-        "{ran:?}"
+    assert!(ran.status == 1 && ran.out.contains(r"line 2: Uncaught Error: a\u{1b}[2Jb"), "{ran:?}");
+}
+
+#[test]
+fn the_surprises_are_spelled_out() {
+    let source = "Promise.resolve().then(() => {
+          return Promise.resolve(4);
+        });
+        setTimeout(() => setTimeout(() => {}, 50), 10);
+        for (let i = 0; i < 2e8; i++) {}
+        (async function stuck() { await new Promise(() => {}); })();
+        process.on('unhandledRejection', () => {});
+        Promise.reject(1);";
+    assert_explained(
+        source,
+        &[
+            "kept the loop busy for 200 ms",
+            "line 2: Resolve a promise with another promise. why: That takes two more microtasks",
+            "Run microtask: call the inner promise's then (line 2)",
+            "listeners for 'unhandledRejection'",
+            "Set a timer that is due at 251 ms",
+            "line 6: This await is still waiting",
+        ],
     );
 }

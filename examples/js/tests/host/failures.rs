@@ -18,6 +18,9 @@ fn a_syntax_error_runs_nothing() {
         ("function f() {\nf()\n", 3, "unexpected end of input"),
         ("f('a\n)\n;", 2, "unterminated string"),
         ("const a = 1;\nconst a = 2;", 3, "'a' has already been declared"),
+        ("class A {}\nclass A {}", 3, "'A' has already been declared"),
+        ("function f() {}\nconst { f } = {};", 3, "'f' has already been declared"),
+        ("})\n;\n;", 2, "unexpected token '}'"),
         ("import fs from 'fs';", 2, "Only CommonJS"),
         ("const a = await 1;", 2, "only inside an async function"),
     ] {
@@ -48,6 +51,8 @@ fn an_exception_or_a_rejection_ends_the_script() {
         ("require('./absent');", 2, "Cannot find module './absent'"),
         ("require('fs').writeFileSync('a', 'b');", 2, "fs.writeFileSync is not available here"),
         ("require('net').connect(80, 'elsewhere.invalid');", 2, "only to its own servers"),
+        ("console.table([]);", 2, "console.table is not available here"),
+        ("fetch;", 2, "Node has it, but it is not available here"),
         ("setTimeout(undefined);", 2, "must be of type function"),
         ("function f() { f(); }\nf();", 2, "Maximum call stack size exceeded"),
     ] {

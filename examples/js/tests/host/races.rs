@@ -24,6 +24,27 @@ fn a_race_is_reported_with_its_reason() {
             "a\nb\n",
             "another thread",
         ),
+        ("setTimeout(log, 2, 'b'); setTimeout(log, 1, 'a')", "a\nb\n", "counts from the moment"),
+        (
+            "setTimeout(log, 5, 'c'); log('a'); setTimeout(log, 0, 'b')",
+            "a\nb\nc\n",
+            "first console.log",
+        ),
+        (
+            "setTimeout(() => setImmediate(log, 'b')); setTimeout(log, 0, 'a')",
+            "a\nb\n",
+            BEFORE_CHECK,
+        ),
+        (
+            "let n; setTimeout(() => n = 1); setImmediate(() => n = 2); setTimeout(() => log(n), 50)",
+            "2\n",
+            BEFORE_CHECK,
+        ),
+        (
+            "const t = setTimeout(log, 0, 'a'); setImmediate(() => clearTimeout(t))",
+            "a\n",
+            BEFORE_CHECK,
+        ),
         ("for (const n of 'ab') fs.readFile(__filename, () => log(n))", "a\nb\n", "another thread"),
     ] {
         let ran = run(&format!("{PRELUDE}{source}"));
@@ -42,7 +63,8 @@ fn a_fixed_order_is_no_race() {
         "setTimeout(() => { setTimeout(log, 0, 'b'); setImmediate(log, 'a'); })",
         "setTimeout(log, 0, 'a'); setTimeout(log, 0, 'b')",
         "setTimeout(log, 0, 'a'); setImmediate(log, 'b'); for (const t = Date.now(); Date.now() < t + 5;);",
-        "setTimeout(log, 0, 'a'); setImmediate(log, 'b'); for (let n = 0; n < 5e6; n++);",
+        "setTimeout(log, 0, 'a'); setImmediate(log, 'b'); for (let n = 0; n < 1e9; n++);",
+        "setTimeout(log, 0, 'a'); setImmediate(log, 'b'); for (let n = 0, m = 0; n < 3e6; n++) m += n;",
         "setTimeout(() => {}); setImmediate(log, 'a'); setImmediate(log, 'b')",
         "fs.readFile(__filename, () => log('b')); setImmediate(log, 'a')",
     ] {
@@ -57,4 +79,14 @@ fn times_and_random_numbers_are_no_race() {
         setTimeout(() => console.log(n, performance.now()), 50 * Math.ceil(Math.random() * 9) + 500 * (n % 2));
     }");
     assert_eq!((ran.out.lines().count(), &*ran.err), (9, ""));
+}
+
+#[test]
+fn overdue_timers_that_node_would_run_together_are_pointed_out() {
+    let ran = run("const busy = () => { for (const t = Date.now(); Date.now() < t + 100;); };
+        setTimeout(console.log, 10, 'a');
+        setTimeout(console.log, 50, 'b'); busy();
+        setTimeout(console.log, 10, 'c'); busy();");
+    let note = "Node differs here: it runs the timer at line 4 before the timer at line 3.";
+    assert!(ran.out == "a\nb\nc\n" && ran.err.starts_with(note), "{ran:?}");
 }

@@ -4,6 +4,7 @@ const { log } = console;
 process.on("unhandledRejection", (reason) => log("unhandled", reason));
 process.on("uncaughtException", (error) => log("uncaught", error.message));
 process.once("beforeExit", () => setTimeout(() => log("revived"), 1));
+process.on("beforeExit", async () => log("before exit", await "cleanup"));
 process.on("exit", (code) => {
   log("exit", code);
   setTimeout(() => log("never"));

@@ -24,3 +24,7 @@ try { throw{a:1} } catch (e) { console.log(e) }
 console.log(1 /2, this, 0.5, 'it\'s', [,].length)
 let w = arr[arr[0]]; w = ++arr[0]; w = new o.constructor(1); w = o.f()[0]; w = tag`x`[0]; w = o?.[a]; w = (async () => { await arr[0]; await o?.f(); await o.a; await tag`z` })
 console.log(w.name)
+console.log(String(function g() { return 1 + 1 }), require("path").join("/a/", "../b", "./c/"))
+var last; for (last = 0; last < 2e5; last++) {}
+for (let i = 0; i <= last; ++i);
+console.log(last)
