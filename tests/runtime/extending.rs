@@ -27,7 +27,7 @@ const fn lease(role: Role) -> HandleKind<Trace> {
 }
 
 static PLAIN: HandleKind<Trace> = lease(Role::Plain);
-static REQUEST: HandleKind<Trace> = lease(Role::Operation);
+static OPERATION: HandleKind<Trace> = lease(Role::Operation);
 static SERVICE: HandleKind<Trace> = lease(Role::Service);
 
 #[test]
@@ -54,7 +54,7 @@ fn each_role_meets_each_stop_as_documented() {
     let stops: [Stop; 3] = [Scope::finish, Scope::end, Scope::cancel];
     for (kind, fates) in [
         (&PLAIN, ["Graceful", "Graceful", "Aborted"]),
-        (&REQUEST, ["", "", "Aborted"]),
+        (&OPERATION, ["", "", "Aborted"]),
         (&SERVICE, ["", "Graceful", "Aborted"]),
     ] {
         for (stop, fate) in stops.into_iter().zip(fates) {
@@ -72,9 +72,9 @@ fn each_role_meets_each_stop_as_documented() {
 }
 
 #[test]
-fn a_drain_tells_a_request_and_waits_for_it() {
+fn a_drain_tells_an_operation_and_waits_for_it() {
     let (lp, trace) = (&mut virtual_loop(), Trace::default());
-    let (lease, began) = (REQUEST.open(lp, trace.clone()), lp.now());
+    let (lease, began) = (OPERATION.open(lp, trace.clone()), lp.now());
     lp.set_timeout(secs(2), move |lp| lease.close(lp));
     lp.root_scope().drain(lp, secs(9));
     lp.run().unwrap();

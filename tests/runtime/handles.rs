@@ -86,7 +86,7 @@ fn stale_and_foreign_handles_reach_nothing() {
 }
 
 #[test]
-fn a_request_on_a_foreign_handle_is_answered_with_closed() {
+fn an_operation_on_a_foreign_handle_is_answered_with_closed() {
     let (lp, other) = (&mut virtual_loop(), &mut virtual_loop());
     let (foreign, _) = Stream::pair(other).unwrap();
     let (own, _) = Stream::pair(lp).unwrap();

@@ -171,7 +171,7 @@ fn once_waits_and_no_wait_does_not() {
 }
 
 #[test]
-fn a_request_that_fails_at_once_still_answers_later() {
+fn an_operation_that_fails_at_once_still_answers_later() {
     let lp = &mut virtual_loop();
     let stream = Stream::connect(lp, "no port", |_, result| log(result.is_err()));
     stream.write_then(lp, "x", |_, result| log(result.is_err()));
@@ -181,7 +181,7 @@ fn a_request_that_fails_at_once_still_answers_later() {
 }
 
 #[test]
-fn closing_fails_each_request_once_and_then_calls_the_close_callback() {
+fn closing_fails_each_operation_once_and_then_calls_the_close_callback() {
     let lp = &mut virtual_loop();
     let (stream, mut peer) = stream_and_peer(lp);
     peer.write_all(b"x").unwrap();

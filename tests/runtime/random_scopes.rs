@@ -15,10 +15,10 @@ use crate::helpers::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Promise {
-    /// A handle's callback, or a request that may be withdrawn or moved.
+    /// A handle's callback, or an operation that may be withdrawn or moved.
     Maybe,
     /// It runs in the scope that made it, unless that is cancelled.
-    Request(Scope),
+    Operation(Scope),
     /// It runs in the close phase whatever happens.
     Cleanup,
     /// The first exit hook of a scope with this parent.
@@ -81,7 +81,7 @@ impl Ticket {
         let is_cancelled = lp.scope().stop_reason(lp).is_some_and(|exit| exit != Exit::Ended);
         match promise {
             Promise::Maybe => assert!(!is_cancelled),
-            Promise::Request(maker) => assert!(!is_cancelled && lp.scope() == maker),
+            Promise::Operation(maker) => assert!(!is_cancelled && lp.scope() == maker),
             Promise::Cleanup | Promise::Exit(_) => assert_eq!(lp.phase(), Some(Phase::Close)),
         }
         self.world.take_steps(lp, 4);
@@ -153,7 +153,7 @@ impl World {
             match self.below(10) {
                 0..2 => self.make_handle(lp),
                 2..4 => self.use_handle(lp),
-                4..6 => self.make_request(lp),
+                4..6 => self.make_operation(lp),
                 6..8 => self.make_scope(lp),
                 _ => self.use_scope(lp),
             }
@@ -203,7 +203,7 @@ impl World {
             (5, Handle::Stream(stream)) => stream.abort(lp),
             (6, Handle::Stream(stream)) => stream.shutdown(lp),
             (7 | 8, Handle::Stream(stream)) => {
-                let written = self.once(Promise::Request(lp.scope()));
+                let written = self.once(Promise::Operation(lp.scope()));
                 stream.write_then(lp, "x", |lp, _| written(lp));
             }
             (5, Handle::Timer(timer)) => timer.stop(lp),
@@ -215,13 +215,13 @@ impl World {
         }
     }
 
-    fn make_request(self: &Rc<Self>, lp: &mut Loop) {
-        let request = Promise::Request(lp.scope());
+    fn make_operation(self: &Rc<Self>, lp: &mut Loop) {
+        let operation = Promise::Operation(lp.scope());
         match self.below(8) {
-            0 => lp.next_tick(self.once(request)),
-            1 => lp.queue_microtask(self.once(request)),
-            2 => _ = lp.set_immediate(self.once(request)),
-            3 => lp.set_immediate(self.once(request)).unref(lp),
+            0 => lp.next_tick(self.once(operation)),
+            1 => lp.queue_microtask(self.once(operation)),
+            2 => _ = lp.set_immediate(self.once(operation)),
+            3 => lp.set_immediate(self.once(operation)).unref(lp),
             4 => {
                 let call = self.once(Promise::Maybe);
                 let made = match self.below(3) {
@@ -258,7 +258,7 @@ impl World {
             assert!(lp.handles().all(|handle| handle.scope != scope || handle.kind == "state"));
             for record in ticket.world.records.borrow().iter().filter(|record| record.calls == 0) {
                 assert_ne!(record.promise, Promise::Exit(scope), "a child is left");
-                assert!(exit != Exit::Ended || record.promise != Promise::Request(scope));
+                assert!(exit != Exit::Ended || record.promise != Promise::Operation(scope));
             }
             ticket.run(lp)
         });

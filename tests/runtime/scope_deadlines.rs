@@ -92,7 +92,7 @@ fn a_scope_that_finished_in_time_is_not_timed_out_while_it_cleans_up() {
 }
 
 #[test]
-fn a_deadline_still_bounds_the_requests_of_a_scope_that_has_ended() {
+fn a_deadline_still_bounds_the_operations_of_a_scope_that_has_ended() {
     fn endless(lp: &mut Loop) {
         lp.block_for(ms(1));
         lp.set_immediate(endless);

@@ -54,14 +54,14 @@ fn a_drain_closes_listeners_calls_hooks_and_waits_for_connections() {
 }
 
 #[test]
-fn a_drain_waits_for_requests_but_not_for_timers_or_watchers() {
+fn a_drain_waits_for_operations_but_not_for_timers_or_watchers() {
     let lp = &mut virtual_loop();
     let draining = scope(lp, "scope", |lp| {
         lp.set_timeout(ms(50), |_| log("timeout"));
         Prepare::start(lp, |_, _| {});
     });
-    let request = draining.enter(lp, |lp| Callback::new(lp, |_, ()| log("answered"))).unwrap();
-    lp.set_timeout(ms(5), |lp| request.call(lp, ()));
+    let waiter = draining.enter(lp, |lp| Callback::new(lp, |_, ()| log("answered"))).unwrap();
+    lp.set_timeout(ms(5), |lp| waiter.call(lp, ()));
     draining.drain(lp, Duration::MAX);
     lp.run().unwrap();
     log_at(lp, "end");

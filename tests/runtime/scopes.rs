@@ -7,7 +7,7 @@ use phaseloop::{Callback, Exit, Loop, Scope, State, TcpListener, Timer};
 
 use crate::helpers::*;
 
-/// Starts one handle and one request of each queue, each of which logs if it runs.
+/// Starts one handle and one operation of each queue, each of which logs if it runs.
 fn start_work(lp: &mut Loop) {
     lp.set_timeout(ms(1), |_| log("timeout"));
     lp.next_tick(|_| log("tick"));
@@ -77,7 +77,7 @@ mod where_callbacks_run {
     use super::*;
 
     #[test]
-    fn a_handles_run_in_its_owner_and_a_requests_in_its_maker() {
+    fn a_handles_run_in_its_owner_and_an_operations_in_its_maker() {
         let lp = &mut virtual_loop();
         let (owner, guest) = (Scope::new(lp), Scope::new(lp));
         let (stream, mut peer) = owner.enter(lp, stream_and_peer).unwrap();
@@ -119,7 +119,7 @@ mod ending {
     use super::*;
 
     #[test]
-    fn handles_close_and_requests_run_to_their_end_in_children_too() {
+    fn handles_close_and_operations_run_to_their_end_in_children_too() {
         let lp = &mut virtual_loop();
         scope(lp, "parent", |lp| _ = scope(lp, "child", start_work)).end(lp);
         finish(lp, &["tick", "called", "immediate", "child Ended", "parent Ended"]);
@@ -176,7 +176,7 @@ mod failing {
     use super::*;
 
     #[test]
-    fn requests_and_children_are_cancelled_and_the_parent_goes_on() {
+    fn operations_and_children_are_cancelled_and_the_parent_goes_on() {
         let lp = &mut forgiving_loop();
         let parent = scope(lp, "parent", |lp| {
             scope(lp, "failed", |lp| {
@@ -259,7 +259,7 @@ mod exiting {
     }
 
     #[test]
-    fn state_outlives_a_request_that_a_hook_starts() {
+    fn state_outlives_an_operation_that_a_hook_starts() {
         let lp = &mut virtual_loop();
         let ended = Scope::new(lp);
         let state = ended.enter(lp, |lp| State::new(lp, "still here")).unwrap();

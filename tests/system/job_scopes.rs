@@ -32,7 +32,7 @@ fn queue_one_of_each(lp: &mut Loop, scope: Scope, trace: &Trace) -> [Gate; 3] {
 }
 
 #[test]
-fn requests_outlast_the_end_of_their_scope_and_are_answered_in_it() {
+fn operations_outlast_the_end_of_their_scope_and_are_answered_in_it() {
     let (lp, trace) = (&mut virtual_loop(), Trace::default());
     let scope = Scope::new(lp);
     let (gates, exit) = (queue_one_of_each(lp, scope, &trace), exit_of(lp, scope));
@@ -45,7 +45,7 @@ fn requests_outlast_the_end_of_their_scope_and_are_answered_in_it() {
 }
 
 #[test]
-fn queued_requests_are_dropped_by_a_cancellation_or_a_deadline() {
+fn queued_operations_are_dropped_by_a_cancellation_or_a_deadline() {
     for expected in [Exit::Cancelled, Exit::TimedOut] {
         let (lp, trace) = (&mut virtual_loop(), Trace::default());
         record_reports(lp);
@@ -64,7 +64,7 @@ fn queued_requests_are_dropped_by_a_cancellation_or_a_deadline() {
 }
 
 #[test]
-fn a_drain_waits_for_requests() {
+fn a_drain_waits_for_operations() {
     let (lp, trace) = (&mut virtual_loop(), Trace::default());
     let scope = Scope::new(lp);
     let (gates, exit) = (queue_one_of_each(lp, scope, &trace), exit_of(lp, scope));
