@@ -44,6 +44,14 @@ fn every_output_in_the_guide_is_what_its_puzzle_prints() {
 }
 
 #[test]
+fn a_finished_write_is_explained_as_waiting_for_the_pending_phase() {
+    let (_, steps) = puzzles(&["seven-phases", "--explain"], "");
+    let (before, after) = steps.split_once("Run write").unwrap();
+    assert!(before.contains("|    pending: stream") && !before.contains("No longer"), "{before}");
+    assert!(after.contains("wait for the pending phase"), "{after}");
+}
+
+#[test]
 fn the_guide_has_every_puzzle_in_order_with_a_link_to_its_source() {
     let (_, list) = puzzles(&[], "");
     let listed: Vec<_> = list.lines().map_while(|line| line.split_whitespace().next()).collect();

@@ -4,7 +4,7 @@
 //! are wrapped in a call to a function that notes the line and returns their value: `await x`
 //! becomes `$at$(FILE, LINE, KIND, (await x))`.
 //!
-//! In every run, the bound of an empty counting loop is wrapped too. Scripts use such a loop to
+//! In every run, an empty counting loop is made to skip ahead too. Scripts use such a loop to
 //! block for a while, and Boa would take minutes over it, so the clock is moved instead.
 
 use std::convert::Infallible;
@@ -15,13 +15,11 @@ use boa_engine::ast::expression::Await;
 use boa_engine::ast::expression::access::PropertyAccessField;
 use boa_engine::ast::expression::operator::binary::{BinaryOp, RelationalOp};
 use boa_engine::ast::expression::operator::update::{UpdateOp, UpdateTarget};
-use boa_engine::ast::operations::bound_names;
 use boa_engine::ast::scope::Scope;
 use boa_engine::ast::statement::ForLoop;
-use boa_engine::ast::statement::iteration::ForLoopInitializer;
 use boa_engine::ast::visitor::{VisitWith, Visitor};
 use boa_engine::ast::{Expression, Position, Script, Spanned, Statement};
-use boa_engine::interner::Interner;
+use boa_engine::interner::{Interner, Sym};
 use boa_engine::parser::{Error, Parser, Source};
 
 pub(crate) const FUNCTION: &str = "$at$";
@@ -167,9 +165,14 @@ impl<'ast> Visitor<'ast> for Marker<'_> {
     }
 
     fn visit_for_loop(&mut self, node: &'ast ForLoop) -> ControlFlow<Infallible> {
-        if let Some(bound) = bound_of_empty_count(node) {
-            let Range { start, end } = self.code.extent(bound);
-            self.insertions.extend([(start, Some(format!("{SPIN}(("))), (end, None)]);
+        if let Some((counter, bound)) = empty_count(node) {
+            let (counter, bound) =
+                (self.code.extent(counter), &self.code.text[self.code.extent(bound)]);
+            let name = &self.code.text[counter.clone()];
+            if !bound.contains('\n') {
+                self.insertions
+                    .push((counter.start, Some(format!("{name}={SPIN}({name},{bound}),"))));
+            }
         }
         node.visit_with(self)
     }
@@ -188,30 +191,39 @@ impl<'ast> Visitor<'ast> for Marker<'_> {
     }
 }
 
-/// The `N` of `for (let i = 0; i < N; i++) {}`, which has no effect but to take time.
-fn bound_of_empty_count(node: &ForLoop) -> Option<&Expression> {
-    use Expression::{Binary, Identifier, Literal, Update};
+/// The `i` and `N` of `for (…; i < N; i++) {}`, which does nothing but take time.
+fn empty_count(node: &ForLoop) -> Option<(&Expression, &Expression)> {
     let is_empty = match node.body() {
         Statement::Block(block) => block.statement_list().statements().is_empty(),
         body => matches!(body, Statement::Empty),
     };
-    let (ForLoopInitializer::Lexical(init), Binary(test), Update(update)) =
-        (node.init()?, node.condition()?, node.final_expr()?)
+    let (Expression::Binary(test), Expression::Update(update)) =
+        (node.condition()?, node.final_expr()?)
     else {
         return None;
     };
-    let (Identifier(counter), UpdateTarget::Identifier(updated)) = (test.lhs(), update.target())
+    let (Expression::Identifier(counter), UpdateTarget::Identifier(updated)) =
+        (test.lhs(), update.target())
     else {
         return None;
     };
-    let counts_up = matches!(update.op(), UpdateOp::IncrementPost | UpdateOp::IncrementPre)
+    let counts_up = counter.sym() == updated.sym()
+        && matches!(update.op(), UpdateOp::IncrementPost | UpdateOp::IncrementPre)
         && matches!(
             test.op(),
             BinaryOp::Relational(RelationalOp::LessThan | RelationalOp::LessThanOrEqual)
-        )
-        && counter.sym() == updated.sym()
-        && bound_names(init.declaration()) == [counter.sym()];
-    (is_empty && counts_up && matches!(test.rhs(), Literal(_) | Identifier(_))).then(|| test.rhs())
+        );
+    (is_empty && counts_up && is_constant(test.rhs(), counter.sym()))
+        .then(|| (test.lhs(), test.rhs()))
+}
+
+fn is_constant(expression: &Expression, counter: Sym) -> bool {
+    match expression.flatten() {
+        Expression::Literal(_) => true,
+        Expression::Identifier(name) => name.sym() != counter,
+        Expression::Binary(it) => is_constant(it.lhs(), counter) && is_constant(it.rhs(), counter),
+        _ => false,
+    }
 }
 
 pub(crate) fn parse(code: &str, interner: &mut Interner) -> Result<Script, Error> {

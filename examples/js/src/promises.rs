@@ -74,7 +74,9 @@ impl HostHooks for Promises {
         if let Some(Reaction { name: Some(name) }) = job.host_defined().downcast_ref() {
             with_loop(|lp| Interpreter::enters(lp, name.clone()));
             with_host(|host| {
-                host.paused.iter().position(|it| it == name).map(|at| host.paused.remove(at));
+                if let Some(at) = host.paused.iter().position(|it| it == name) {
+                    host.paused.remove(at);
+                }
                 host.running = Some(name.clone());
             });
         }
@@ -104,7 +106,9 @@ impl HostHooks for Promises {
             }
             OperationType::Handle => with_host(|host| {
                 let at = host.rejections.iter().rposition(|(rejected, _)| *rejected == promise);
-                at.map(|at| host.rejections.remove(at));
+                if let Some(at) = at {
+                    host.rejections.remove(at);
+                }
             }),
         }
     }
@@ -145,7 +149,13 @@ impl Promises {
     }
 
     /// Makes a step of an `await`, and names the rest of its function.
-    fn pause(&self, place: StackFrame, context: &mut Context) -> StackFrame {
+    fn pause(&self, mut place: StackFrame, context: &mut Context) -> StackFrame {
+        // `for await` and `yield` have no mark, and Boa gives the start of their function.
+        let waits = |(at, line): (usize, &str)| {
+            line.contains(if at == 0 { "await" } else { "for await" }) || line.contains("yield")
+        };
+        let below = with_host(|host| host.sources.lines_from(&place).enumerate().position(waits));
+        place.line += below.unwrap_or(0) as u32;
         let function = match &*place.name {
             "anonymous" => "the async function".into(),
             name => format!("{name}()"),
@@ -155,7 +165,11 @@ impl Promises {
         if !self.is_amid_await.replace(!self.is_amid_await.get()) {
             let why =
                 "An await always pauses, even for a value that is ready, and the caller goes on.";
-            labels::remark(&format!("Pause {function} at await."), why, context);
+            let mut stack = labels::stack(context);
+            stack.iter_mut().take(1).for_each(|top| top.line = rest.line);
+            with_loop(|lp| {
+                Interpreter::does(lp, stack, format!("Pause {function} at await."), why)
+            });
             with_host(|host| host.paused.push(rest.clone()));
         }
         rest

@@ -23,13 +23,14 @@ pub(crate) fn find(plan: Plan<'_>, usual: &Outcome) -> Result<Option<String>, Bo
 /// Node keeps a list of timers for each delay, and runs all that are due in one list before the
 /// next. The loop goes by due time alone.
 pub(crate) fn find_split_list(trace: &Trace) -> Option<String> {
+    let prints = |origin: &Origin| trace.printed.iter().any(|it| it.origin == *origin);
     let is_timer = |it: &&(u64, Origin)| matches!(it.1.cause, Cause::Timer { .. });
     trace.callbacks.chunk_by(|a, b| a.0 == b.0).find_map(|turn| {
         let timers = Vec::from_iter(turn.iter().filter(is_timer).map(|it| &it.1));
         let lists = Vec::from_iter(timers.chunk_by(|a, b| a.cause == b.cause).map(|it| it[0]));
         let (second, late) = (0..lists.len()).find_map(|first| {
             let late = lists[first + 1..].iter().find(|it| it.cause == lists[first].cause)?;
-            Some((lists[first + 1], late))
+            Some((lists[first + 1], *late)).filter(|it| prints(it.0) && prints(it.1))
         })?;
         Some(format!(
             "Node differs here: it runs {} before {}.\nWhen several timers are overdue, Node runs \
@@ -48,11 +49,11 @@ fn first_difference(usual: &Trace, other: &Trace) -> Option<usize> {
     }
     // A script that reads the clock may print a time, which differs without any race.
     let may_show_time = usual.has_read_clock && sorted(usual) != sorted(other);
-    let words = |it: &Printed| it.text.replace(|it: char| it.is_ascii_digit() || it == '.', "");
+    let has_number = |it: &Printed| it.text.contains(|it: char| it.is_ascii_digit());
     (0..usual.printed.len().max(other.printed.len())).find(|&at| {
         usual.printed.get(at).zip(other.printed.get(at)).is_none_or(|(here, there)| {
             let is_same_code = (&here.stack, &here.origin) == (&there.stack, &there.origin);
-            let is_time = may_show_time && is_same_code && words(here) == words(there);
+            let is_time = may_show_time && is_same_code && has_number(here) && has_number(there);
             here.text != there.text && !is_time
         })
     })

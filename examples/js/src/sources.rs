@@ -81,10 +81,15 @@ impl Sources {
         self.calls(backtrace).into_iter().filter_map(Call::into_frame).collect()
     }
 
+    /// The lines from `place` on.
+    pub(crate) fn lines_from(&self, place: &StackFrame) -> impl Iterator<Item = &str> + use<'_> {
+        let source = self.0.iter().find(|source| source.name == place.file);
+        source.map_or("", |it| &it.text).lines().skip((place.line as usize).saturating_sub(1))
+    }
+
     /// The place, and under it the text of its line.
     pub(crate) fn quote(&self, place: &StackFrame) -> String {
-        let source = self.0.iter().find(|source| source.name == place.file);
-        let line = source.and_then(|it| it.text.lines().nth(place.line.checked_sub(1)? as usize));
+        let line = self.lines_from(place).next();
         let line = String::from_iter(line.unwrap_or_default().trim().chars().take(200));
         format!("{}:{}\n    {line}", place.file, place.line)
     }

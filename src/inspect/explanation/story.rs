@@ -90,7 +90,7 @@ impl Explanation {
     pub(super) fn what(&self, step: &Step) -> String {
         match &step.event {
             Event::Starts => "The program starts.".into(),
-            Event::LoopStarts => "The main code has ended, and the loop takes over.".into(),
+            Event::LoopStarts => "The main code hands over to the loop.".into(),
             &Event::Runs(work) | &Event::RunsNested(work) => {
                 format!("Run {}: {}", self.kind(work), self.running_label(step, work))
             }

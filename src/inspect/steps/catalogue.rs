@@ -68,6 +68,11 @@ impl Catalogue {
         ticket.map_or(self.alike(kind, site), |ticket| self.by_ticket.remove(&ticket))
     }
 
+    /// The handle that the loop is working for.
+    pub(super) fn served(&self, lp: &Loop) -> Option<WorkId> {
+        self.in_slot(lp.dispatch.served()?.slot)
+    }
+
     fn in_slot(&self, slot: u32) -> Option<WorkId> {
         self.by_slot.get(&slot).map(|&(_, work)| work)
     }
@@ -78,10 +83,14 @@ impl Catalogue {
         self.works.iter().position(|it| it.kind == kind && it.place == place)
     }
 
-    /// Whose callback is the one from `site`, while the loop serves `slot`. One handle may run
+    /// Whose callback is the one from `site`, while the loop works for `served`. One handle may run
     /// another's, as a window does for its tasks.
-    pub(super) fn owner(&mut self, lp: &Loop, slot: Option<u32>, site: Site) -> Option<WorkId> {
-        let served = slot.and_then(|slot| self.in_slot(slot));
+    pub(super) fn owner(
+        &mut self,
+        lp: &Loop,
+        served: Option<WorkId>,
+        site: Site,
+    ) -> Option<WorkId> {
         let place = served.and_then(|work| self.works[work].place.as_ref());
         if self.narrator == Narrator::Interpreter || place == Some(&StackFrame::at("", site)) {
             return served;

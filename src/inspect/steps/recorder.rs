@@ -76,7 +76,12 @@ impl Recorder {
     }
 
     pub(crate) fn job_made(&mut self, lp: &Loop, ticket: Ticket, slot: Option<u32>) {
-        self.note_changes(lp);
+        match slot {
+            None => self.note_changes(lp),
+            // Its entry may have just left the table, which is no step. If it is still there, it is
+            // seen under its own kind before it is seen as a job.
+            Some(_) => drop(self.read_queues(lp)),
+        }
         self.catalogue.add_job(ticket, slot);
     }
 
@@ -86,17 +91,22 @@ impl Recorder {
             self.stack.clear();
         }
         let Running { kind, site, .. } = *running;
-        let served = lp.dispatch.served().filter(|_| self.stack.is_empty());
+        let served = self.catalogue.served(lp).filter(|_| self.stack.is_empty());
         let (known, source) = match trigger {
             Trigger::Queue(_, ticket) => {
                 (self.catalogue.take_job(ticket, kind, site), Queue::holding(kind))
             }
-            _ => (self.catalogue.owner(lp, served.map(|it| it.slot), site), None),
+            _ => (self.catalogue.owner(lp, served, site), None),
         };
         let work = known.unwrap_or_else(|| self.catalogue.add());
         self.catalogue.describe(work, kind, site);
         let now = self.read_queues(lp);
-        self.move_on_to(lp, before_taking(&self.last_queues(), &now, work, source));
+        let last = self.last_queues();
+        let mut before = before_taking(&last, &now, work, source);
+        if let Some(handle) = served.filter(|_| source.is_none()) {
+            before = before_taking(&last, &before, handle, None);
+        }
+        self.move_on_to(lp, before);
 
         let event = if self.stack.is_empty() { Event::Runs(work) } else { Event::RunsNested(work) };
         let frame = match (&self.catalogue.works[work], self.paused_at.get(&work)) {
@@ -207,13 +217,17 @@ impl Recorder {
     /// shows as part of the step before.
     fn move_on_to(&mut self, lp: &Loop, now: Queues) {
         if self.catalogue.narrator == Narrator::Rust {
-            let (before, own) = (self.last_queues(), self.running_work());
+            let before = self.last_queues();
+            let own =
+                [self.running_work(), self.catalogue.served(lp).filter(|_| !self.stack.is_empty())];
             let mut arrivals = arrivals(&before, &now);
             // Other handles keep timers for limits of their own, which they move all the time.
             let is_timer =
                 |it: &Waiting| matches!(self.catalogue.works[it.work].kind, "timer" | "timeout");
             arrivals.retain(|(queue, waiting)| *queue != Queue::Timers || is_timer(waiting));
-            for work in departures(&before, &now).into_iter().filter(|&work| Some(work) != own) {
+            for work in
+                departures(&before, &now).into_iter().filter(|&work| !own.contains(&Some(work)))
+            {
                 self.add_here(lp, Event::Withdraws(work), None, without(&now, &arrivals));
             }
             for (at, &(queue, waiting)) in arrivals.iter().enumerate() {

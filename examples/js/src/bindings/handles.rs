@@ -86,7 +86,10 @@ pub(super) fn name(
     }
     // A promise's own `resolve` has no name. It is mostly passed on by a one-line helper such as
     // `sleep`, whose caller tells more.
-    let caller = stack.iter().find(|it| it.line != place.line).unwrap_or(place);
+    let is_inline = with_host(|host| {
+        host.sources.lines_from(place).next().is_some_and(|it| it.contains("await"))
+    });
+    let caller = stack.iter().find(|it| it.line != place.line && !is_inline).unwrap_or(place);
     Some(StackFrame::new("settle a promise", &caller.file, caller.line))
 }
 

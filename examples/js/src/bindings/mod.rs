@@ -31,6 +31,7 @@ const BINDINGS: &[(&str, Binding)] = &[
     ("pair", sockets::pair),
     ("read", sockets::read),
     ("write", sockets::write),
+    ("whenSent", sockets::when_sent),
     ("shutDown", sockets::shut_down),
     ("release", sockets::release),
     ("closePhase", sockets::close_phase),

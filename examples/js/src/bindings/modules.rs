@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use boa_engine::NativeFunction;
 use boa_engine::{Context, JsError, JsObject, JsResult, JsString, JsValue, Source};
+use boa_engine::{JsArgs, NativeFunction};
 use phaseloop::inspect::StackFrame;
 
 use super::handles::text;
@@ -120,14 +120,18 @@ fn pass_mark(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<J
     Ok(value.clone())
 }
 
-/// Takes the time of a long empty loop, and gives a bound that ends it at once.
+/// Takes the time of most rounds of a long empty loop, and gives the counter after them.
 fn spin(_: &JsValue, args: &[JsValue], _: &mut Context) -> JsResult<JsValue> {
-    let bound = args.first().cloned().unwrap_or_default();
-    let Some(rounds) = bound.as_number().filter(|it| (1e5..1e15).contains(it)) else {
-        return Ok(bound);
+    let (counter, bound) = (args.get_or_undefined(0), args.get_or_undefined(1));
+    let numbers = counter.as_number().zip(bound.as_number());
+    let Some((from, to)) =
+        numbers.filter(|&(from, to)| to - from > 100.0 && to.abs().max(from.abs()) < 1e15)
+    else {
+        return Ok(counter.clone());
     };
+    let rounds = (to - from).floor() - 1.0;
     with_loop(|lp| lp.block_for(ROUND.mul_f64(rounds)));
-    Ok(f64::NAN.into())
+    Ok((from + rounds).into())
 }
 
 pub(super) fn unmark(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {

@@ -75,7 +75,19 @@ pub(super) fn read(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsRe
 
 pub(super) fn write(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     let (stream, bytes) = (stream(args)?, bytes(args.get_or_undefined(1), context)?);
-    with_loop(|lp| stream.write(lp, bytes));
+    Ok(with_loop(|lp| {
+        stream.write(lp, bytes);
+        stream.queued_bytes(lp).unwrap_or(0).into()
+    }))
+}
+
+pub(super) fn when_sent(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let (stream, callback) = (stream(args)?, Callback::new(Cause::Socket, &args[1..], context)?);
+    let later = callback.clone();
+    with_loop(|lp| {
+        stream.write_then(lp, "", move |lp, _| later.call(lp));
+        callback.announce(lp);
+    });
     Ok(JsValue::undefined())
 }
 
@@ -108,6 +120,7 @@ pub(super) fn close_phase(
     let callback = Callback::new(Cause::Socket, args, context)?;
     let later = callback.clone();
     with_loop(|lp| {
+        // Only closing a handle leads to that phase, and the stream has to stay open for its peer.
         Timer::new(lp, |_, _| {}).close_then(lp, move |lp| later.call(lp));
         callback.announce(lp);
     });

@@ -22,12 +22,21 @@ class AbortSignal {
   }
 
   dispatchEvent(event) {
-    this[`on${event.type}`]?.(event);
     this.#events.emit(event.type, event);
+  }
+
+  set onabort(listener) {
+    this.addEventListener("abort", listener);
   }
 
   throwIfAborted() {
     if (this.aborted) throw this.reason;
+  }
+
+  static abort(reason) {
+    const controller = new AbortController();
+    controller.abort(reason);
+    return controller.signal;
   }
 
   static timeout(delay) {

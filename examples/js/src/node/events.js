@@ -83,8 +83,11 @@ EventEmitter.prototype.removeListener = EventEmitter.prototype.off;
 EventEmitter.EventEmitter = EventEmitter;
 
 // It is async, as Node's is, which costs its callers two microtasks.
-EventEmitter.once = async (emitter, event) =>
+EventEmitter.once = async (emitter, event, { signal } = {}) =>
   new Promise((resolve, reject) => {
+    const abort = () => reject(require("./abort").abortError(signal.reason));
+    if (signal?.aborted) return abort();
+    signal?.addEventListener("abort", abort);
     const onEvent = (...args) => {
       emitter.off("error", onError);
       resolve(args);

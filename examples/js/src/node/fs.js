@@ -27,7 +27,7 @@ function statSync(path) {
 }
 
 /** Does the work now, and calls back after one trip for each of `calls`, or after one if it fails. */
-function later(work, calls, callback, subject) {
+function later(work, calls, callback, subject, signal) {
   let [result, trips] = [[], calls];
   try {
     result = [null, work()];
@@ -35,8 +35,9 @@ function later(work, calls, callback, subject) {
     if (!error.syscall) throw error;
     [result, trips] = [[error], calls.slice(0, 1)];
   }
+  const finish = () => callback(...(signal?.aborted ? [require("./abort").abortError(signal.reason)] : result));
   const go = ([call, ...rest]) => {
-    if (rest.length === 0) host.poll(() => callback(...result), subject, true);
+    if (rest.length === 0) host.poll(finish, subject, true);
     else host.poll(() => go(rest), `Node's own ${call} for readFile`, true);
   };
   go(trips);
@@ -46,12 +47,12 @@ function both(name, work, calls) {
   const withCallback = (...args) => {
     const callback = args.pop();
     checkFunction(callback, "cb");
-    later(() => work(...args), calls, callback, callback);
+    later(() => work(...args), calls, callback, callback, args[1]?.signal);
   };
   const withPromise = (...args) =>
     new Promise((resolve, reject) => {
       const settle = (error, value) => (error ? reject(error) : resolve(value));
-      later(() => work(...args), calls, settle, `settle ${name}'s promise`);
+      later(() => work(...args), calls, settle, `settle ${name}'s promise`, args[1]?.signal);
     });
   return [withCallback, withPromise];
 }

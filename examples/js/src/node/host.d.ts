@@ -28,7 +28,9 @@ declare const host: {
   listen(subject: Subject): Handle;
   pair(subject: Subject): [Handle, Handle];
   read(socket: Handle, onData: (bytes: Uint8Array) => void, onEnd: () => void): void;
-  write(socket: Handle, bytes: Uint8Array): void;
+  /** Gives how many bytes are now queued. */
+  write(socket: Handle, bytes: Uint8Array): number;
+  whenSent(socket: Handle, run: () => void, subject: Subject): void;
   /** Ends the sending side, and calls `run` in the pending phase. */
   shutDown(socket: Handle, run: () => void, subject: Subject): void;
   /** Ends the sending side, and stops reading. */

@@ -22,7 +22,8 @@ Object.assign(globalThis, require("./timers").globals, {
 // These are compiled only if the script uses them.
 const LAZY = { Buffer: "./buffer", AbortController: "./abort", AbortSignal: "./abort" };
 for (const [name, path] of Object.entries(LAZY)) {
-  Object.defineProperty(globalThis, name, { get: () => require(path)[name] });
+  const set = (value) => Object.defineProperty(globalThis, name, { value, writable: true });
+  Object.defineProperty(globalThis, name, { get: () => require(path)[name], set, configurable: true });
 }
 Function.prototype.toString = function toString() {
   return host.unmark(engineCode.call(this));

@@ -7,6 +7,8 @@ const { coded, partial } = require("./errors");
 const EventEmitter = require("./events");
 
 const LOCAL = ["localhost", "127.0.0.1", "::1", "0.0.0.0", "::"];
+/** About what Linux takes at once on loopback. A write past it has to wait. */
+const SYSTEM_BUFFER = 2 << 20;
 const listening = new Map();
 let lastFreePort = 40000;
 
@@ -38,6 +40,8 @@ class Socket extends EventEmitter {
   #encoding;
   #allowHalfOpen;
   #openSides = 2;
+  #hasPeerEnded = false;
+  #unsentWrites = 0;
   #onDestroy;
   /** Both ends of the connection, and how many of them are not destroyed. */
   #link;
@@ -55,7 +59,10 @@ class Socket extends EventEmitter {
 
   static accepted(link, options, anchor, onDestroy) {
     const socket = new Socket(options);
-    [socket.#link, socket.#side, socket.#anchor, socket.#onDestroy] = [link, "server", anchor, onDestroy];
+    socket.#link = link;
+    socket.#side = "server";
+    socket.#anchor = anchor;
+    socket.#onDestroy = onDestroy;
     socket.#open(link.ends[1]);
     return socket;
   }
@@ -77,8 +84,7 @@ class Socket extends EventEmitter {
       }
       this.#link = { ends: host.pair("connection"), open: 2 };
       this.#handle = this.#link.ends[0];
-      const subject = ["the server emits 'connection'", server.listeners("connection")[0]];
-      host.poll(() => Server.accept(server, this.#link), subject);
+      Server.queue(server, this.#link);
       host.poll(() => this.#connected(), this.#subject("connect"));
     };
     if (name === "localhost") host.poll(dial, "Node's own lookup of localhost");
@@ -119,6 +125,7 @@ class Socket extends EventEmitter {
     this.#unread.shift();
     host.tick(() => {
       if (this.destroyed) return;
+      this.#hasPeerEnded = true;
       this.emit("end");
       if (!this.#allowHalfOpen && !this.writableEnded) host.tick(() => this.end(), this.#subject("finish", "ends its own side"));
       this.#closeSide();
@@ -166,17 +173,37 @@ class Socket extends EventEmitter {
 
   write(data, ...rest) {
     const callback = rest.find((it) => typeof it === "function");
-    if (this.writableEnded) {
-      const error = coded(Error, "ERR_STREAM_WRITE_AFTER_END", "write after end");
+    const error = this.#refusal();
+    if (error) {
       if (callback) host.tick(() => callback(error), callback);
       this.destroy(error);
       return false;
     }
     this.#whenConnected(() => {
-      host.write(this.#handle, Buffer.from(data));
-      if (callback) host.tick(() => callback(null), callback);
+      const isTaken = host.write(this.#handle, Buffer.from(data)) <= SYSTEM_BUFFER;
+      if (!isTaken) this.#awaitDrain(callback);
+      else if (callback) host.tick(() => callback(null), callback);
     });
-    return true;
+    return this.#unsentWrites === 0;
+  }
+
+  #refusal() {
+    if (this.writableEnded && this.#hasPeerEnded && !this.#allowHalfOpen) {
+      return coded(Error, "EPIPE", "This socket has been ended by the other party");
+    }
+    if (this.writableEnded) return coded(Error, "ERR_STREAM_WRITE_AFTER_END", "write after end");
+    if (this.destroyed) {
+      return coded(Error, "ERR_STREAM_DESTROYED", "Cannot call write after a stream was destroyed");
+    }
+  }
+
+  #awaitDrain(callback) {
+    this.#unsentWrites++;
+    const onSent = () => {
+      if (--this.#unsentWrites === 0 && !this.writableEnded && !this.destroyed) this.emit("drain");
+      callback?.(null);
+    };
+    host.whenSent(this.#handle, onSent, this.#subject("drain", "has sent a large write"));
   }
 
   end(...args) {
@@ -228,6 +255,7 @@ class Server extends EventEmitter {
   #port;
   #options;
   #connections = 0;
+  #backlog = [];
   #isReferenced = true;
 
   constructor(...args) {
@@ -236,15 +264,29 @@ class Server extends EventEmitter {
     this.#options = args[0];
   }
 
-  static accept(server, link) {
-    if (!server.listening) return leave(link, link.ends[1]);
-    server.#connections++;
-    const onDestroy = () => {
-      server.#connections--;
-      server.#closeIfDrained();
+  static queue(server, link) {
+    if (server.#backlog.push(link) === 1) server.#acceptLater();
+  }
+
+  /** As in libuv, a listener accepts one connection in each turn. */
+  #acceptLater() {
+    const acceptNext = () => {
+      const link = this.#backlog.shift();
+      if (this.#backlog.length > 0) this.#acceptLater();
+      this.#accept(link);
     };
-    const [anchor] = server.listeners("connection");
-    server.emit("connection", Socket.accepted(link, server.#options, anchor, onDestroy));
+    host.poll(acceptNext, this.#subject("connection"));
+  }
+
+  #accept(link) {
+    if (!this.listening) return leave(link, link.ends[1]);
+    this.#connections++;
+    const onDestroy = () => {
+      this.#connections--;
+      this.#closeIfDrained();
+    };
+    const [anchor] = this.listeners("connection");
+    this.emit("connection", Socket.accepted(link, this.#options, anchor, onDestroy));
   }
 
   #subject(event) {

@@ -41,7 +41,10 @@ async function* setInterval(delay, value, { ref = true, signal } = {}) {
   };
   const timer = new Timeout(beat, "wake setInterval's iterator", delay, true);
   if (!ref) timer.unref();
-  signal?.addEventListener("abort", () => wake?.());
+  signal?.addEventListener("abort", () => {
+    timer.close();
+    wake?.();
+  });
   try {
     while (!signal?.aborted) {
       if (unread === 0) await new Promise((resolve) => (wake = resolve));

@@ -57,6 +57,7 @@ fn an_await_has_its_own_line() {
           const a = list[0];
           await a;
           await { then(resolve) { resolve(); } };
+          for await (const b of list);
         }
         work([1]);";
     assert_explained(
@@ -66,6 +67,7 @@ fn an_await_has_its_own_line() {
             "Run microtask: resume work() after await (line 4)",
             "Run microtask: call the thenable's then (line 5)",
             "Run microtask: resume work() after await (line 5)",
+            "line 6: Pause work() at await",
         ],
     );
 }

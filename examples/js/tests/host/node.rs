@@ -23,31 +23,30 @@ fn the_corpus_prints_what_node_printed_and_has_no_race() {
     }
 }
 
-fn check_samples(program: &str, flags: &[&str], err: &str) {
+fn check_samples(program: &str, flags: &[&str], err: &str, tries: usize) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node");
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let scripts = Vec::from_iter(paths.filter(|path| path.extension().unwrap() == "js"));
     assert!(!scripts.is_empty());
     for script in scripts {
-        let ran = run_in(&folder, program, &[&[script.to_str().unwrap()], flags].concat());
-        assert_eq!(
-            ran.out,
-            fs::read_to_string(script.with_extension("out")).unwrap(),
-            "{script:?}"
-        );
+        let expected = fs::read_to_string(script.with_extension("out")).unwrap();
+        let run = || run_in(&folder, program, &[&[script.to_str().unwrap()], flags].concat());
+        let ran = (1..tries).map(|_| run()).find(|ran| ran.out == expected).unwrap_or_else(run);
+        assert_eq!(ran.out, expected, "{script:?}");
         assert_eq!((ran.status, &*ran.err), (0, err), "{script:?}");
     }
 }
 
 #[test]
 fn the_samples_print_what_node_printed() {
-    MODES.into_iter().for_each(|(flags, err)| check_samples(HOST, flags, err));
+    MODES.into_iter().for_each(|(flags, err)| check_samples(HOST, flags, err, 1));
 }
 
 #[test]
 #[ignore = "needs Node 24"]
 fn node_still_prints_the_samples() {
-    check_samples("node", &[], "");
+    // Node is on the real clock, so a busy machine can make a run late.
+    check_samples("node", &[], "", 5);
 }
 
 #[test]

@@ -65,6 +65,7 @@ fn a_fixed_order_is_no_race() {
         "setTimeout(log, 0, 'a'); setImmediate(log, 'b'); for (const t = Date.now(); Date.now() < t + 5;);",
         "setTimeout(log, 0, 'a'); setImmediate(log, 'b'); for (let n = 0; n < 1e9; n++);",
         "setTimeout(log, 0, 'a'); setImmediate(log, 'b'); for (let n = 0, m = 0; n < 3e6; n++) m += n;",
+        "setTimeout(log, 0, 'a'); setImmediate(log, 'b'); for (var n = 0; n <= 10 ** 9; ++n) {}",
         "setTimeout(() => {}); setImmediate(log, 'a'); setImmediate(log, 'b')",
         "fs.readFile(__filename, () => log('b')); setImmediate(log, 'a')",
     ] {
@@ -76,7 +77,7 @@ fn a_fixed_order_is_no_race() {
 #[test]
 fn times_and_random_numbers_are_no_race() {
     let ran = run("for (let n = 0; n < 9; n++) {
-        setTimeout(() => console.log(n, performance.now()), 50 * Math.ceil(Math.random() * 9) + 500 * (n % 2));
+        setTimeout(() => console.log(String(performance.now() - 999).padStart(9)), 50 * Math.ceil(Math.random() * 9) + 500 * (n % 2));
     }");
     assert_eq!((ran.out.lines().count(), &*ran.err), (9, ""));
 }

@@ -14,9 +14,9 @@ Promise.reject("alone");
 const late = Promise.reject("handled in time");
 process.nextTick(() => queueMicrotask(() => late.catch(log)));
 setImmediate(() => log("immediate"));
-setTimeout(() => {
+setImmediate(() => {
   throw new Error("boom");
-}, 40);
+});
 
 const emitter = new (class extends EventEmitter {})();
 EventEmitter.once(emitter, "go").then(log);
