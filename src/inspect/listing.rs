@@ -61,7 +61,7 @@ impl Loop {
         listed.map(|(id, entry)| self.entry_info(id, entry))
     }
 
-    fn entries(&self) -> impl Iterator<Item = (Id, &Entry<Self>)> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = (Id, &Entry<Self>)> {
         self.registry.entries().iter().map(|(slot, entry)| (entry.id(slot), entry))
     }
 

@@ -46,11 +46,7 @@ impl<'a> Run<'a> {
     fn of(recording: &'a Recording, at: usize, work: WorkId) -> Self {
         let (before, kind) = (&recording.steps[at - 1], recording.works[work].kind);
         let held = |&queue: &Queue| before.queue(queue).listed.iter().any(|it| it.work == work);
-        let queue = match kind {
-            "tick" => Some(Queue::Ticks),
-            "microtask" => Some(Queue::Microtasks),
-            _ => Queue::ALL.into_iter().find(held),
-        };
+        let queue = Queue::holding(kind).or_else(|| Queue::ALL.into_iter().find(held));
         Self { step: &recording.steps[at], kind, queue }
     }
 

@@ -65,7 +65,10 @@ impl Catalogue {
         kind: &str,
         site: Site,
     ) -> Option<WorkId> {
-        ticket.map_or(self.alike(kind, site), |ticket| self.by_ticket.remove(&ticket))
+        match ticket {
+            Some(ticket) => self.by_ticket.remove(&ticket),
+            None => self.alike(kind, site),
+        }
     }
 
     /// The handle that the loop is working for.

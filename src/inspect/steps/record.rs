@@ -56,7 +56,7 @@ impl Queue {
     };
 
     /// Where a queued callback of this kind waits.
-    pub(super) fn holding(kind: &str) -> Option<Self> {
+    pub(crate) fn holding(kind: &str) -> Option<Self> {
         match kind {
             "tick" => Some(Self::Ticks),
             "microtask" => Some(Self::Microtasks),

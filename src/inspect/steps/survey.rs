@@ -84,8 +84,8 @@ fn is_futures(lp: &Loop, entry: &Entry<Loop>) -> bool {
 }
 
 fn users_entries(lp: &Loop) -> impl Iterator<Item = (Id, &Entry<Loop>)> {
-    let all = lp.registry.entries().iter().map(|(slot, entry)| (entry.id(slot), entry));
-    all.filter(|(_, entry)| entry.kind.role != Role::Internal && entry.life != Life::Retired)
+    lp.entries()
+        .filter(|(_, entry)| entry.kind.role != Role::Internal && entry.life != Life::Retired)
 }
 
 fn job(kind: &'static str, job: &Job<Loop>) -> Sighting {
