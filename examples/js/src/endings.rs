@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use phaseloop::inspect::StackFrame;
 
-use crate::sources::Sources;
+use crate::sources::{Sources, stack_lines};
 
 /// For the whole script. Boa takes some seconds over them.
 pub(crate) const MOST_INSTRUCTIONS: usize = 200_000_000;
@@ -46,11 +46,9 @@ impl Ending {
 
     /// `stack` is innermost first.
     pub(crate) fn failure(sources: &Sources, headline: &str, stack: &[StackFrame]) -> Self {
-        const MOST_FRAMES: usize = 10;
         let quote = stack.first().map(|place| sources.quote(place) + "\n").unwrap_or_default();
-        let frames = stack.iter().take(if stack.len() > 1 { MOST_FRAMES } else { 0 });
-        let frames = frames.map(|it| format!("\n    at {} ({}:{})", it.name, it.file, it.line));
-        let message = format!("{quote}{headline}{}", String::from_iter(frames));
+        let calls = if stack.len() > 1 { stack_lines(stack) } else { String::new() };
+        let message = format!("{quote}{headline}{calls}");
         Self { message: Some(message), has_rough_line: true, ..Self::exit(1) }
     }
 

@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use boa_engine::{Context, JsObject, JsResult, JsString, JsValue};
 use phaseloop::inspect::{StackFrame, Timeline};
-use phaseloop::{Instant, Loop, Timer};
+use phaseloop::{Channel, Immediate, Instant, Loop, Sender, Stream, Timer};
 use scoped_tls_hkt::scoped_thread_local;
 
 use crate::clock::{Meter, Pace};
@@ -17,6 +18,15 @@ scoped_thread_local!(pub(crate) static CONTEXT: RefCell<Context>);
 scoped_thread_local!(pub(crate) static HOST: RefCell<Host>);
 scoped_thread_local!(pub(crate) static mut LOOP: Loop);
 
+#[derive(Clone)]
+pub(crate) enum Handle {
+    Timer(Timer),
+    Immediate(Immediate),
+    /// It keeps the loop alive for as long as its sender exists.
+    Server(Channel, #[expect(dead_code)] Sender<()>),
+    Socket(Stream),
+}
+
 pub(crate) struct Host {
     pub(crate) sources: Sources,
     pub(crate) pace: Pace,
@@ -26,6 +36,9 @@ pub(crate) struct Host {
     pub(crate) records: bool,
     /// The functions of `node/main.js` that we call.
     pub(crate) runtime: JsObject,
+    /// JavaScript knows them by number. Each has the line that made it, and the script's limit of
+    /// instructions bounds them.
+    pub(crate) handles: Vec<(Handle, Option<StackFrame>)>,
     pub(crate) origin: Origin,
     /// The running callback, as far as it is known.
     pub(crate) running: Option<StackFrame>,
@@ -75,6 +88,10 @@ pub(crate) fn with_loop<T>(work: impl FnOnce(&mut Loop) -> T) -> T {
 pub(crate) fn catch_up(context: &Context) {
     let time = with_host(|host| host.meter.charge(context.instructions_remaining()));
     with_loop(|lp| lp.block_for(time));
+}
+
+pub(crate) fn elapsed() -> Duration {
+    with_loop(|lp| lp.read_clock()) - with_host(|host| host.began)
 }
 
 pub(crate) fn look_at_clock() {

@@ -73,6 +73,11 @@ fn locate(
     Some(StackFrame::new(if name.is_empty() { on_one_line() } else { name }, file, line))
 }
 
+pub(crate) fn rename_running(name: StackFrame) {
+    with_loop(|lp| Interpreter::enters(lp, name.clone()));
+    with_host(|host| host.running = Some(name));
+}
+
 /// Adds a step to the recording, at the running line.
 pub(crate) fn remark(what: &str, why: &'static str, context: &mut Context) {
     if with_loop(|lp| Interpreter::is_recording(lp)) {

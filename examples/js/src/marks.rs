@@ -230,10 +230,13 @@ pub(crate) fn parse(code: &str, interner: &mut Interner) -> Result<Script, Error
     Parser::new(Source::from_bytes(code)).parse_script(&Scope::new_global(), interner)
 }
 
-/// `None` if Boa's places were off, and the result is no program.
+/// `None` if there is nothing to mark, or if Boa's places were off and the result is no program.
 pub(crate) fn mark(code: &str, script: &Script, file: usize, marks_lines: bool) -> Option<String> {
     let mut marker = Marker { code: Code::new(code), file, marks_lines, insertions: Vec::new() };
     _ = marker.visit_script(script);
+    if marker.insertions.is_empty() {
+        return None;
+    }
     // It is stable, so of two that open together the outer stays first.
     marker.insertions.sort_by_key(|(offset, opening)| (*offset, opening.is_some()));
     let (mut marked, mut copied) = (String::new(), 0);

@@ -72,12 +72,11 @@ impl HostHooks for Promises {
         context: &mut Context,
     ) -> JsResult<JsValue> {
         if let Some(Reaction { name: Some(name) }) = job.host_defined().downcast_ref() {
-            with_loop(|lp| Interpreter::enters(lp, name.clone()));
+            labels::rename_running(name.clone());
             with_host(|host| {
                 if let Some(at) = host.paused.iter().position(|it| it == name) {
                     host.paused.remove(at);
                 }
-                host.running = Some(name.clone());
             });
         }
         let before = context.instructions_remaining();

@@ -14,7 +14,7 @@ use phaseloop::{ErrorKind, Failure, Loop, Timer};
 use crate::bindings;
 use crate::clock::{Meter, Pace};
 use crate::endings::{Ending, Endless, MOST_MICROTASKS};
-use crate::host::{self, CONTEXT, HOST, Host, call_runtime, with_host, with_loop};
+use crate::host::{self, CONTEXT, HOST, Host, call_runtime, with_host};
 use crate::promises::Promises;
 use crate::sources::{Source, Sources};
 use crate::trace::{Cause, Origin, Trace};
@@ -48,7 +48,7 @@ struct Calendar(SystemTime);
 impl Clock for Calendar {
     fn now(&self) -> JsInstant {
         host::look_at_clock();
-        let elapsed = with_loop(|lp| lp.read_clock()) - with_host(|host| host.began);
+        let elapsed = host::elapsed();
         JsInstant::new(elapsed.as_secs(), elapsed.subsec_nanos())
     }
 
@@ -88,6 +88,7 @@ pub(crate) fn run(plan: Plan<'_>) -> Result<Outcome, Box<dyn Error>> {
         records: plan.records,
         runtime: JsObject::with_null_proto(),
         origin: Origin { cause: Cause::Script, place: None },
+        handles: Vec::new(),
         running: None,
         undrained: 0,
         drained: 0,

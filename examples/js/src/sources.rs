@@ -32,6 +32,13 @@ pub(crate) fn wrap(text: &str) -> String {
     format!("(function {MODULE}({parameters}) {{{hides_shebang}{text}\n}})")
 }
 
+/// The innermost calls, as Node prints them under an error.
+pub(crate) fn stack_lines(stack: &[StackFrame]) -> String {
+    const MOST_FRAMES: usize = 10;
+    let line = |it: &StackFrame| format!("\n    at {} ({}:{})", it.name, it.file, it.line);
+    stack.iter().take(MOST_FRAMES).map(line).collect()
+}
+
 /// One line of a backtrace.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Call {

@@ -10,7 +10,7 @@ use boa_engine::{Context, JsArgs, JsError, JsNativeError, JsResult, JsString, Js
 use phaseloop::Channel;
 
 use super::handles::{Callback, text};
-use crate::host::{with_host, with_loop};
+use crate::host::with_host;
 use crate::trace::Cause;
 
 /// A script has no use for more, and a device such as `/dev/zero` has no end.
@@ -24,17 +24,15 @@ pub(super) fn poll(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsRe
         host.pace.disk -= delay * 3 / 4;
         delay
     });
-    let later = callback.clone();
-    with_loop(|lp| {
+    callback.schedule(|lp, callback| {
         let (_, sender) =
-            Channel::open(lp, 1, move |lp, ()| later.call(lp)).map_err(JsError::from_rust)?;
+            Channel::open(lp, 1, move |lp, ()| callback.call(lp)).map_err(JsError::from_rust)?;
         let send = move || sender.try_send(()).expect("it is open and empty");
         if delay.is_zero() {
             send();
         } else {
             lp.set_timeout(delay, move |_| send());
         }
-        callback.announce(lp);
         Ok(JsValue::undefined())
     })
 }

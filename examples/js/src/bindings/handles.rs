@@ -1,44 +1,26 @@
 //! The loop's handles, which JavaScript knows by number, and the arguments that bindings share.
 
-use std::cell::RefCell;
+use std::mem;
 
 use boa_engine::{Context, JsArgs, JsNativeError, JsObject, JsResult, JsValue};
 use phaseloop::inspect::{Interpreter, StackFrame};
-use phaseloop::{Channel, Failure, Immediate, Loop, Sender, Stream, Timer};
+use phaseloop::{Failure, Loop};
 
-use crate::host::{with_host, with_loop};
+use crate::host::{Handle, with_host, with_loop};
 use crate::trace::{Cause, Origin};
 use crate::{entry, labels};
 
-#[derive(Clone)]
-pub(super) enum Handle {
-    Timer(Timer),
-    Immediate(Immediate),
-    /// It keeps the loop alive for as long as its sender exists.
-    Server(Channel, #[expect(dead_code)] Sender<()>),
-    Socket(Stream),
-}
-
-thread_local! {
-    /// Each with the line that made it. The script's limit of instructions bounds them.
-    static HANDLES: RefCell<Vec<(Handle, Option<StackFrame>)>> = const { RefCell::new(Vec::new()) };
-}
-
-pub(super) fn forget_all() {
-    HANDLES.take();
-}
-
 pub(super) fn add(handle: Handle, place: Option<StackFrame>) -> JsValue {
-    HANDLES.with_borrow_mut(|handles| {
-        handles.push((handle, place));
-        JsValue::from(handles.len() - 1)
+    with_host(|host| {
+        host.handles.push((handle, place));
+        JsValue::from(host.handles.len() - 1)
     })
 }
 
 /// The handle that the first argument stands for.
 pub(super) fn get(args: &[JsValue]) -> JsResult<Handle> {
     let number = args.get_or_undefined(0).as_number();
-    let handle = HANDLES.with_borrow(|handles| Some(handles.get(number? as usize)?.0.clone()));
+    let handle = with_host(|host| Some(host.handles.get(number? as usize)?.0.clone()));
     handle.ok_or_else(|| JsNativeError::typ().with_message("not a handle").into())
 }
 
@@ -48,7 +30,7 @@ pub(crate) fn first_open_socket(lp: &Loop) -> Option<StackFrame> {
         Handle::Socket(stream) => !stream.is_closed(lp),
         Handle::Timer(_) | Handle::Immediate(_) => false,
     };
-    HANDLES.with_borrow(|handles| handles.iter().find(|it| is_open(&it.0))?.1.clone())
+    with_host(|host| host.handles.iter().find(|it| is_open(&it.0))?.1.clone())
 }
 
 pub(super) fn text(args: &[JsValue], at: usize, context: &mut Context) -> JsResult<String> {
@@ -97,14 +79,12 @@ pub(super) fn enters(_: &JsValue, args: &[JsValue], context: &mut Context) -> Js
     if labels::wants_names()
         && let Some(name) = name(args.get_or_undefined(0), &labels::stack(context), context)
     {
-        with_loop(|lp| Interpreter::enters(lp, name.clone()));
-        with_host(|host| host.running = Some(name));
+        labels::rename_running(name);
     }
     Ok(JsValue::undefined())
 }
 
 /// A function for a phase to call.
-#[derive(Clone)]
 pub(super) struct Callback {
     function: JsObject,
     origin: Origin,
@@ -125,14 +105,22 @@ impl Callback {
         self.origin.place.clone()
     }
 
-    /// Makes a step of its having been scheduled.
-    pub(super) fn announce(&self, lp: &mut Loop) {
-        let (Some(name), stack) = (self.name.clone(), self.stack.clone()) else { return };
-        match self.origin.cause {
-            Cause::File => Interpreter::schedules_as(lp, "file operation", stack, name),
-            Cause::Socket => Interpreter::schedules_as(lp, "socket", stack, name),
-            _ => Interpreter::schedules(lp, stack, name),
-        }
+    /// Has `hand_over` give it to the loop, and makes a step of that.
+    pub(super) fn schedule<T>(mut self, hand_over: impl FnOnce(&mut Loop, Self) -> T) -> T {
+        let (cause, name, stack) =
+            (self.origin.cause, self.name.clone(), mem::take(&mut self.stack));
+        with_loop(|lp| {
+            let made = hand_over(lp, self);
+            match (name, cause) {
+                (None, _) => {}
+                (Some(name), Cause::File) => {
+                    Interpreter::schedules_as(lp, "file operation", stack, name)
+                }
+                (Some(name), Cause::Socket) => Interpreter::schedules_as(lp, "socket", stack, name),
+                (Some(name), _) => Interpreter::schedules(lp, stack, name),
+            }
+            made
+        })
     }
 
     pub(super) fn call(&self, lp: &mut Loop) -> Result<(), Failure> {

@@ -52,7 +52,6 @@ const BINDINGS: &[(&str, Binding)] = &[
 
 /// Sets up Node's globals, and gives the functions that `node/main.js` exports.
 pub(crate) fn start_runtime(context: &mut Context) -> JsResult<JsObject> {
-    handles::forget_all();
     let mut host = ObjectInitializer::new(context);
     for &(name, binding) in BINDINGS {
         host.function(NativeFunction::from_fn_ptr(binding), JsString::from(name), 0);

@@ -11,6 +11,7 @@ use phaseloop::inspect::Interpreter;
 use super::handles::text;
 use crate::endings::Ending;
 use crate::host::{self, with_host, with_loop};
+use crate::sources;
 use crate::trace::{MOST_TRACED, Printed};
 use crate::{failures, labels};
 
@@ -56,8 +57,7 @@ pub(super) fn now(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsRes
     if args.get_or_undefined(0).to_boolean() {
         host::look_at_clock();
     }
-    let elapsed = with_loop(|lp| lp.read_clock()) - with_host(|host| host.began);
-    Ok((elapsed.as_nanos() as f64 / 1e6).into())
+    Ok((host::elapsed().as_nanos() as f64 / 1e6).into())
 }
 
 pub(super) fn emitting(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
@@ -104,9 +104,7 @@ pub(super) fn decode(_: &JsValue, args: &[JsValue], context: &mut Context) -> Js
 pub(super) fn frames(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     let backtrace = text(args, 0, context)?;
     let frames = with_host(|host| host.sources.frames(&backtrace));
-    let lines =
-        frames.iter().take(10).map(|it| format!("\n    at {} ({}:{})", it.name, it.file, it.line));
-    Ok(JsString::from(String::from_iter(lines)).into())
+    Ok(JsString::from(sources::stack_lines(&frames)).into())
 }
 
 pub(super) fn promise_state(

@@ -6,9 +6,9 @@ use boa_engine::{Context, JsArgs, JsResult, JsValue};
 use phaseloop::inspect::Interpreter;
 use phaseloop::{Instant, Loop, Timer};
 
-use super::handles::{self, Callback, Handle, function};
+use super::handles::{self, Callback, function};
 use crate::endings::{Endless, MOST_REPEATS};
-use crate::host::{with_host, with_loop};
+use crate::host::{Handle, with_host, with_loop};
 use crate::trace::Cause;
 use crate::{entry, failures, labels};
 
@@ -59,25 +59,21 @@ pub(super) fn microtask(_: &JsValue, args: &[JsValue], context: &mut Context) ->
 
 pub(super) fn immediate(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     let callback = Callback::new(Cause::Immediate, args, context)?;
-    let later = callback.clone();
-    Ok(with_loop(|lp| {
-        let immediate = lp.set_immediate(move |lp| later.call(lp));
-        callback.announce(lp);
-        handles::add(Handle::Immediate(immediate), None)
-    }))
+    let immediate = callback.schedule(|lp, callback| lp.set_immediate(move |lp| callback.call(lp)));
+    Ok(handles::add(Handle::Immediate(immediate), None))
 }
 
 pub(super) fn timer(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     let cause = Cause::Timer { delay: args.get_or_undefined(3).to_u32(context)? };
     let (callback, due) = (Callback::new(cause, args, context)?, due(args, 2, context)?);
-    let (later, mut repeats) = (callback.clone(), 0);
-    Ok(with_loop(|lp| {
+    let timer = callback.schedule(|lp, callback| {
+        let mut repeats = 0;
         let timer = Timer::new(lp, move |lp, _| {
             repeats += 1;
             if repeats > MOST_REPEATS {
-                failures::stop(lp, Endless::Timer, later.place());
+                failures::stop(lp, Endless::Timer, callback.place());
             }
-            later.call(lp)
+            callback.call(lp)
         });
         let pause = with_host(|host| {
             host.timers_set += 1;
@@ -85,9 +81,9 @@ pub(super) fn timer(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsR
         });
         lp.block_for(pause);
         timer.start_at(lp, due + pause);
-        callback.announce(lp);
-        handles::add(Handle::Timer(timer), None)
-    }))
+        timer
+    });
+    Ok(handles::add(Handle::Timer(timer), None))
 }
 
 pub(super) fn restart(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {

@@ -8,9 +8,9 @@ use boa_engine::{Context, JsArgs, JsError, JsNativeError, JsResult, JsValue};
 use phaseloop::inspect::Interpreter;
 use phaseloop::{Channel, Stream, Timer};
 
-use super::handles::{self, Callback, Handle};
+use super::handles::{self, Callback};
 use super::process::bytes;
-use crate::host::with_loop;
+use crate::host::{Handle, with_loop};
 use crate::labels;
 use crate::trace::Cause;
 
@@ -83,21 +83,17 @@ pub(super) fn write(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsR
 
 pub(super) fn when_sent(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     let (stream, callback) = (stream(args)?, Callback::new(Cause::Socket, &args[1..], context)?);
-    let later = callback.clone();
-    with_loop(|lp| {
-        stream.write_then(lp, "", move |lp, _| later.call(lp));
-        callback.announce(lp);
+    callback.schedule(|lp, callback| {
+        stream.write_then(lp, "", move |lp, _| callback.call(lp));
     });
     Ok(JsValue::undefined())
 }
 
 pub(super) fn shut_down(_: &JsValue, args: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     let (stream, callback) = (stream(args)?, Callback::new(Cause::Socket, &args[1..], context)?);
-    let later = callback.clone();
-    with_loop(|lp| {
+    callback.schedule(|lp, callback| {
         stream.shutdown(lp);
-        phaseloop::Callback::new(lp, move |lp, ()| later.call(lp)).call(lp, ());
-        callback.announce(lp);
+        phaseloop::Callback::new(lp, move |lp, ()| callback.call(lp)).call(lp, ());
     });
     Ok(JsValue::undefined())
 }
@@ -118,11 +114,9 @@ pub(super) fn close_phase(
     context: &mut Context,
 ) -> JsResult<JsValue> {
     let callback = Callback::new(Cause::Socket, args, context)?;
-    let later = callback.clone();
-    with_loop(|lp| {
+    callback.schedule(|lp, callback| {
         // Only closing a handle leads to that phase, and the stream has to stay open for its peer.
-        Timer::new(lp, |_, _| {}).close_then(lp, move |lp| later.call(lp));
-        callback.announce(lp);
+        Timer::new(lp, |_, _| {}).close_then(lp, move |lp| callback.call(lp));
     });
     Ok(JsValue::undefined())
 }

@@ -11,14 +11,29 @@ const byNumber = new Map();
 /** Node counts timers in whole milliseconds. */
 const now = () => Math.floor(host.now());
 
+/** The loop's handle behind a timeout or an immediate. */
+class Slot {
+  /** It is undefined when nothing is left to run. */
+  handle;
+  isReferenced = true;
+
+  setRef(isReferenced) {
+    this.isReferenced = isReferenced;
+    if (this.handle !== undefined) host.setRef(this.handle, isReferenced);
+  }
+
+  close(...remark) {
+    if (this.handle !== undefined) host.close(this.handle, ...remark);
+    this.handle = undefined;
+  }
+}
+
 class Timeout {
-  /** It is undefined once the timer has fired for the last time, or is cleared. */
-  #handle;
+  #slot = new Slot();
   #run;
   #subject;
   #delay;
   #repeats;
-  #isReferenced = true;
   #isCleared = false;
   #starts = 0;
   #number;
@@ -40,10 +55,9 @@ class Timeout {
         // The callback has closed the handle.
       } else if (this.#repeats) {
         // libuv would have done this before the callback, and Node does it after.
-        host.restart(this.#handle, began + this.#delay);
+        host.restart(this.#slot.handle, began + this.#delay);
       } else if (starts === this.#starts) {
-        host.close(this.#handle);
-        this.#handle = undefined;
+        this.#slot.close();
       }
     }
   }
@@ -51,38 +65,35 @@ class Timeout {
   refresh() {
     if (this.#isCleared) return this;
     this.#starts++;
-    if (this.#handle !== undefined) {
-      host.restart(this.#handle, now() + this.#delay);
+    if (this.#slot.handle !== undefined) {
+      host.restart(this.#slot.handle, now() + this.#delay);
     } else {
-      this.#handle = host.timer(() => this.#fire(), this.#subject, now() + this.#delay, this.#delay);
-      if (!this.#isReferenced) host.setRef(this.#handle, false);
+      const due = now() + this.#delay;
+      this.#slot.handle = host.timer(() => this.#fire(), this.#subject, due, this.#delay);
+      if (!this.#slot.isReferenced) this.#slot.setRef(false);
     }
     return this;
   }
 
   close() {
-    if (this.#handle !== undefined) host.close(this.#handle, "Clear the timer.");
-    [this.#handle, this.#isCleared] = [undefined, true];
+    this.#slot.close("Clear the timer.");
+    this.#isCleared = true;
     byNumber.delete(String(this.#number));
     return this;
   }
 
-  #setRef(isReferenced) {
-    this.#isReferenced = isReferenced;
-    if (this.#handle !== undefined) host.setRef(this.#handle, isReferenced);
+  ref() {
+    this.#slot.setRef(true);
     return this;
   }
 
-  ref() {
-    return this.#setRef(true);
-  }
-
   unref() {
-    return this.#setRef(false);
+    this.#slot.setRef(false);
+    return this;
   }
 
   hasRef() {
-    return this.#isReferenced;
+    return this.#slot.isReferenced;
   }
 
   [Symbol.toPrimitive]() {
@@ -95,38 +106,31 @@ class Timeout {
 }
 
 class Immediate {
-  /** It is undefined once it has begun to run, or is cleared. */
-  #handle;
-  #isReferenced = true;
+  #slot = new Slot();
 
   constructor(run, subject) {
-    this.#handle = host.immediate(() => {
-      this.#handle = undefined;
+    this.#slot.handle = host.immediate(() => {
+      this.#slot.handle = undefined;
       run.call(this);
     }, subject);
   }
 
   static clear(immediate) {
-    if (immediate.#handle !== undefined) host.close(immediate.#handle, "Clear the immediate.");
-    immediate.#handle = undefined;
-  }
-
-  #setRef(isReferenced) {
-    this.#isReferenced = isReferenced;
-    if (this.#handle !== undefined) host.setRef(this.#handle, isReferenced);
-    return this;
+    immediate.#slot.close("Clear the immediate.");
   }
 
   ref() {
-    return this.#setRef(true);
+    this.#slot.setRef(true);
+    return this;
   }
 
   unref() {
-    return this.#setRef(false);
+    this.#slot.setRef(false);
+    return this;
   }
 
   hasRef() {
-    return this.#isReferenced && this.#handle !== undefined;
+    return this.#slot.isReferenced && this.#slot.handle !== undefined;
   }
 }
 
