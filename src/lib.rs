@@ -97,6 +97,7 @@ pub mod watch;
 pub mod web;
 pub mod work;
 
+pub use bytes::Bytes;
 pub use data::bounded::SendError;
 pub use error::{Error, ErrorKind};
 pub use failure::Failure;

@@ -2,7 +2,6 @@
 
 pub(crate) mod batches;
 pub(crate) mod bounded;
-pub(crate) mod buffers;
 pub(crate) mod contained;
 #[allow(unsafe_code)]
 pub(crate) mod inline;

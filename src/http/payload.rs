@@ -1,13 +1,17 @@
 //! What can be sent as a body.
 
 use std::borrow::Cow;
+use std::mem;
 
 use http::{Extensions, HeaderMap};
 
 use super::WRITE_LIMIT;
 use super::body::Body;
 use super::proto::wire::Output;
-use crate::{Loop, Stream};
+use crate::{Bytes, Loop, Stream};
+
+/// From this size on, a stream sends bytes that it is given without copying them.
+const WORTH_SHARING: usize = 32 * 1024;
 
 /// The fields that follow a whole body, as an extension of its [`Request`](super::Request) or
 /// [`Response`](super::Response). A message that has them is sent in chunks. For a streamed body,
@@ -46,6 +50,9 @@ impl Trailers {
 
 /// What can be sent as a body: text, bytes, `()` for none, or a streamed [`Body`]. It is sealed.
 ///
+/// An HTTP/1.1 server sends a large `Vec<u8>`, `String` or [`Bytes`] without copying it. Use `Bytes`
+/// for a static, or for a body that many responses share.
+///
 /// ```
 /// use phaseloop::Loop;
 /// use phaseloop::http::{Client, Payload, Response, Server};
@@ -74,11 +81,23 @@ pub trait Payload: Sealed {}
 #[derive(Clone, Copy)]
 pub(super) enum Content<'a> {
     Whole(&'a [u8]),
+    /// It is whole too, and large.
+    Shared(&'a Bytes),
     Streamed(Body),
 }
 
 pub(super) trait Sealed {
     fn content(&self) -> Content<'_>;
+
+    /// Gives its bytes up, if it owns them and they are worth sharing.
+    fn take_large(&mut self) -> Option<Bytes> {
+        None
+    }
+}
+
+#[inline]
+fn take_large<T: AsRef<[u8]> + Default + Into<Bytes>>(owned: &mut T) -> Option<Bytes> {
+    (owned.as_ref().len() >= WORTH_SHARING).then(|| mem::take(owned).into())
 }
 
 macro_rules! whole_payloads {
@@ -92,7 +111,24 @@ macro_rules! whole_payloads {
     )*};
 }
 
-whole_payloads!(str; String; Cow<'_, str>; [u8]; [u8; N], const N; Vec<u8>; Cow<'_, [u8]>);
+whole_payloads!(str; Cow<'_, str>; [u8]; [u8; N], const N; Cow<'_, [u8]>);
+
+macro_rules! owned_payloads {
+    ($($type:ty),*) => {$(
+        impl Payload for $type {}
+        impl Sealed for $type {
+            fn content(&self) -> Content<'_> {
+                Content::Whole(self.as_ref())
+            }
+
+            fn take_large(&mut self) -> Option<Bytes> {
+                take_large(self)
+            }
+        }
+    )*};
+}
+
+owned_payloads!(String, Vec<u8>, Bytes);
 
 impl<T: Payload + ?Sized> Payload for &T {}
 impl<T: Payload + ?Sized> Sealed for &T {
@@ -144,6 +180,10 @@ impl Sealed for AnyBody {
             Self::Whole(bytes) => Content::Whole(bytes),
             Self::Streamed(body) => Content::Streamed(*body),
         }
+    }
+
+    fn take_large(&mut self) -> Option<Bytes> {
+        if let Self::Whole(bytes) = self { take_large(bytes) } else { None }
     }
 }
 

@@ -4,6 +4,7 @@
 //! know the loop only as a type parameter. `event_loop` puts them side by side, and the other files
 //! combine them, from `guard` at the bottom to `turn` at the top. Handle types plug in through [`Kind`].
 
+mod buffers;
 mod builder;
 mod dispatch;
 mod entries;
@@ -30,7 +31,9 @@ mod time;
 mod token;
 mod turn;
 mod verbs;
+mod write_queue;
 
+pub(crate) use buffers::{Buffers, ReadBuffer, WORTH_SHARING};
 pub use builder::LoopBuilder;
 #[cfg(feature = "tracing")]
 pub(crate) use dispatch::Ambient;
@@ -54,3 +57,4 @@ pub use scheduling::Immediate;
 pub use token::DropToken;
 pub use verbs::Handle;
 pub(crate) use verbs::handle_verbs;
+pub(crate) use write_queue::{Front, Piece, WriteQueue};

@@ -5,8 +5,7 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::{io, mem};
 
-use super::{Id, Scope};
-use crate::data::buffers::Buffers;
+use super::{Buffers, Id, Scope};
 use crate::data::mailbox::Mailbox;
 use crate::sys::{Driver, Event, Ready, Wait};
 

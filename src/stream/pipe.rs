@@ -5,7 +5,7 @@ use super::decoder::Chunks;
 use super::machine::Consumer;
 use super::reader::Messages;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Kind, Loop, Operation, Outcome, Role};
+use crate::runtime::{Kind, Loop, Operation, Outcome, Role, WORTH_SHARING};
 
 static PIPE: Kind = Kind::new("pipe", Role::Operation);
 
@@ -21,6 +21,9 @@ impl Stream {
     ///
     /// A destination has one source at a time. The pipe lasts as long as its streams do, even if
     /// the scope of `callback` is cancelled.
+    ///
+    /// On Linux, bulk passes between two TCP streams without a copy, up to 256 KiB at a time. The
+    /// loop keeps two descriptors for that.
     #[track_caller]
     pub fn pipe_to<R: Outcome>(
         self,
@@ -34,8 +37,9 @@ impl Stream {
         }
         let pass_on = move |lp: &mut Loop, bytes: &[u8]| {
             destination.write(lp, bytes);
-            let is_full = destination.is_full(lp);
-            self.change(lp, |machine| machine.set_sink_full(is_full));
+            let is_large = bytes.len() >= WORTH_SHARING;
+            self.get_mut(lp).into_iter().for_each(|it| it.machine.is_in_bulk = is_large);
+            self.follow_sink(lp, destination);
             Ok(())
         };
         let consumer = if destination.is_full(lp) { Consumer::FullPipe } else { Consumer::Pipe };

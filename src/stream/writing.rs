@@ -1,9 +1,12 @@
 //! Writing to a stream, and back-pressure.
 
+use bytes::Bytes;
+
 use super::connection::{Completion, Connection, Stream};
+use super::file_part::FilePart;
 use super::machine::Stage;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Handler, Kind, Loop, Operation, Outcome, Role, Scope};
+use crate::runtime::{Front, Handler, Kind, Loop, Operation, Outcome, Piece, Role, Scope};
 
 static WRITE: Kind = Kind::new("write", Role::Operation);
 
@@ -19,6 +22,50 @@ impl Stream {
     #[track_caller]
     pub fn write(self, lp: &mut Loop, bytes: impl AsRef<[u8]>) {
         self.enqueue(lp, bytes.as_ref());
+    }
+
+    /// Like [`write`](Self::write), but it takes the bytes, so a socket sends 32 KiB or more without
+    /// copying them. Pass a `Vec<u8>`, a `String`, a static, or a clone of a [`Bytes`] that many
+    /// streams share.
+    ///
+    /// ```
+    /// use phaseloop::{Bytes, Loop, Stream};
+    ///
+    /// let lp = &mut Loop::new()?;
+    /// let picture = Bytes::from(vec![7; 1 << 20]);
+    /// for _ in 0..3 {
+    ///     let (ours, viewer) = Stream::pair(lp)?;
+    ///     ours.write_shared(lp, picture.clone());
+    ///     ours.close(lp);
+    ///     viewer.on_data(lp, |_, bytes| assert!(bytes.iter().all(|&byte| byte == 7)));
+    /// }
+    /// lp.run()?;
+    /// # Ok::<(), phaseloop::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn write_shared(self, lp: &mut Loop, bytes: impl Into<Bytes>) {
+        self.enqueue_shared(lp, bytes.into());
+    }
+
+    /// Like [`write`](Self::write), for a part of a file. The bytes are copied only if the stream
+    /// does not [send files](Self::sends_files).
+    #[track_caller]
+    pub fn write_file_part(self, lp: &mut Loop, part: FilePart) {
+        if self.sends_files(lp) {
+            self.enqueue_piece(lp, Piece::InKernel(part.0));
+            return;
+        }
+        match (part.into_bytes(), self.get(lp)) {
+            (Ok(bytes), _) => self.write_shared(lp, bytes),
+            (Err(error), Some(it)) => self.cut(lp, Error::io("write", &it.peer, error)),
+            (Err(_), None) => {}
+        }
+    }
+
+    /// Whether it sends a [`FilePart`] without a copy, as a connected TCP stream without a layer
+    /// does on Linux.
+    pub fn sends_files(self, lp: &Loop) -> bool {
+        self.get(lp).is_some_and(Connection::can_splice)
     }
 
     /// Like [`write`](Self::write), and calls `callback` when the bytes have been handed to the
@@ -77,14 +124,16 @@ impl Stream {
             && machine.queued() > 0
         {
             machine.seal();
-            transport.write_ahead(machine.unsent());
+            if let Front::Bytes(all) = machine.unsent() {
+                transport.write_ahead(all);
+            }
         }
     }
 
     /// Whether the write queue has reached the high-water mark, or the stream takes no more
     /// writes. Stop writing then, until [`on_drain`](Self::on_drain).
     pub fn is_full(self, lp: &Loop) -> bool {
-        self.get(lp).is_none_or(|it| it.machine.is_full() || !it.machine.takes_writes())
+        self.get(lp).is_none_or(|it| it.machine.has_no_room())
     }
 
     /// How many bytes have been written and not yet handed to the system.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::datagram::OsDatagram;
 use super::device::OsDevice;
 use super::listener::{OsListener, SpareDescriptor};
-use super::poller::{Poller, Registration, mio_token, translate};
+use super::poller::{Poller, Registration, TIMER, WAKER};
 use super::precise_wait::PreciseWait;
 use super::socket::OsSocket;
 use super::{
@@ -24,7 +24,6 @@ const EVENTS_PER_CALL: usize = 1024;
 /// A full batch is followed by another call, so that no deadline fires ahead of input that has
 /// arrived. The limit keeps a flood of edges from holding the loop here.
 const CALLS_PER_POLL: usize = 256;
-const TIMER: Token = Token(u32::MAX - 1);
 
 pub(crate) struct OsDriver {
     clock: Clock,
@@ -47,9 +46,9 @@ impl Wake for PollWaker {
 impl OsDriver {
     pub(crate) fn new(clock: Clock) -> io::Result<Self> {
         let poll = mio::Poll::new()?;
-        let waker = mio::Waker::new(poll.registry(), mio_token(Token::WAKE))?;
+        let waker = mio::Waker::new(poll.registry(), WAKER)?;
         Ok(Self {
-            precise_wait: PreciseWait::new(poll.registry(), mio_token(TIMER))?,
+            precise_wait: PreciseWait::new(poll.registry(), TIMER)?,
             poller: Poller::new(poll, clock.is_virtual()),
             clock,
             batch: mio::Events::with_capacity(EVENTS_PER_CALL),
@@ -66,14 +65,7 @@ impl OsDriver {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 outcome => outcome?,
             }
-            let mut count = 0;
-            for event in &self.batch {
-                count += 1;
-                if event.token() != mio_token(TIMER) {
-                    events.push(translate(event));
-                }
-            }
-            if count < EVENTS_PER_CALL {
+            if self.poller.translate(&self.batch, events) < EVENTS_PER_CALL {
                 break;
             }
         }

@@ -10,6 +10,7 @@ compile_error!("phaseloop supports epoll on Linux, and kqueue on macOS and FreeB
 mod activation;
 mod child;
 mod clock;
+mod conduit;
 mod datagram;
 mod device;
 mod driver;
@@ -36,6 +37,7 @@ pub(crate) use child::{Hold, Process, read_waiting, spawn};
 #[cfg(feature = "sim")]
 pub(crate) use clock::VirtualTime;
 pub(crate) use clock::{Clock, thread_time};
+pub(crate) use conduit::Conduit;
 pub(crate) use device::{BlockingIo, Classified, Interrupter, Route};
 pub(crate) use driver::OsDriver;
 #[cfg(feature = "watch")]

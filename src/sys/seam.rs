@@ -10,7 +10,7 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::Terminal;
+use super::{Conduit, Terminal};
 use crate::time::Instant;
 
 /// Names a source in the events about it.
@@ -186,6 +186,26 @@ pub(crate) trait Transport: Any {
     /// Never raises a signal.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize>;
     fn raw_fd(&self) -> Option<RawFd>;
+
+    /// Like [`write`](Self::write), when another write or a shutdown follows at once. The two may
+    /// then share a packet.
+    fn write_first(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write(bytes)
+    }
+
+    /// Whether it has [`read_into`](Self::read_into) and [`write_from`](Self::write_from).
+    fn can_splice(&self) -> bool {
+        false
+    }
+
+    /// Zero is no end of input. It means only that a [`read`](Self::read) must be tried.
+    fn read_into(&mut self, _: &mut Conduit, _most: usize) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn write_from(&mut self, _: &mut Conduit) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// `WouldBlock` means that the connection is still being made.
     fn finish_connect(&mut self) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
@@ -13,7 +13,7 @@ use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 
 use super::poller::{Poller, Registration};
 use super::{
-    Endpoint, Ready, Shape, SocketOption, Token, Transport, Untaken, check, uninterrupted,
+    Conduit, Endpoint, Ready, Shape, SocketOption, Token, Transport, Untaken, check, uninterrupted,
 };
 
 /// macOS refuses a write of 2 GiB or more.
@@ -24,6 +24,11 @@ const LARGEST_WRITE: usize = 1 << 30;
 const SEND_FLAGS: libc::c_int = 0;
 #[cfg(not(target_os = "macos"))]
 const SEND_FLAGS: libc::c_int = libc::MSG_NOSIGNAL;
+/// Holds back a packet that is not full.
+const MORE_FOLLOWS: libc::c_int = cfg_select! {
+    target_os = "linux" => libc::MSG_MORE,
+    _ => 0,
+};
 
 pub(super) struct OsSocket {
     // Declared first, so that it is dropped before the socket closes.
@@ -67,12 +72,31 @@ impl OsSocket {
         Ok(Self::new(poller, socket, peer))
     }
 
+    #[inline(always)]
+    fn send(&self, bytes: &[u8], flags: libc::c_int) -> io::Result<usize> {
+        let bytes = &bytes[..bytes.len().min(LARGEST_WRITE)];
+        uninterrupted(|| self.socket.send_with_flags(bytes, flags)).map_err(|error| {
+            // macOS answers this while the socket is being torn down.
+            if error.raw_os_error() == Some(libc::EPROTOTYPE) {
+                io::Error::from_raw_os_error(libc::ECONNRESET)
+            } else {
+                error
+            }
+        })
+    }
+
     fn require_tcp(&self) -> io::Result<()> {
         if self.is_tcp {
             Ok(())
         } else {
             Err(io::Error::new(io::ErrorKind::Unsupported, "not a TCP stream"))
         }
+    }
+}
+
+impl Drop for OsSocket {
+    fn drop(&mut self) {
+        self.registration.leave_to_close();
     }
 }
 
@@ -105,15 +129,23 @@ impl Transport for OsSocket {
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let bytes = &bytes[..bytes.len().min(LARGEST_WRITE)];
-        uninterrupted(|| self.socket.send_with_flags(bytes, SEND_FLAGS)).map_err(|error| {
-            // macOS answers this while the socket is being torn down.
-            if error.raw_os_error() == Some(libc::EPROTOTYPE) {
-                io::Error::from_raw_os_error(libc::ECONNRESET)
-            } else {
-                error
-            }
-        })
+        self.send(bytes, SEND_FLAGS)
+    }
+
+    fn write_first(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.send(bytes, SEND_FLAGS | MORE_FOLLOWS)
+    }
+
+    fn can_splice(&self) -> bool {
+        cfg!(target_os = "linux") && self.is_tcp
+    }
+
+    fn read_into(&mut self, conduit: &mut Conduit, most: usize) -> io::Result<usize> {
+        conduit.receive(self.socket.as_fd(), most)
+    }
+
+    fn write_from(&mut self, conduit: &mut Conduit) -> io::Result<usize> {
+        conduit.send(self.socket.as_fd())
     }
 
     fn shutdown(&mut self) -> io::Result<()> {
@@ -269,7 +301,7 @@ mod tests {
 
         let (mut buffer, mut filled) = ([0; 64], 0);
         while !buffer[..filled].ends_with(b"after") {
-            let (fd, limit) = (std::os::fd::AsFd::as_fd(&socket.socket), Duration::from_secs(60));
+            let (fd, limit) = (socket.socket.as_fd(), Duration::from_secs(60));
             await_ready(fd, Direction::In, None, Some(limit)).unwrap();
             filled += socket.read(&mut buffer[filled..]).unwrap_or(0);
             assert!(buffer[..filled].ends_with(b"after") || !socket.short_read_drains());

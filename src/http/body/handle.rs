@@ -7,7 +7,7 @@ use std::rc::Rc;
 use http::HeaderMap;
 
 use super::pipe::{OnDrain, OnEnd, Pipe, Reader, Sink, Source};
-use crate::extend::{Custom, HandleKind, Role};
+use crate::extend::{Custom, FilePart, HandleKind, Role};
 use crate::http::Site;
 use crate::http::proto::wire::{Flaw, size_of_fields};
 use crate::{Callback, Error, ErrorKind, Exit, Failure, Loop, Outcome, handle_verbs};
@@ -262,7 +262,7 @@ impl Body {
     pub(in crate::http) fn push(self, lp: &mut Loop, bytes: &[u8]) {
         let Some(pipe) = self.pipe(lp).filter(|pipe| pipe.end.is_none()) else { return };
         if let Some(sink) = pipe.sink() {
-            self.send(lp, &*sink, bytes);
+            self.send(lp, |lp| sink.write(lp, bytes));
         } else if !bytes.is_empty() {
             pipe.buffer.extend_from_slice(bytes);
             pipe.check_size();
@@ -270,6 +270,23 @@ impl Body {
         }
         // A writer may wait for `on_drain` without asking.
         self.is_full(lp);
+    }
+
+    /// Its reader, if that sends the parts of files without a copy.
+    pub(super) fn file_sink(self, lp: &Loop) -> Option<Rc<dyn Sink>> {
+        self.0.get(lp).filter(|pipe| pipe.end.is_none())?.sink().filter(|sink| sink.sends_files(lp))
+    }
+
+    pub(super) fn push_file_part(self, lp: &mut Loop, part: FilePart) {
+        if let Some(sink) = self.file_sink(lp) {
+            self.send(lp, |lp| sink.write_file_part(lp, part));
+            self.is_full(lp);
+            return;
+        }
+        match part.into_bytes() {
+            Ok(bytes) => self.push(lp, &bytes),
+            Err(error) => self.end(lp, Err(Error::io("write", "HTTP body", error))),
+        }
     }
 
     pub(in crate::http) fn set_trailers(self, lp: &mut Loop, trailers: Option<Box<HeaderMap>>) {
@@ -290,14 +307,14 @@ impl Body {
         let Some(pipe) = self.pipe(lp) else { return sink.done(lp, Err(cut_short())) };
         pipe.reader = Reader::Sink(Rc::clone(&sink));
         let buffered = mem::take(&mut pipe.buffer);
-        self.send(lp, &*sink, &buffered);
+        self.send(lp, |lp| sink.write(lp, &buffered));
         self.is_full(lp);
         self.finish_sending(lp);
         self.wake(lp);
     }
 
-    fn send(self, lp: &mut Loop, sink: &dyn Sink, bytes: &[u8]) {
-        if let (Err(flaw), Some(pipe)) = (sink.write(lp, bytes), self.pipe(lp)) {
+    fn send(self, lp: &mut Loop, write: impl FnOnce(&mut Loop) -> Result<(), Flaw>) {
+        if let (Err(flaw), Some(pipe)) = (write(lp), self.pipe(lp)) {
             pipe.end = Some(Err(misframed(flaw)));
             self.finish_sending(lp);
         }

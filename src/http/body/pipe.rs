@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use http::HeaderMap;
 
-use crate::extend::Custom;
+use crate::extend::{Custom, FilePart};
 use crate::http::proto::wire::Flaw;
 use crate::http::{HIGH_WATER, Site, WRITE_LIMIT};
 use crate::{Callback, Error, ErrorKind, Failure, Loop, Scope};
@@ -28,6 +28,13 @@ pub(crate) trait Source {
 pub(crate) trait Sink {
     fn is_full(&self, lp: &Loop) -> bool;
     fn write(&self, lp: &mut Loop, data: &[u8]) -> Result<(), Flaw>;
+    /// Whether it has [`write_file_part`](Self::write_file_part).
+    fn sends_files(&self, _: &Loop) -> bool {
+        false
+    }
+    fn write_file_part(&self, _: &mut Loop, _: FilePart) -> Result<(), Flaw> {
+        Err(Flaw::malformed("the connection takes no files"))
+    }
     fn finish(&self, lp: &mut Loop, trailers: Option<&HeaderMap>) -> Result<(), Flaw>;
     /// Says, once, that all is queued or never will be.
     fn done(&self, lp: &mut Loop, result: Result<(), Error>);

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use http::HeaderMap;
 
 use super::handle::Body;
-use crate::extend::DropToken;
+use crate::extend::{DropToken, FilePart};
 use crate::{Callback, Error, ErrorKind, Loop, Outcome};
 
 impl Body {
@@ -61,6 +61,18 @@ impl BodyWriter {
     /// [`ErrorKind::WriteQueueFull`]. Once it has ended or closed, this does nothing.
     pub fn write(&self, lp: &mut Loop, bytes: impl AsRef<[u8]>) {
         self.0.body.push(lp, bytes.as_ref());
+    }
+
+    /// Like [`write`](Self::write), for a part of a file. The bytes are copied only if the body does
+    /// not [send files](Self::sends_files).
+    pub fn write_file_part(&self, lp: &mut Loop, part: FilePart) {
+        self.0.body.push_file_part(lp, part);
+    }
+
+    /// Whether it sends a [`FilePart`] without a copy. That is so for an HTTP/1.1 response that goes
+    /// straight to a stream which [sends files](crate::Stream::sends_files).
+    pub fn sends_files(&self, lp: &Loop) -> bool {
+        self.0.body.file_sink(lp).is_some()
     }
 
     /// Like [`write`](Self::write), and calls `callback` when there is room for more. It gets

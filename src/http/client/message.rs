@@ -38,6 +38,7 @@ impl Message {
         let (head, payload) = request.into_parts();
         let (bytes, upload) = match payload.content() {
             Content::Whole(bytes) => (bytes.to_vec(), None),
+            Content::Shared(bytes) => (bytes.to_vec(), None),
             Content::Streamed(body) => (Vec::new(), Some(body)),
         };
         let origin = Origin::of(&head.uri).map_err(String::from);

@@ -2,6 +2,7 @@
 
 mod conditions;
 mod finding;
+mod sending;
 mod serving;
 
 pub use serving::Files;

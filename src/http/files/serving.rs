@@ -1,9 +1,6 @@
-//! Answering a request with a file, a piece at a time.
+//! Answering a request with a file.
 
-use std::fs::File;
 use std::io;
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -13,12 +10,10 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 
 use super::conditions::Conditions;
 use super::finding::{Folder, Found};
-use crate::http::{BodyWriter, Responder, Router, Site};
+use super::sending::{Piece, Rest};
+use crate::http::{Responder, Router, Site};
 use crate::work::Pool;
 use crate::{Error, Failure, Loop};
-
-/// How much is read at once, and so about how much memory a download takes.
-const PIECE: u64 = 128 * 1024;
 
 /// A folder whose files are served. It needs the `static-files` feature.
 ///
@@ -27,7 +22,8 @@ const PIECE: u64 = 128 * 1024;
 /// a request for several gets the whole file. A folder is served as its `index.html`, after a redirect
 /// that adds the final slash, and is never listed.
 ///
-/// Each download holds a descriptor, and about 256 KiB, until its client has taken the file.
+/// Each download holds a descriptor, and about 256 KiB, until its client has taken the file. On Linux,
+/// a large file goes to a plain HTTP/1.1 client without a copy, as [`FilePart`](crate::extend::FilePart)s.
 ///
 /// Nothing outside the folder is served, whether by `..` or by a symbolic link, and no name that starts
 /// with a dot. Those get 404, as does a file that may not be read. Links are resolved just before the file
@@ -57,14 +53,7 @@ pub struct Files {
 }
 
 /// With its first piece.
-struct Opened(Response<Vec<u8>>, Rest);
-
-/// What is left to send of a file.
-struct Rest {
-    file: File,
-    name: PathBuf,
-    part: Range<u64>,
-}
+struct Opened(Response<()>, Piece, Rest);
 
 impl Files {
     /// Serves what is in `root`. If that is missing, each request is reported and gets 500.
@@ -105,22 +94,22 @@ impl Files {
         let folder = Folder { root: self.root.clone(), shows_dot_files: self.shows_dot_files };
         let (conditions, now) = (Conditions::of(request.headers(), is_head), lp.system_time());
         let (path, is_under_slash) = (path.to_owned(), uri.path().ends_with('/'));
+        let sends_files = responder.sends_files(lp);
         let open = move |_: &_| {
             let opened = folder
                 .find(&path, is_under_slash)
-                .and_then(|it| open(it, &conditions, is_head, now));
+                .and_then(|it| open(it, &conditions, is_head, now, sends_files));
             opened.map_err(|why| Error::io("serve", folder.root.join(path).display(), why))
         };
         let scope = responder.scope();
         let reply = move |lp: &mut Loop, opened: Result<Result<Option<Opened>, Error>, Error>| {
             use crate::ErrorKind::{NotFound, PermissionDenied};
             match opened? {
-                Ok(Some(Opened(response, rest))) if rest.part.is_empty() => {
-                    responder.send(lp, response)
+                Ok(Some(Opened(head, Piece::Read(all), rest))) if rest.part.is_empty() => {
+                    responder.send(lp, head.map(|()| all))
                 }
-                Ok(Some(Opened(response, rest))) => {
-                    let (head, first) = response.into_parts();
-                    let writer = responder.start(lp, Response::from_parts(head, ()));
+                Ok(Some(Opened(head, first, rest))) => {
+                    let writer = responder.start(lp, head);
                     rest.send(lp, writer, first);
                 }
                 Ok(None) => responder.send(lp, to_folder(&uri)?),
@@ -154,6 +143,7 @@ fn open(
     conditions: &Conditions,
     is_head: bool,
     now: SystemTime,
+    sends_files: bool,
 ) -> io::Result<Option<Opened>> {
     let Found::File(file, name) = found else { return Ok(None) };
     let metadata = file.metadata()?;
@@ -165,8 +155,7 @@ fn open(
         head.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     }
     let mut rest = Rest { file, name, part: if is_head { 0..0 } else { part } };
-    let first = rest.read()?;
-    Ok(Some(Opened(head.map(|()| first), rest)))
+    Ok(Some(Opened(head, rest.read(sends_files)?, rest)))
 }
 
 fn type_of(name: &Path) -> HeaderValue {
@@ -181,34 +170,4 @@ fn to_folder(uri: &http::Uri) -> http::Result<Response<()>> {
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     let head = Response::builder().status(StatusCode::MOVED_PERMANENTLY);
     head.header(LOCATION, format!("./{name}/{query}")).header(CACHE_CONTROL, "no-cache").body(())
-}
-
-impl Rest {
-    /// A file that has shrunk is an error. It blocks.
-    fn read(&mut self) -> io::Result<Vec<u8>> {
-        let mut piece = vec![0; PIECE.min(self.part.end - self.part.start) as usize];
-        self.file.read_exact_at(&mut piece, self.part.start)?;
-        self.part.start += piece.len() as u64;
-        Ok(piece)
-    }
-
-    fn send(mut self, lp: &mut Loop, writer: BodyWriter, piece: Vec<u8>) {
-        if self.part.is_empty() {
-            writer.write(lp, piece);
-            return writer.finish(lp);
-        }
-        writer.clone().write_then(lp, piece, move |lp, has_room| {
-            if has_room.is_ok() {
-                let read = move |_: &_| match self.read() {
-                    Ok(piece) => Ok((self, piece)),
-                    Err(why) => Err(Error::io("serve", self.name.display(), why)),
-                };
-                Pool::for_files(lp).run(lp, read, |lp, read| {
-                    let (this, piece) = read??;
-                    this.send(lp, writer, piece);
-                    Ok(())
-                });
-            }
-        });
-    }
 }

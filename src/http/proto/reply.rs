@@ -48,6 +48,13 @@ pub(crate) enum Size {
     Streamed(Option<u64>),
 }
 
+impl Size {
+    #[inline]
+    pub(crate) fn of_whole(body: &[u8], trailers: Option<&HeaderMap>) -> Self {
+        if trailers.is_some() { Self::WithTrailers } else { Self::Whole(body.len()) }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Head<'a> {
     pub(crate) status: StatusCode,

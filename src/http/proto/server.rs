@@ -489,6 +489,16 @@ impl ServerSide {
         }
     }
 
+    /// For data that the caller sends itself. Gives what must follow that, unless no body is sent.
+    pub(crate) fn begin_data(
+        &mut self,
+        length: usize,
+        out: &mut Output,
+    ) -> Result<Option<&'static [u8]>, Flaw> {
+        let Writing::Body(encoder) = &mut self.writing else { return Ok(None) };
+        encoder.begin(length, &mut out.bytes).map(Some)
+    }
+
     #[inline]
     pub(crate) fn write_end(
         &mut self,

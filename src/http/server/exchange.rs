@@ -14,7 +14,7 @@ use crate::http::proto::reply::{Head, Size};
 use crate::http::proto::server::{Leftover, TOO_LARGE, TOO_SLOW};
 use crate::http::proto::wire::Flaw;
 use crate::http::{HIGH_WATER, Site};
-use crate::{Error, ErrorKind, Exit, Failure, Loop, Scope, Stream};
+use crate::{Bytes, Error, ErrorKind, Exit, Failure, Loop, Scope, Stream};
 
 pub(super) type OnUpgrade = Box<dyn FnOnce(&mut Loop, Stream, Vec<u8>) -> Result<(), Failure>>;
 type OnResponse = Box<dyn FnOnce(&mut Loop, &mut Response<()>) -> Result<(), Failure>>;
@@ -70,6 +70,9 @@ pub(super) trait Carrier {
     /// Whether the request changes nothing, so that its client can ask again.
     fn is_safe(&self) -> bool;
     fn write_whole(&self, lp: &mut Loop, head: Head, bytes: &[u8], trailers: Option<&HeaderMap>);
+    fn write_shared(&self, lp: &mut Loop, head: Head, bytes: &Bytes, trailers: Option<&HeaderMap>) {
+        self.write_whole(lp, head, bytes, trailers);
+    }
     /// It ends the reply itself, when `body` has been sent.
     fn write_streamed(self: Rc<Self>, lp: &mut Loop, head: Head, size: Size, body: Body);
     fn write_interim(&self, lp: &mut Loop, head: Head);
@@ -107,12 +110,19 @@ pub(super) trait Carrier {
         trailers: Option<&HeaderMap>,
     ) {
         // The reply to a request that has had an effect must not be lost, so that is always sent.
-        let is_overloaded = || self.service().is_short_of(0) && self.is_safe();
+        let must_shed = |bytes: &[u8]| {
+            bytes.len() >= HIGH_WATER && self.service().is_short_of(0) && self.is_safe()
+        };
         match content {
             _ if head.status.is_informational() => {
                 self.blunder(lp, "a 1xx status is not a final answer");
             }
-            Content::Whole(bytes) if bytes.len() >= HIGH_WATER && is_overloaded() => self.shed(lp),
+            Content::Whole(bytes) if must_shed(bytes) => self.shed(lp),
+            Content::Shared(bytes) if must_shed(bytes) => self.shed(lp),
+            Content::Shared(bytes) => {
+                self.write_shared(lp, head, bytes, trailers);
+                self.end_reply(lp);
+            }
             Content::Whole(bytes) => {
                 self.write_whole(lp, head, bytes, trailers);
                 self.end_reply(lp);

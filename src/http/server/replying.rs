@@ -9,12 +9,13 @@ use super::budget::OVERLOADED;
 use super::connection::Connection;
 use super::exchange::{Carrier, Exchange, Upgrade};
 use super::service::Service;
+use crate::extend::FilePart;
 use crate::http::body::{Body, Sink};
 use crate::http::payload::make_room;
 use crate::http::proto::reply::{Head, Size};
 use crate::http::proto::server::{Rest, ServerSide};
 use crate::http::proto::wire::Flaw;
-use crate::{Error, Loop, Scope, Stream, StreamTimeout};
+use crate::{Bytes, Error, Loop, Scope, Stream, StreamTimeout};
 
 impl Carrier for Connection {
     fn service(&self) -> &Service {
@@ -42,13 +43,24 @@ impl Carrier for Connection {
     #[inline]
     fn write_whole(&self, lp: &mut Loop, head: Head, bytes: &[u8], trailers: Option<&HeaderMap>) {
         let rest = self.keep_body(lp, head.status, false);
-        let size = if trailers.is_some() { Size::WithTrailers } else { Size::Whole(bytes.len()) };
+        let size = Size::of_whole(bytes, trailers);
         let date = self.service.date(lp);
         make_room(lp, self.stream, bytes);
         let written = self.emit(lp, |machine, out| {
             machine.write_reply(head, size, rest, &date, out);
             machine.write_data(bytes, out).and_then(|()| machine.write_end(trailers, out))
         });
+        debug_assert_eq!(written, Ok(()), "the head was made for this body");
+    }
+
+    fn write_shared(&self, lp: &mut Loop, head: Head, bytes: &Bytes, trailers: Option<&HeaderMap>) {
+        let (rest, date) = (self.keep_body(lp, head.status, false), self.service.date(lp));
+        let size = Size::of_whole(bytes, trailers);
+        make_room(lp, self.stream, bytes);
+        self.emit(lp, |machine, out| machine.write_reply(head, size, rest, &date, out));
+        let written = self
+            .write_apart(lp, bytes.len(), |lp| self.stream.write_shared(lp, bytes.clone()))
+            .and_then(|()| self.finish(lp, trailers));
         debug_assert_eq!(written, Ok(()), "the head was made for this body");
     }
 
@@ -126,6 +138,20 @@ impl Connection {
         rest
     }
 
+    /// Puts the body's framing around so many bytes, which `write` gives to the stream itself.
+    fn write_apart(
+        &self,
+        lp: &mut Loop,
+        length: usize,
+        write: impl FnOnce(&mut Loop),
+    ) -> Result<(), Flaw> {
+        if let Some(ending) = self.emit(lp, |machine, out| machine.begin_data(length, out))? {
+            write(lp);
+            self.stream.write(lp, ending);
+        }
+        Ok(())
+    }
+
     pub(super) fn make_room(&self, lp: &mut Loop) {
         self.peek(|extras| extras.reply).into_iter().for_each(|body| body.wake(lp));
         self.settle(lp);
@@ -171,6 +197,16 @@ impl Sink for Connection {
 
     fn write(&self, lp: &mut Loop, data: &[u8]) -> Result<(), Flaw> {
         self.emit(lp, |machine, out| machine.write_data(data, out))?;
+        self.measure(lp);
+        Ok(())
+    }
+
+    fn sends_files(&self, lp: &Loop) -> bool {
+        self.stream.sends_files(lp)
+    }
+
+    fn write_file_part(&self, lp: &mut Loop, part: FilePart) -> Result<(), Flaw> {
+        self.write_apart(lp, part.size(), |lp| self.stream.write_file_part(lp, part))?;
         self.measure(lp);
         Ok(())
     }

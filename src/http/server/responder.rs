@@ -45,6 +45,12 @@ impl Stops {
     fn is_empty(&self) -> bool {
         self.0.is_none()
     }
+
+    #[cfg(feature = "static-files")]
+    fn has_interceptor(&self) -> bool {
+        let mut all = std::iter::successors(self.0.as_deref(), |(_, rest)| rest.0.as_deref());
+        all.any(|(stop, _)| matches!(stop, Stop::Interceptor(..)))
+    }
 }
 
 /// Where a request's carrier is found.
@@ -104,13 +110,20 @@ impl Responder {
 
     /// Answers with `response`. A streamed [`Body`] moves to the request's scope and is sent at
     /// the client's pace; if it fails, the client sees a reset.
-    pub fn send(self, lp: &mut Loop, response: Response<impl Payload>) {
+    pub fn send(self, lp: &mut Loop, mut response: Response<impl Payload>) {
+        let large = response.body_mut().take_large();
+        let shared = large.as_ref().map(Content::Shared);
         if self.stops.is_empty() {
-            let trailers = Trailers::of(response.extensions());
-            return self.reply(lp, Head::of(&response), response.body().content(), trailers);
+            let content = shared.unwrap_or_else(|| response.body().content());
+            return self.reply(
+                lp,
+                Head::of(&response),
+                content,
+                Trailers::of(response.extensions()),
+            );
         }
         let (head, payload) = response.into_parts();
-        self.pass_stops(lp, Response::from_parts(head, ()), payload.content());
+        self.pass_stops(lp, Response::from_parts(head, ()), shared.unwrap_or(payload.content()));
     }
 
     /// Answers with plain text.
@@ -217,6 +230,13 @@ impl Responder {
         self.to.carrier(lp)?.stream().peer_addr(lp)
     }
 
+    /// Whether the parts of a file are sure to reach the client without a copy.
+    #[cfg(feature = "static-files")]
+    pub(in crate::http) fn sends_files(&self, lp: &Loop) -> bool {
+        !self.stops.has_interceptor()
+            && self.to.connection(lp).is_some_and(|it| it.stream.sends_files(lp))
+    }
+
     /// Takes a response past the hooks, and on to the next interceptor or to the client.
     fn pass_stops(mut self, lp: &mut Loop, mut head: Response<()>, content: Content) {
         let request = self.scope();
@@ -230,6 +250,7 @@ impl Responder {
             };
             let body = match content {
                 Content::Whole(bytes) => AnyBody::Whole(bytes.to_vec()),
+                Content::Shared(bytes) => AnyBody::Whole(bytes.to_vec()),
                 Content::Streamed(body) if !body.is_available(lp) => break,
                 Content::Streamed(body) => {
                     body.move_to(lp, request);

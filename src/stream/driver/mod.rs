@@ -8,6 +8,7 @@ mod latecomers;
 mod leaving;
 mod pacing;
 mod receiving;
+mod relaying;
 mod sending;
 mod serving;
 mod syncing;

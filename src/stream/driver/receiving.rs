@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::error::Error;
-use crate::runtime::{Callee, Loop, Part, ScopeKey};
+use crate::runtime::{Callee, Loop, Part, ReadBuffer, ScopeKey, WORTH_SHARING};
 use crate::stream::connection::{Connection, Context, Stream};
 use crate::stream::machine::{Consumer, End, HangUp, Input, Next, StreamTimeout};
 use crate::sys::Ready;
@@ -62,26 +62,50 @@ impl Stream {
 
     /// Readiness is cleared only when the transport is drained and nothing read can be delivered.
     #[inline]
-    pub(super) fn receive(self, lp: &mut Loop, buffer: &mut [u8]) {
+    pub(super) fn receive(self, lp: &mut Loop) {
+        let mut buffer = lp.reactor.buffers.lend_read_buffer();
         let (mut reads, mut callbacks, mut is_drained) =
             (READS_PER_TURN, CALLBACKS_PER_TURN, false);
         while let Some((it, port, _)) = self.parts(lp) {
+            if it.machine.is_in_bulk && !is_drained {
+                if self.relay(lp) { break } else { continue }
+            }
             let mut fresh = 0;
             if !is_drained && it.machine.should_read() {
-                (fresh, is_drained) = it.fill(buffer, port.readiness());
+                (fresh, is_drained) = it.fill(&mut *buffer, port.readiness());
                 reads -= 1;
             }
-            let may_have_more = if it.machine.has_unread() {
+            let may_have_more;
+            if it.machine.has_unread() {
                 let mut unread = it.machine.take_unread();
                 unread.append(&buffer[..fresh]);
-                self.deliver_kept(lp, unread, is_drained, &mut callbacks)
+                may_have_more = self.deliver_kept(lp, unread, is_drained, &mut callbacks);
+            } else if fresh >= WORTH_SHARING {
+                (buffer, may_have_more) =
+                    self.deliver_large(lp, buffer, fresh, is_drained, &mut callbacks);
             } else {
-                self.deliver(lp, &buffer[..fresh], is_drained, &mut callbacks)
-            };
+                may_have_more = self.deliver(lp, &buffer[..fresh], is_drained, &mut callbacks);
+            }
             if !may_have_more || reads == 0 || callbacks == 0 || lp.is_leaving() {
-                return;
+                break;
             }
         }
+        lp.reactor.buffers.return_read_buffer(buffer);
+    }
+
+    /// What the callbacks pass on of it is sent from where it lies.
+    #[inline(never)]
+    fn deliver_large(
+        self,
+        lp: &mut Loop,
+        buffer: ReadBuffer,
+        fresh: usize,
+        is_drained: bool,
+        callbacks: &mut usize,
+    ) -> (ReadBuffer, bool) {
+        let input = lp.reactor.buffers.share_input(buffer);
+        let may_have_more = self.deliver(lp, &input[..fresh], is_drained, callbacks);
+        (lp.reactor.buffers.unshare_input(input), may_have_more)
     }
 
     #[cold]
@@ -98,6 +122,7 @@ impl Stream {
 
     /// Calls the reader with each whole message, keeps the rest, and tells whether to go on.
     /// The stream is looked up once on each side of a callback, which may change anything.
+    #[inline(always)]
     fn deliver(
         self,
         lp: &mut Loop,

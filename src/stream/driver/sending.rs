@@ -4,8 +4,10 @@ use std::io;
 use std::panic::Location;
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use crate::error::{Error, ErrorKind};
-use crate::runtime::Loop;
+use crate::runtime::{Loop, Piece, WORTH_SHARING, WriteQueue};
 use crate::stream::connection::{Completion, Connection, Stream, Waiter};
 use crate::stream::machine::{Refusal, Sending, Stage};
 use crate::sys::{self, Ready};
@@ -17,24 +19,57 @@ impl Stream {
     /// Returns whether the bytes were taken.
     #[track_caller]
     pub(in crate::stream) fn enqueue(self, lp: &mut Loop, bytes: &[u8]) -> bool {
-        let Some((object, mut port, _)) = self.parts(lp) else {
-            self.note_late_write(lp, bytes.len(), Location::caller());
-            return false;
-        };
-        match object.machine.write(bytes, &mut port.reactor.buffers) {
-            Ok(()) => port.queue_flush(),
-            Err(refusal) => return self.enqueue_refused(lp, bytes, refusal),
+        if bytes.len() >= WORTH_SHARING
+            && let Some(input) = lp.reactor.buffers.find_input(bytes)
+        {
+            return self.enqueue_shared(lp, input);
         }
-        true
+        self.enqueue_with(lp, bytes.len(), |queue| queue.push(bytes))
     }
 
+    #[track_caller]
+    #[inline(never)]
+    pub(in crate::stream) fn enqueue_shared(self, lp: &mut Loop, bytes: Bytes) -> bool {
+        // A file is handed its whole queue in one run.
+        if bytes.len() < WORTH_SHARING || !self.get(lp).is_some_and(Connection::is_socket) {
+            return self.enqueue_with(lp, bytes.len(), |queue| queue.push(&bytes));
+        }
+        self.enqueue_piece(lp, Piece::shared(bytes, Location::caller()))
+    }
+
+    #[track_caller]
+    pub(in crate::stream) fn enqueue_piece(self, lp: &mut Loop, piece: Piece) -> bool {
+        self.enqueue_with(lp, piece.len(), |queue| queue.push_piece(piece))
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn enqueue_with(self, lp: &mut Loop, count: usize, push: impl FnOnce(&mut WriteQueue)) -> bool {
+        while let Some((it, mut port, _)) = self.parts(lp) {
+            let refusal = match it.machine.admit(count, &mut port.reactor.buffers) {
+                Ok(queue) => {
+                    push(queue);
+                    port.queue_flush();
+                    return true;
+                }
+                Err(refusal) => refusal,
+            };
+            if !self.overcome(lp, refusal) {
+                return false;
+            }
+        }
+        self.note_late_write(lp, count, Location::caller());
+        false
+    }
+
+    /// Returns whether the write is to be tried again.
     #[cold]
-    fn enqueue_refused(self, lp: &mut Loop, bytes: &[u8], refusal: Refusal) -> bool {
+    fn overcome(self, lp: &mut Loop, refusal: Refusal) -> bool {
         match (refusal, self.get_mut(lp)) {
             (Refusal::SendGathered, Some(it)) => {
                 let gathered = it.machine.take_gathered();
                 it.send(gathered).unwrap_or_else(|error| self.handle_write_error(lp, error));
-                return self.enqueue(lp, bytes);
+                return true;
             }
             (Refusal::OverLimit(limit), _) => {
                 let why = format!("the limit is {limit} bytes");
@@ -72,8 +107,9 @@ impl Stream {
             None => {}
         }
         it.machine.take_gathered();
-        let mut outcome = it.send(queued);
-        if it.machine.sending() == Sending::Finishing
+        let is_finishing = it.machine.sending() == Sending::Finishing;
+        let mut outcome = it.send_before(queued, is_finishing);
+        if is_finishing
             && it.machine.queued() == 0
             && let Some(transport) = &mut it.transport
         {

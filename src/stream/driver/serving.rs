@@ -91,9 +91,7 @@ impl Stream {
             self.flush(lp, false);
         }
         if ready.intersects(Ready::READ) {
-            let mut buffer = lp.reactor.buffers.lend_read_buffer();
-            self.receive(lp, &mut *buffer);
-            lp.reactor.buffers.return_read_buffer(buffer);
+            self.receive(lp);
         }
         if ready.intersects(Ready::ERROR | Ready::HANG_UP) {
             self.notice_leaving(lp, ready);

@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::error::{Error, ErrorKind};
-use crate::runtime::Loop;
+use crate::runtime::{Front, Loop};
 use crate::stream::connection::{Connection, Pulled, Stream};
 use crate::stream::machine::Machine;
 use crate::sys::{Clock, Untaken};
@@ -14,15 +14,25 @@ const WRITES_PER_FLUSH: usize = 32;
 
 impl Connection {
     /// Writes until `most` bytes have gone, the transport refuses, or the budget is spent.
-    #[inline]
-    pub(super) fn send(&mut self, mut most: usize) -> io::Result<()> {
+    pub(super) fn send(&mut self, most: usize) -> io::Result<()> {
+        self.send_before(most, false)
+    }
+
+    /// The same. If `fin_follows`, the caller sends that as soon as all have gone.
+    #[inline(always)]
+    pub(super) fn send_before(&mut self, mut most: usize, fin_follows: bool) -> io::Result<()> {
         let Some(transport) = &mut self.transport else { return Ok(()) };
         for _ in 0..WRITES_PER_FLUSH {
             if most == 0 {
                 break;
             }
-            let bytes = self.machine.unsent();
-            let count = transport.write(&bytes[..bytes.len().min(most)])?;
+            let count = match self.machine.unsent() {
+                Front::Bytes(bytes) if bytes.len() < most || fin_follows => {
+                    transport.write_first(bytes)
+                }
+                Front::Bytes(bytes) => transport.write(&bytes[..most]),
+                Front::InKernel(conduit) => transport.write_from(conduit),
+            }?;
             self.machine.on_written(count);
             most -= count;
         }
@@ -91,6 +101,12 @@ impl Stream {
         {
             machine.note_told(false);
         }
+    }
+
+    /// On a source that has just written to its sink.
+    pub(in crate::stream) fn follow_sink(self, lp: &mut Loop, sink: Self) {
+        let is_full = sink.get(lp).is_none_or(|it| it.machine.has_no_room());
+        self.change(lp, |machine| machine.set_sink_full(is_full));
     }
 
     /// On a source: stops its pipe, and with it the reading.

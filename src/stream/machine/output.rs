@@ -3,8 +3,8 @@
 use std::mem;
 
 use super::state::{Consumer, End, Machine, Sending, Stage};
-use crate::data::buffers::Buffers;
 use crate::error::Error;
+use crate::runtime::{Buffers, Front, WriteQueue};
 
 pub(crate) enum Refusal {
     Closed,
@@ -21,6 +21,10 @@ impl Machine {
     /// One that is closing does only for a pipe that still has bytes on their way to it.
     pub(crate) fn takes_writes(&self) -> bool {
         self.sending == Sending::Open
+    }
+
+    pub(crate) fn has_no_room(&self) -> bool {
+        self.is_full() || !self.takes_writes()
     }
 
     pub(crate) fn set_high_water(&mut self, bytes: usize) {
@@ -42,9 +46,19 @@ impl Machine {
         bytes < self.rare.high_water.min(self.rare.write_limit).min(u16::MAX.into())
     }
 
+    /// How much a pipe may pass to it in one piece, if it has sent all that it had.
+    pub(crate) fn room_for_bulk(&self) -> Option<usize> {
+        (self.takes_writes() && self.queued() == 0).then(|| self.rare.write_limit)
+    }
+
+    /// Gives the queue, to be given so many bytes.
     #[inline(always)]
-    pub(crate) fn write(&mut self, bytes: &[u8], buffers: &mut Buffers) -> Result<(), Refusal> {
-        let queued = self.queued() + bytes.len();
+    pub(crate) fn admit(
+        &mut self,
+        count: usize,
+        buffers: &mut Buffers,
+    ) -> Result<&mut WriteQueue, Refusal> {
+        let queued = self.queued() + count;
         let refusal = if !self.takes_writes() {
             Refusal::Closed
         } else if self.gathered > 0 && !self.can_gather(queued) {
@@ -55,10 +69,9 @@ impl Machine {
             if queued >= self.rare.high_water {
                 self.rare.edit().was_full = true;
             }
-            self.queue.get_or_insert_with(|| buffers.lend_queue()).push(bytes);
-            return Ok(());
+            return Ok(self.queue.get_or_insert_with(|| buffers.lend_queue()));
         };
-        self.rare.edit().lost += bytes.len() as u64;
+        self.rare.edit().lost += count as u64;
         Err(refusal)
     }
 
@@ -94,8 +107,10 @@ impl Machine {
         self.rare.edit().lost += self.queue.as_mut().map_or(0, |queue| queue.cut_back()) as u64;
     }
 
-    pub(crate) fn unsent(&self) -> &[u8] {
-        self.queue.as_ref().map_or(&[], |queue| queue.as_slice())
+    /// What to send next. For anything but a socket, that is all.
+    #[inline]
+    pub(crate) fn unsent(&mut self) -> Front<'_> {
+        self.queue.as_mut().map_or(Front::Bytes(&[]), |queue| queue.front())
     }
 
     pub(crate) fn on_written(&mut self, count: usize) {

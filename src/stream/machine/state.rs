@@ -2,10 +2,9 @@
 
 use super::limits::{Limits, Set};
 use super::unread::Unread;
-use crate::data::buffers::Queue;
 use crate::data::sparse::{Blank, Sparse};
 use crate::error::{Error, ErrorKind};
-use crate::runtime::Activity;
+use crate::runtime::{Activity, WriteQueue};
 use crate::sys::{Endpoint, Ready, Shape};
 use crate::time::Instant;
 
@@ -85,7 +84,7 @@ pub(crate) struct Machine {
     pub(crate) paused: bool,
     pub(crate) auto_pause: bool,
     /// On loan from the loop while it holds anything.
-    pub(super) queue: Option<Box<Queue>>,
+    pub(super) queue: Option<Box<WriteQueue>>,
     /// The queue's first bytes, whose callbacks have ended, and which wait only to leave with more.
     pub(super) gathered: u16,
     pub(super) sending: Sending,
@@ -93,6 +92,8 @@ pub(crate) struct Machine {
     pub(crate) is_layer_blocked: bool,
     /// The driver is reading, and syncs on its way out.
     pub(crate) is_served: bool,
+    /// It is piped, and its last read was large.
+    pub(crate) is_in_bulk: bool,
     pub(super) limits: Option<Box<Limits>>,
     pub(super) rare: Sparse<Rare>,
 }
@@ -143,6 +144,7 @@ impl Machine {
             sending: if shape == Shape::ReadOnly { Sending::Finished } else { Sending::Open },
             is_layer_blocked: false,
             is_served: false,
+            is_in_bulk: false,
             limits: None,
             rare: Sparse::default(),
         }
@@ -154,6 +156,10 @@ impl Machine {
 
     pub(crate) fn is_live(&self) -> bool {
         !matches!(self.stage, Stage::Closed | Stage::Finalizing)
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.stage == Stage::Open
     }
 
     pub(crate) fn is_connected(&self) -> bool {

@@ -2,7 +2,7 @@ use std::io;
 use std::time::Duration;
 
 use super::{Consumer, HangUp, Machine, Next, Refusal, Stage, StreamTimeout};
-use crate::data::buffers::Buffers;
+use crate::runtime::Buffers;
 use crate::sys::{Endpoint, Ready, Shape, Untaken};
 use crate::time::Instant;
 
@@ -10,6 +10,10 @@ fn reading() -> (Machine, Buffers) {
     let mut machine = Machine::new(Stage::Open, Shape::Socket);
     machine.start_reading(Consumer::Callback);
     (machine, Buffers::default())
+}
+
+fn write(machine: &mut Machine, bytes: &[u8], buffers: &mut Buffers) -> Result<(), Refusal> {
+    machine.admit(bytes.len(), buffers).map(|queue| queue.push(bytes))
 }
 
 #[test]
@@ -28,7 +32,7 @@ fn a_hang_up_is_awaited_in_a_pause_but_not_under_back_pressure() {
     let (mut machine, mut buffers) = reading();
     (machine.hang_up, machine.auto_pause) = (HangUp::Final, true);
     machine.set_high_water(1);
-    assert!(machine.write(b"full", &mut buffers).is_ok());
+    assert!(write(&mut machine, b"full", &mut buffers).is_ok());
     assert!(!machine.interest().intersects(Ready::HANG_UP | Ready::READ));
     machine.paused = true;
     assert!(machine.interest().intersects(Ready::HANG_UP));
@@ -39,9 +43,9 @@ fn a_full_queue_holds_input_back_and_gathering_never_fills_it() {
     let (mut machine, mut buffers) = reading();
     machine.auto_pause = true;
     machine.set_high_water(4);
-    assert!(machine.write(b"abc", &mut buffers).is_ok() && machine.gather() == Some(true));
-    assert!(matches!(machine.write(b"d", &mut buffers), Err(Refusal::SendGathered)));
-    assert!(machine.take_gathered() == 3 && machine.write(b"d", &mut buffers).is_ok());
+    assert!(write(&mut machine, b"abc", &mut buffers).is_ok() && machine.gather() == Some(true));
+    assert!(matches!(write(&mut machine, b"d", &mut buffers), Err(Refusal::SendGathered)));
+    assert!(machine.take_gathered() == 3 && write(&mut machine, b"d", &mut buffers).is_ok());
     assert!(!machine.interest().intersects(Ready::READ));
     machine.on_written(1);
     assert!(machine.interest().intersects(Ready::READ));

@@ -84,25 +84,35 @@ pub(crate) struct Encoder(pub(crate) Framing);
 impl Encoder {
     #[inline(always)]
     pub(crate) fn encode<'a>(&mut self, data: &'a [u8], out: &mut Output<'a>) -> Result<(), Flaw> {
-        self.count(data)?;
-        match self.0 {
-            // An empty chunk would end the body.
-            _ if data.is_empty() => {}
-            Framing::Chunked => {
-                write!(out.bytes, "{:x}\r\n", data.len()).expect("a vector takes any bytes");
-                out.push_data(data);
-                out.bytes.extend_from_slice(b"\r\n");
-            }
-            Framing::Length(_) | Framing::UntilClose => out.push_data(data),
+        let ending = self.begin(data.len(), &mut out.bytes)?;
+        out.push_data(data);
+        if !ending.is_empty() {
+            out.bytes.extend_from_slice(ending);
         }
         Ok(())
     }
 
-    /// Takes `data` off what is left of its length.
+    /// Writes what comes before so many bytes of data, and gives what comes after them.
+    #[inline(always)]
+    pub(crate) fn begin(
+        &mut self,
+        length: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<&'static [u8], Flaw> {
+        self.count(length)?;
+        // An empty chunk would end the body.
+        if self.0 != Framing::Chunked || length == 0 {
+            return Ok(b"");
+        }
+        write!(out, "{length:x}\r\n").expect("a vector takes any bytes");
+        Ok(b"\r\n")
+    }
+
+    /// Takes so many bytes off what is left of its length.
     #[inline]
-    pub(crate) fn count(&mut self, data: &[u8]) -> Result<(), Flaw> {
+    pub(crate) fn count(&mut self, length: usize) -> Result<(), Flaw> {
         if let Framing::Length(remaining) = &mut self.0 {
-            *remaining = (remaining.checked_sub(data.len() as u64))
+            *remaining = (remaining.checked_sub(length as u64))
                 .ok_or(Flaw::malformed("the body is longer than its Content-Length"))?;
         }
         Ok(())

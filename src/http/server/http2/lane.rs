@@ -310,8 +310,7 @@ impl Carrier for Lane {
     }
 
     fn write_whole(&self, lp: &mut Loop, head: Head, bytes: &[u8], trailers: Option<&HeaderMap>) {
-        let size = if trailers.is_some() { Size::WithTrailers } else { Size::Whole(bytes.len()) };
-        self.begin_reply(lp, head, size);
+        self.begin_reply(lp, head, Size::of_whole(bytes, trailers));
         let mut output = self.output.borrow_mut();
         let written = output.write_data(bytes).and_then(|()| output.write_end(trailers));
         debug_assert_eq!(written, Ok(()), "the head was made for this body");

@@ -83,7 +83,7 @@ impl Outflow {
         if self.backlog.bytes() > WRITE_LIMIT {
             return Err(Flaw::too_large("more than 64 MiB of it wait for the client"));
         }
-        encoder.count(data)?;
+        encoder.count(data.len())?;
         self.backlog.gather(data);
         Ok(())
     }

@@ -1,0 +1,135 @@
+//! Moving bytes from a file or a socket to a socket, without copying them out of the kernel.
+//!
+//! They pass through a pipe, by Linux's `splice`. Unlike `sendfile`, that parts the half which can
+//! wait for a disk from the half that the loop runs. Other systems open no conduit, and so copy.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use platform::{open_pipe, splice};
+
+use super::signals::without_sigpipe;
+use super::uninterrupted;
+
+/// The most that Linux allows a pipe by default.
+const CAPACITY: usize = 1024 * 1024;
+/// For the whole process. Once a user's pipes have 64 MiB of room, Linux makes all new ones tiny.
+const MOST_OPEN: usize = 32;
+
+static OPEN: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) struct Conduit {
+    outlet: io::PipeReader,
+    inlet: io::PipeWriter,
+    held: usize,
+}
+
+impl Conduit {
+    /// `None` if the system has no such thing, or none to spare.
+    pub(crate) fn open() -> Option<Self> {
+        let is_allowed = OPEN.fetch_add(1, Ordering::Relaxed) < MOST_OPEN;
+        let Some((outlet, inlet)) = is_allowed.then(open_pipe).and_then(Result::ok) else {
+            OPEN.fetch_sub(1, Ordering::Relaxed);
+            return None;
+        };
+        Some(Self { outlet, inlet, held: 0 })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.held
+    }
+
+    /// Takes as much of `length` as there is, and has room. It blocks until that is in memory.
+    pub(crate) fn load(&mut self, file: &File, offset: u64, length: u64) -> io::Result<usize> {
+        self.take_in(file.as_fd(), Some(offset), length.min(CAPACITY as u64) as usize)
+    }
+
+    /// Zero means only that nothing can be had in this way. A read tells why.
+    pub(super) fn receive(&mut self, socket: BorrowedFd<'_>, most: usize) -> io::Result<usize> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+        match self.take_in(socket, None, most) {
+            // A sandbox has refused the call.
+            Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+                Ok(0)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn take_in(&mut self, from: BorrowedFd<'_>, at: Option<u64>, most: usize) -> io::Result<usize> {
+        let count = uninterrupted(|| splice(from, at, self.inlet.as_fd(), most))?;
+        self.held += count;
+        Ok(count)
+    }
+
+    pub(super) fn send(&mut self, socket: BorrowedFd<'_>) -> io::Result<usize> {
+        let send = || uninterrupted(|| splice(self.outlet.as_fd(), None, socket, self.held));
+        let count = without_sigpipe(socket, send)?;
+        self.held -= count;
+        Ok(count)
+    }
+
+    /// Copies out all that it holds.
+    pub(crate) fn into_bytes(self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.held];
+        (&self.outlet).read_exact(&mut bytes).map(|()| bytes)
+    }
+}
+
+impl Drop for Conduit {
+    fn drop(&mut self) {
+        OPEN.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::os::fd::{AsRawFd, BorrowedFd};
+    use std::{io, ptr};
+
+    use crate::sys::check;
+
+    pub(super) fn open_pipe() -> io::Result<(io::PipeReader, io::PipeWriter)> {
+        let (pipe, capacity) = (io::pipe()?, super::CAPACITY as libc::c_int);
+        // SAFETY: this command takes an integer.
+        check(unsafe { libc::fcntl(pipe.1.as_raw_fd(), libc::F_SETPIPE_SZ, capacity) })?;
+        Ok(pipe)
+    }
+
+    /// It never waits for the pipe.
+    pub(super) fn splice(
+        from: BorrowedFd<'_>,
+        offset: Option<u64>,
+        to: BorrowedFd<'_>,
+        most: usize,
+    ) -> io::Result<usize> {
+        let mut offset = offset.map(|offset| offset as libc::loff_t);
+        let (from, to) = (from.as_raw_fd(), to.as_raw_fd());
+        let at = offset.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
+        // SAFETY: `at` is null or valid to read and write, and no other memory is passed.
+        let count =
+            unsafe { libc::splice(from, at, to, ptr::null_mut(), most, libc::SPLICE_F_NONBLOCK) };
+        usize::try_from(count).map_err(|_| io::Error::last_os_error())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use std::io;
+    use std::os::fd::BorrowedFd;
+
+    pub(super) fn open_pipe() -> io::Result<(io::PipeReader, io::PipeWriter)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn splice(
+        _: BorrowedFd<'_>,
+        _: Option<u64>,
+        _: BorrowedFd<'_>,
+        _: usize,
+    ) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
