@@ -10,7 +10,7 @@ use super::streaming::Listed;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::Loop;
 use crate::stream::Stream;
-use crate::sys::{Classified, Endpoint, Route, Shape, Terminal, WindowSize};
+use crate::sys::{AnyTransport, Classified, Endpoint, Route, Shape, Terminal, WindowSize};
 use crate::work::{Claim, Pool, PoolConfig, Workers};
 
 /// Opens a stream without changing the descriptor's flags, which other processes may share.
@@ -45,7 +45,7 @@ pub(super) fn open(
         }
     };
     let home = Rc::clone(&relay.home);
-    let stream = Stream::open(lp, site, Box::new(relay), peer, None)?;
+    let stream = Stream::open(lp, site, AnyTransport::Other(Box::new(relay)), peer, None)?;
     home.get_or_init(|| (lp.reactor.bell(stream.id), claim.map(|it| Listed::new(lp, &it, stream))));
     Ok(stream)
 }

@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::io;
 
-use crate::sys::{Acceptor, Endpoint, Transport};
+use crate::sys::{Acceptor, AnyTransport, Endpoint};
 
 /// The most that the first seal takes. Clients who keep coming must not keep the socket open.
 const AT_ONCE: usize = 65_536;
 /// The most that is taken after that, which is as many as wait in a backlog by default.
 const AFTERWARDS: usize = 4096;
 
-pub(super) type Client = (Box<dyn Transport>, Endpoint);
+pub(super) type Client = (AnyTransport, Endpoint);
 
 pub(super) struct Backlog {
     pub(super) acceptor: Option<Box<dyn Acceptor>>,

@@ -11,13 +11,14 @@ use super::ListenOptions;
 use super::address::{ToAddress, socket_addr};
 use super::backlog::Backlog;
 use super::offers::{Offer, Offers};
+use crate::data::inline::InlineOnce;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{
     Activity, Bond, CallResult, Callee, Handler, Id, Kind, Loop, Manner, Object, Outcome, Role,
     handle_verbs,
 };
 use crate::stream::{Origin, Stream};
-use crate::sys::{self, Acceptor, Endpoint, Ready, Transport};
+use crate::sys::{self, Acceptor, AnyTransport, Endpoint, Ready};
 use crate::time::Instant;
 
 /// A listener's share of one turn, so that a rush of clients cannot starve those it has.
@@ -152,10 +153,10 @@ fn make_way(lp: &mut Loop, id: Id) {
     if !listener.backlog.acceptor.as_mut().is_some_and(|acceptor| acceptor.has_clients()) {
         return lp.clear_ready(id, Ready::READ);
     }
-    let Some((stream, offer)) = listener.offers.take_oldest() else { return };
+    let Some(Offer { stream, site, call, .. }) = listener.offers.take_oldest() else { return };
     match lp.callee(stream.id).filter(|_| lp.is_open(stream.id)) {
-        Some(callee) => lp.invoke(Callee { site: offer.site, ..callee }, offer.call.into_inner()),
-        None => lp.dispose_for(id, offer),
+        Some(callee) => lp.invoke(Callee { site, ..callee }, |lp| call.call(lp, ())),
+        None => lp.dispose_for(id, call),
     }
     // If that close drags on, another is asked.
     let is_closing = stream.is_closed(lp) && stream.transport(lp).is_some();
@@ -178,9 +179,10 @@ impl Stream {
         since: Instant,
         callback: impl FnOnce(&mut Loop) -> R + 'static,
     ) {
-        let offer: Offer = Handler::new(Box::new(|lp| callback(lp).into_result()));
+        let call = InlineOnce::new(|lp, ()| callback(lp).into_result());
+        let offer = Offer { since, stream: self, site: Location::caller(), call };
         if let Some(listener) = self.listener(lp) {
-            change(lp, listener, |listener| listener.offers.add(self, since, offer));
+            change(lp, listener, |listener| listener.offers.add(offer));
         }
     }
 }
@@ -238,7 +240,7 @@ fn accept_waiting(lp: &mut Loop, id: Id) {
     }
 }
 
-fn hand_over(lp: &mut Loop, id: Id, mut transport: Box<dyn Transport>, peer: Endpoint) {
+fn hand_over(lp: &mut Loop, id: Id, mut transport: AnyTransport, peer: Endpoint) {
     if lp.turns_away(peer.socket_addr()) {
         return transport.reset_on_drop();
     }

@@ -5,14 +5,15 @@ use std::collections::VecDeque;
 use super::layer::Foreign;
 use super::machine::{Machine, Sending};
 use super::reader::Reader;
+use crate::data::inline::InlineMut;
 use crate::data::sparse::{Blank, Sparse};
 use crate::dial::Dial;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{
-    Activity, CallResult, Handler, Host, Id, Loop, Object, Operation, Port, Scope, ScopeKey,
-    handle_verbs,
+    Activity, CallResult, Handler, Host, Id, Loop, Object, Operation, Outcome, Port, Scope,
+    ScopeKey, handle_verbs,
 };
-use crate::sys::{Clock, Endpoint, Shape, Transport};
+use crate::sys::{AnyTransport, Clock, Endpoint, Shape};
 
 /// A byte stream: a TCP, TLS or Unix connection, a pipe, a terminal or a file.
 ///
@@ -61,7 +62,7 @@ pub struct Stream {
 
 handle_verbs!(Stream);
 
-type Notice = Handler<Box<dyn FnMut(&mut Loop) -> CallResult>>;
+pub(super) type Notice = Handler<InlineMut<Loop, (), CallResult>>;
 type LastNotice = Handler<Box<dyn FnOnce(&mut Loop) -> CallResult>>;
 type HookField<T> = fn(&mut Hooks) -> &mut Option<T>;
 pub(super) type Waiter<T> = Operation<Result<T, Error>>;
@@ -71,7 +72,7 @@ pub(crate) type Pulled = Result<Option<()>, Error>;
 
 pub(crate) struct Connection {
     pub(super) machine: Machine,
-    pub(super) transport: Option<Box<dyn Transport>>,
+    pub(super) transport: Option<AnyTransport>,
     pub(super) peer: Endpoint,
     pub(super) reader: Option<Handler<Box<dyn Reader>>>,
     pub(super) origin: Option<Origin>,
@@ -80,9 +81,26 @@ pub(crate) struct Connection {
 
 const _: () = assert!(size_of::<Connection>() <= 152, "every idle connection pays for this");
 
+/// A stream's entry. Most streams have no hook but these, which fit in the room that timers need.
+pub(crate) struct Stored {
+    pub(super) connection: Box<Connection>,
+    pub(super) on_end: Option<Box<Option<Notice>>>,
+    pub(super) on_close: Option<Handler<OnClose>>,
+}
+
+impl From<Connection> for Stored {
+    fn from(connection: Connection) -> Self {
+        Self { connection: Box::new(connection), on_end: None, on_close: None }
+    }
+}
+
 impl Host for Loop {
-    /// Most streams have no other hook, and this one fits in the room that timers need anyway.
-    type Stream = (Box<Connection>, Option<Handler<OnClose>>);
+    type Stream = Stored;
+}
+
+#[track_caller]
+pub(super) fn notice<R: Outcome>(mut callback: impl FnMut(&mut Loop) -> R + 'static) -> Notice {
+    Handler::new(InlineMut::new(move |lp, ()| callback(lp).into_result()))
 }
 
 pub(super) struct Context<'a> {
@@ -102,7 +120,6 @@ pub(crate) struct Origin {
 
 /// Who else waits on a stream.
 pub(super) struct Hooks {
-    pub(super) on_end: Option<Notice>,
     pub(super) on_drain: Option<Notice>,
     pub(super) on_hang_up: Option<LastNotice>,
     pub(super) close_hooks: Vec<Handler<OnClose>>,
@@ -127,7 +144,6 @@ pub(super) struct Hooks {
 
 impl Blank for Hooks {
     const BLANK: Self = Self {
-        on_end: None,
         on_drain: None,
         on_hang_up: None,
         close_hooks: Vec::new(),
@@ -167,7 +183,7 @@ pub(super) struct Opening {
 }
 
 impl Connection {
-    pub(super) fn new(machine: Machine, to: Option<Box<dyn Transport>>, peer: Endpoint) -> Self {
+    pub(super) fn new(machine: Machine, to: Option<AnyTransport>, peer: Endpoint) -> Self {
         Self { machine, transport: to, peer, reader: None, origin: None, hooks: Sparse::default() }
     }
 
@@ -202,7 +218,15 @@ impl Connection {
 
 impl Stream {
     pub(super) fn get(self, lp: &Loop) -> Option<&Connection> {
-        if let Object::Stream(it) = &lp.registry.get(self.id)?.object { Some(&it.0) } else { None }
+        self.stored(lp).map(|it| &*it.connection)
+    }
+
+    pub(super) fn stored(self, lp: &Loop) -> Option<&Stored> {
+        if let Object::Stream(it) = &lp.registry.get(self.id)?.object { Some(it) } else { None }
+    }
+
+    pub(super) fn has_on_end(self, lp: &Loop) -> bool {
+        self.stored(lp).is_some_and(|it| it.on_end.is_some())
     }
 
     pub(super) fn get_mut(self, lp: &mut Loop) -> Option<&mut Connection> {
@@ -215,13 +239,13 @@ impl Stream {
         let entry = lp.registry.get_mut(self.id)?;
         let context =
             Context { owner: entry.owner(), activity: entry.activity(), clock: lp.time.clock() };
-        let Object::Stream((connection, _)) = &mut entry.object else { return None };
+        let Object::Stream(Stored { connection, .. }) = &mut entry.object else { return None };
         Some((connection, lp.reactor.port(self.id, &mut entry.source), context))
     }
 
-    pub(super) fn close_hook(self, lp: &mut Loop) -> Option<&mut Option<Handler<OnClose>>> {
+    pub(super) fn stored_mut(self, lp: &mut Loop) -> Option<&mut Stored> {
         let Object::Stream(it) = &mut lp.registry.get_mut(self.id)?.object else { return None };
-        Some(&mut it.1)
+        Some(it)
     }
 
     /// The stream that is piped to this one, if it has more to give.
@@ -234,8 +258,8 @@ impl Stream {
         self.get_mut(lp).filter(|connection| connection.machine.is_live())
     }
 
-    pub(super) fn notify(self, lp: &mut Loop, hook: HookField<Notice>) {
-        lp.invoke_handler(self.id, |lp| Some(hook(self.get_mut(lp)?.hooks.edit())), |lp, f| f(lp));
+    pub(super) fn notify(self, lp: &mut Loop, hook: fn(&mut Stored) -> &mut Option<Notice>) {
+        lp.invoke_handler(self.id, |lp| self.stored_mut(lp).map(hook), |lp, it| it.call(lp, ()));
     }
 
     pub(super) fn take<T>(self, lp: &mut Loop, hook: HookField<T>) -> Option<T> {

@@ -79,7 +79,7 @@ impl Stream {
         callback: impl FnOnce(&mut Loop, Result<(), Error>) -> R + 'static,
     ) {
         let Some(hook) = self.in_time_for_close(lp, callback) else { return };
-        self.close_hook(lp).into_iter().zip([hook]).for_each(|(slot, hook)| *slot = Some(hook));
+        self.stored_mut(lp).into_iter().zip([hook]).for_each(|(it, hook)| it.on_close = Some(hook));
     }
 
     /// Like [`on_close`](Self::on_close), but it replaces nothing and nothing replaces it, so a
@@ -96,7 +96,7 @@ impl Stream {
             && let Some(connection) = self.get_mut(lp)
         {
             let hooks = &mut connection.hooks.edit().close_hooks;
-            // There is seldom a second, and every connection of a server pays for the room.
+            // There is seldom a second.
             hooks.reserve_exact(usize::from(hooks.is_empty()));
             hooks.push(hook);
         }

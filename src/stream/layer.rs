@@ -9,7 +9,7 @@ use std::{fmt, io, mem};
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Failure, Site, panic_message};
 use crate::report::{self, Severity};
-use crate::sys::{Endpoint, Shape, SocketOption, Token, Transport, Untaken};
+use crate::sys::{AnyTransport, Endpoint, Shape, SocketOption, Token, Transport, Untaken};
 
 /// Transforms the bytes of a socket's stream, as TLS or compression does. Everything else about
 /// the stream stays as it is. [`Stream::add_layer`](crate::Stream::add_layer) puts one on.
@@ -92,7 +92,7 @@ pub trait Layer: Any {
 /// }
 /// ```
 pub struct Wire {
-    below: Box<dyn Transport>,
+    below: AnyTransport,
     early: VecDeque<u8>,
     written: usize,
 }
@@ -154,7 +154,7 @@ pub(super) struct Layered {
 }
 
 impl Layered {
-    pub(super) fn new(layer: Foreign, below: Box<dyn Transport>, early: Vec<u8>) -> Self {
+    pub(super) fn new(layer: Foreign, below: AnyTransport, early: Vec<u8>) -> Self {
         let wire = Wire { below, early: early.into(), written: 0 };
         Self { layer, wire, in_flight: 0, finished_at: None }
     }

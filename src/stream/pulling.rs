@@ -10,13 +10,6 @@ use crate::error::{Error, ErrorKind};
 use crate::runtime::{Exit, Loop, Scope};
 use crate::sys::Ready;
 
-impl Connection {
-    fn is_unattended(&self) -> bool {
-        let is_read = self.machine.consumer() != Consumer::None || self.hooks.puller.is_some();
-        self.machine.is_usable() && !is_read && self.hooks.on_end.is_none()
-    }
-}
-
 impl Stream {
     /// Reads until there is input that the future of `scope` has not seen. That future must call
     /// [`Self::withdraw_pull`] when it stops, and [`Self::release_pulled`] after that.
@@ -114,9 +107,8 @@ impl Stream {
     pub(crate) fn release_pulled(self, lp: &mut Loop, scope: Scope, exit: Exit) {
         let Some(it) = self.pulled_last_by(lp, scope) else { return };
         it.hooks.edit().puller = None;
-        if !it.is_unattended() {
-            return;
-        } else if let Some(error) = it.machine.error().cloned() {
+        let Some(it) = self.get(lp).filter(|_| self.is_unattended(lp)) else { return };
+        if let Some(error) = it.machine.error().cloned() {
             return self.cut(lp, error);
         }
         match (it.origin, exit) {
@@ -129,8 +121,8 @@ impl Stream {
 
     /// Ends an accepted connection that its future never read, unless something else attends to it.
     pub(crate) fn release_unread(self, lp: &mut Loop, exit: Exit) {
-        let is_watched = self.close_hook(lp).is_some_and(|hook| hook.is_some());
-        let Some(it) = self.get(lp).filter(|it| it.is_unattended()) else { return };
+        let is_watched = self.stored(lp).is_some_and(|it| it.on_close.is_some());
+        let Some(it) = self.get(lp).filter(|_| self.is_unattended(lp)) else { return };
         let Some(origin) = it.origin.filter(|it| lp.is_only_work_in(it.scope, self.id)) else {
             return;
         };
@@ -143,7 +135,10 @@ impl Stream {
 
     /// Whether it is open, and nobody reads it or waits for its end.
     pub(crate) fn is_unattended(self, lp: &Loop) -> bool {
-        self.get(lp).is_some_and(Connection::is_unattended)
+        let is_read =
+            |it: &Connection| it.machine.consumer() != Consumer::None || it.hooks.puller.is_some();
+        self.get(lp).is_some_and(|it| it.machine.is_usable() && !is_read(it))
+            && !self.has_on_end(lp)
     }
 
     /// Ends an accepted connection in the way that the future which served it has ended.

@@ -3,7 +3,7 @@
 use std::mem;
 use std::panic::Location;
 
-use super::connection::Stream;
+use super::connection::{Stream, notice};
 use super::decoder::{Chunks, Decoder, Frames, Lines};
 use super::machine::{Consumer, End, HangUp};
 use super::reader::{Messages, Reader};
@@ -83,14 +83,10 @@ impl Stream {
     /// another stream. Otherwise the reply may find the stream closed, and the
     /// [error hook](Loop::on_error) then gets a report with the line that wrote it.
     #[track_caller]
-    pub fn on_end<R: Outcome>(
-        self,
-        lp: &mut Loop,
-        mut callback: impl FnMut(&mut Loop) -> R + 'static,
-    ) {
-        let Some(it) = self.get_mut(lp) else { return };
-        it.hooks.edit().on_end = Some(Handler::new(Box::new(move |lp| callback(lp).into_result())));
-        if it.machine.end == End::AwaitingReply {
+    pub fn on_end<R: Outcome>(self, lp: &mut Loop, callback: impl FnMut(&mut Loop) -> R + 'static) {
+        let Some(it) = self.stored_mut(lp) else { return };
+        **it.on_end.get_or_insert_default() = Some(notice(callback));
+        if it.connection.machine.end == End::AwaitingReply {
             lp.mark_ready(self.id, Ready::READ);
             self.change(lp, |machine| machine.end = End::Unreported);
         }

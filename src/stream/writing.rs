@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 
-use super::connection::{Completion, Connection, Stream};
+use super::connection::{Completion, Connection, Stream, notice};
 use super::file_part::FilePart;
 use super::machine::Stage;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Front, Handler, Kind, Loop, Operation, Outcome, Piece, Role, Scope};
+use crate::runtime::{Front, Kind, Loop, Operation, Outcome, Piece, Role, Scope};
 
 static WRITE: Kind = Kind::new("write", Role::Operation);
 
@@ -147,11 +147,10 @@ impl Stream {
     pub fn on_drain<R: Outcome>(
         self,
         lp: &mut Loop,
-        mut callback: impl FnMut(&mut Loop) -> R + 'static,
+        callback: impl FnMut(&mut Loop) -> R + 'static,
     ) {
         let Some(it) = self.get_mut(lp) else { return };
-        let call = move |lp: &mut Loop| callback(lp).into_result();
-        it.hooks.edit().on_drain = Some(Handler::new(Box::new(call)));
+        it.hooks.edit().on_drain = Some(notice(callback));
     }
 
     /// Sets how many queued bytes make the stream [full](Self::is_full); 64 KiB by default.

@@ -15,7 +15,7 @@ use super::poller::{Poller, Registration};
 use super::readiness::{Direction, await_ready};
 use super::socket::{OsSocket, endpoint, local_endpoint, open};
 use super::{
-    Acceptor, BindOptions, Endpoint, Ready, Token, Transport, descriptor_limit, uninterrupted,
+    Acceptor, AnyTransport, BindOptions, Endpoint, Ready, Token, descriptor_limit, uninterrupted,
 };
 
 const LOCK_TRIES: usize = 50;
@@ -114,12 +114,13 @@ impl Acceptor for OsListener {
         self.registration.start(token, Ready::READ)
     }
 
-    fn accept(&mut self) -> io::Result<Option<(Box<dyn Transport>, Endpoint)>> {
+    fn accept(&mut self) -> io::Result<Option<(AnyTransport, Endpoint)>> {
         match uninterrupted(|| accept_nonblocking(&self.socket)) {
             Ok((socket, address)) => {
                 self.spare.reserve();
                 let peer = endpoint(&address);
-                Ok(Some((Box::new(OsSocket::new(self.registration.poller(), socket, &peer)), peer)))
+                let socket = OsSocket::new(self.registration.poller(), socket, &peer);
+                Ok(Some((AnyTransport::Socket(socket), peer)))
             }
             Err(error) if concerns_one_connection(&error) => Ok(None),
             Err(error) => Err(error),

@@ -8,6 +8,7 @@
 compile_error!("phaseloop supports epoll on Linux, and kqueue on macOS and FreeBSD");
 
 mod activation;
+mod any_transport;
 mod child;
 mod clock;
 mod conduit;
@@ -33,6 +34,7 @@ mod terminal;
 use std::io;
 
 pub(crate) use activation::{Inherited, InheritedKind, take_inherited};
+pub(crate) use any_transport::AnyTransport;
 pub(crate) use child::{Hold, Process, read_waiting, spawn};
 #[cfg(feature = "sim")]
 pub(crate) use clock::VirtualTime;

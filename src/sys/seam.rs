@@ -10,7 +10,7 @@ use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::{Conduit, Terminal};
+use super::{AnyTransport, Conduit, Terminal};
 use crate::time::Instant;
 
 /// Names a source in the events about it.
@@ -269,7 +269,7 @@ pub(crate) trait Acceptor {
     /// Starts its events.
     fn watch(&mut self, token: Token) -> io::Result<()>;
     /// `None` is a connection that died in the backlog, and more may follow it.
-    fn accept(&mut self) -> io::Result<Option<(Box<dyn Transport>, Endpoint)>>;
+    fn accept(&mut self) -> io::Result<Option<(AnyTransport, Endpoint)>>;
     fn has_clients(&self) -> bool;
     /// How many clients can be held, beyond those being served, without starving the program.
     fn spare_descriptors(&self) -> usize {

@@ -30,7 +30,7 @@ const MORE_FOLLOWS: libc::c_int = cfg_select! {
     _ => 0,
 };
 
-pub(super) struct OsSocket {
+pub(crate) struct OsSocket {
     // Declared first, so that it is dropped before the socket closes.
     registration: Registration,
     socket: Socket,

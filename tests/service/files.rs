@@ -1,11 +1,12 @@
 //! Static files.
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use phaseloop::http::{Files, Router, StatusCode};
+use phaseloop::http::{Client, Files, Request, Router, StatusCode, middleware};
 use tempfile::TempDir;
 
 use crate::kit::*;
@@ -165,14 +166,14 @@ fn conditions_and_ranges_follow_the_rules() {
 
 #[test]
 fn a_large_file_comes_whole_or_in_part_and_a_change_gives_a_new_tag() {
-    let (top, large) = (folder(), prose(1_000_000));
+    let (top, large) = (folder(), prose(3_200_000));
     let path = top.path().join("site/large");
     serving(top.path(), |lp, visitor| {
         fs::write(&path, &large).unwrap();
         let reply = visitor.with(lp, "GET /s/large", &[]);
         assert!(*reply.body() == large);
-        let part = visitor.with(lp, "GET /s/large", &[("range", "bytes=1000-899999")]);
-        assert!(part.body()[..] == large[1000..900_000]);
+        let part = visitor.with(lp, "GET /s/large", &[("range", "bytes=1000-2899999")]);
+        assert!(part.body()[..] == large[1000..2_900_000]);
         File::open(&path).unwrap().set_modified(UNIX_EPOCH - secs(5)).unwrap();
         assert_eq!(
             visitor.with(lp, "GET /s/large", &[("if-none-match", field(&reply, "etag"))]).status(),
@@ -201,6 +202,42 @@ fn a_file_is_read_at_its_clients_pace_and_one_that_shrinks_is_cut() {
         Some(h2::Reason::INTERNAL_ERROR)
     );
     assert!(matches!(&reports.take()[..], [it] if it.contains("huge")));
+}
+
+#[test]
+fn a_file_that_shrinks_under_an_http1_client_is_cut_too() {
+    let (top, lp) = (folder(), &mut virtual_loop());
+    let file = File::create(top.path().join("site/huge")).unwrap();
+    file.set_len(1 << 30).unwrap();
+    let routes = Router::new().files("/", Files::new(top.path().join("site")));
+    let (address, reports) = (listen(lp, routes.into_server().unwrap()), record_reports(lp));
+    let (request, ending) = (Request::get(format!("http://{address}/huge")), Slot::new());
+    let on_end = ending.callback();
+    Client::new(lp).send_streaming(lp, request.body(()).unwrap(), move |lp, response| {
+        file.set_len(2 << 20).unwrap();
+        response.unwrap().body().collect(lp, 1 << 30, on_end);
+    });
+    spin_until(lp, |_| ending.is_set());
+    assert!(ending.take().is_err());
+    assert!(matches!(&reports.take()[..], [it] if it.contains("huge")));
+}
+
+#[test]
+fn large_files_pass_through_gzip_whether_or_not_it_compresses_them() {
+    let (top, large) = (folder(), prose(2_500_000));
+    let files = Files::new(top.path().join("site"));
+    for name in ["large.txt", "large.png"] {
+        fs::write(top.path().join("site").join(name), &large).unwrap();
+    }
+    let routes = |_: &mut _| Router::new().files("/", files.clone()).wrap(middleware::gzip);
+    with_routes(routes, |lp, visitor| {
+        let reply = visitor.with(lp, "GET /large.png", &[("accept-encoding", "gzip")]);
+        assert!(*reply.body() == large);
+        let reply = visitor.with(lp, "GET /large.txt", &[("accept-encoding", "gzip")]);
+        let mut unpacked = Vec::new();
+        flate2::read::GzDecoder::new(&reply.body()[..]).read_to_end(&mut unpacked).unwrap();
+        assert!(unpacked == large);
+    });
 }
 
 #[test]

@@ -343,3 +343,32 @@ fn of_overlapping_routes_the_one_that_spells_out_more_wins() {
         );
     });
 }
+
+#[test]
+fn a_large_body_that_is_sent_without_a_copy_is_framed_like_any_other() {
+    use phaseloop::http::{HeaderMap, Responder, Response, Trailers};
+
+    let large = phaseloop::Bytes::from(prose(100_000));
+    let answer = |lp: &mut _, request: Whole, responder: Responder, large: &phaseloop::Bytes| {
+        let trailers = Trailers(HeaderMap::from_iter([("x-rows".parse().unwrap(), 2.into())]));
+        match request.uri().query() {
+            Some("vec") => responder.send(lp, Response::new(large.to_vec())),
+            Some("trailers") => responder
+                .send(lp, Response::builder().extension(trailers).body(large.clone()).unwrap()),
+            _ => responder.send(lp, Response::new(large.clone())),
+        }
+    };
+    let routes = |_: &mut _| {
+        let large = large.clone();
+        Router::new().get("/", move |lp, request, responder| answer(lp, request, responder, &large))
+    };
+    with_routes(routes, |lp, visitor| {
+        let head = visitor.with(lp, "HEAD /", &[]);
+        assert!(head.body().is_empty() && head.headers()["content-length"] == "100000");
+        for query in ["trailers", "vec", "bytes"] {
+            let reply = visitor.with(lp, &format!("GET /?{query}"), &[]);
+            assert!(reply.body()[..] == large);
+            assert_eq!(reply.extensions().get::<Trailers>().is_some(), query == "trailers");
+        }
+    });
+}

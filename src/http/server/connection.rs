@@ -54,7 +54,7 @@ pub(super) struct Connection {
     alarm: Cell<Option<Instant>>,
     is_paused: Cell<bool>,
     is_watching_queue: Cell<bool>,
-    is_timing_writes: Cell<bool>,
+    is_following_writes: Cell<bool>,
     has_offered_place: Cell<bool>,
 }
 
@@ -73,7 +73,7 @@ impl Connection {
             alarm: None.into(),
             is_paused: false.into(),
             is_watching_queue: false.into(),
-            is_timing_writes: false.into(),
+            is_following_writes: false.into(),
             has_offered_place: false.into(),
         }
     }
@@ -236,9 +236,8 @@ impl Connection {
     #[inline(never)]
     fn watch_queue(&self, lp: &mut Loop) -> bool {
         let is_full = self.stream.is_full(lp);
-        // Timing every write would slow small replies, which the idle timeout covers.
         if is_full {
-            self.time_writes(lp);
+            self.follow_writes(lp);
         }
         if !self.is_watching_queue.replace(true) {
             let look_again = self.later(|this, lp| {
@@ -253,10 +252,17 @@ impl Connection {
         is_full
     }
 
-    pub(super) fn time_writes(&self, lp: &mut Loop) {
-        if !self.is_timing_writes.replace(true) {
+    /// A connection that sends only small replies is spared this. The idle timeout covers those.
+    pub(super) fn follow_writes(&self, lp: &mut Loop) {
+        if !self.is_following_writes.replace(true) {
+            self.stream.on_drain(lp, self.later(Self::make_room));
             self.stream.set_timeout(lp, StreamTimeout::Write, self.service.limits.stall_timeout);
         }
+    }
+
+    fn make_room(&self, lp: &mut Loop) {
+        self.peek(|extras| extras.reply).into_iter().for_each(|body| body.wake(lp));
+        self.settle(lp);
     }
 
     #[cold]

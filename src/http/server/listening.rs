@@ -252,6 +252,8 @@ impl Server {
     ) -> Result<TcpListener, Error> {
         let service = self.service(lp);
         TcpListener::bind_with(lp, address, options, move |lp, conn| {
+            // How a connection ends is its client's affair.
+            conn.on_close(lp, |_, _| {});
             self.welcome(lp, Rc::clone(&service), conn);
         })
     }
@@ -262,7 +264,10 @@ impl Server {
     pub fn serve(&self, lp: &mut Loop, conn: Stream) {
         let scope = Scope::new(lp);
         conn.move_to(lp, scope);
-        scope.enter(lp, |lp| self.welcome(lp, self.service(lp), conn));
+        scope.enter(lp, |lp| {
+            conn.add_close_hook(lp, move |lp, _| scope.finish(lp));
+            self.welcome(lp, self.service(lp), conn);
+        });
     }
 
     fn service(&self, lp: &Loop) -> Rc<Service> {

@@ -67,14 +67,12 @@ pub(super) fn serve(lp: &mut Loop, service: Rc<Service>, handler: Handler, strea
     this.handle.get_or_init(|| CONNECTION.open_at(lp, site, Rc::clone(&this)));
     stream.set_auto_pause(lp, false);
     stream.on_end(lp, this.later(Connection::reach_end));
-    stream.on_drain(lp, this.later(Connection::make_room));
-    stream.add_close_hook(lp, move |lp, _| scope.finish(lp));
     this.settle(lp);
     stream.on_message(lp, Events(Rc::clone(&this)), move |lp, event| {
         #[cfg(feature = "http2")]
         if let Event::Preface = event {
             this.handle().take(lp);
-            return super::http2::serve(lp, Rc::clone(&this.service), handler.clone(), stream);
+            return super::http2::serve(lp, Rc::clone(&this.service), handler.clone(), this.stream);
         }
         this.is_receiving.set(true);
         this.receive(lp, &handler, event);

@@ -74,7 +74,7 @@ impl Carrier for Connection {
             return self.end_reply(lp);
         };
         self.edit(|extras| extras.reply = Some(body));
-        self.time_writes(lp);
+        self.follow_writes(lp);
         body.move_to(lp, request);
         body.attach(lp, Rc::clone(&self) as _);
         self.settle(lp);
@@ -150,11 +150,6 @@ impl Connection {
             self.stream.write(lp, ending);
         }
         Ok(())
-    }
-
-    pub(super) fn make_room(&self, lp: &mut Loop) {
-        self.peek(|extras| extras.reply).into_iter().for_each(|body| body.wake(lp));
-        self.settle(lp);
     }
 
     /// The request's scope has stopped, or its responder was dropped.

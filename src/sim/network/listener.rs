@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::records::{Binding, EndId, Life, Listener, Segment, SocketId};
 use super::{Network, SharedNetwork, SimSocket, Source};
 use crate::sim::trace::Happening;
-use crate::sys::{Acceptor, BindOptions, Endpoint, Ready, Token, Transport};
+use crate::sys::{Acceptor, AnyTransport, BindOptions, Endpoint, Ready, Token};
 
 impl Network {
     fn listeners_on(&self, host: usize) -> Range<'_, SocketId, Listener> {
@@ -126,7 +126,7 @@ impl Acceptor for SimListener {
         Ok(())
     }
 
-    fn accept(&mut self) -> io::Result<Option<(Box<dyn Transport>, Endpoint)>> {
+    fn accept(&mut self) -> io::Result<Option<(AnyTransport, Endpoint)>> {
         let network = &mut *self.network.borrow_mut();
         let listener = network.listeners.get_mut(&self.key).ok_or(ErrorKind::WouldBlock)?;
         let id = listener.waiting.pop_front().ok_or(ErrorKind::WouldBlock)?;
@@ -137,7 +137,7 @@ impl Acceptor for SimListener {
                 (Some(binding), Endpoint::Tcp(address)) => Endpoint::Tcp(binding.view(*address)),
                 (_, other) => other.clone(),
             });
-        Ok(Some((Box::new(SimSocket::new(&self.network, id, local)), peer)))
+        Ok(Some((AnyTransport::Other(Box::new(SimSocket::new(&self.network, id, local))), peer)))
     }
 
     fn has_clients(&self) -> bool {

@@ -10,7 +10,7 @@ use crate::runtime::{Kind, Loop, Operation, Outcome, Role, Scope};
 use crate::stream::connection::{Opening, Stream};
 use crate::stream::layer::{Foreign, Layer, Layered};
 use crate::stream::machine::{Machine, Stage};
-use crate::sys::{Endpoint, Ready, Token};
+use crate::sys::{AnyTransport, Endpoint, Ready, Token};
 
 pub(super) static CONNECT: Kind = Kind::new("connect", Role::Operation);
 
@@ -68,7 +68,7 @@ impl Stream {
             return;
         };
         let Some(it) = self.get_mut(lp) else { return };
-        (it.transport, it.peer) = (Some(transport), peer);
+        (it.transport, it.peer) = (Some(transport.into()), peer);
         // The next address's turn would keep the loop alive.
         it.machine.cancel_wake();
         if has_layer { self.begin_handshake(lp) } else { self.announce_open(lp) }
@@ -90,7 +90,7 @@ impl Stream {
                 };
                 // Only now, because a read callback that added it had not yet given back the rest.
                 let early = it.machine.take_unread().as_ref().to_vec();
-                let wrap = |below| Box::new(Layered::new(layer, below, early)) as _;
+                let wrap = |below| AnyTransport::Other(Box::new(Layered::new(layer, below, early)));
                 it.transport = it.transport.take().map(wrap);
                 self.restart_reader(lp);
                 continue;

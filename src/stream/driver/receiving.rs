@@ -236,6 +236,7 @@ impl Stream {
     }
 
     fn announce_end(self, lp: &mut Loop) {
+        let has_on_end = self.has_on_end(lp);
         let Some(it) = self.get_mut(lp) else { return };
         if it.machine.is_dead() {
             return self.finish(lp);
@@ -249,8 +250,8 @@ impl Stream {
             sink.shutdown(lp);
         } else if it.machine.consumer() == Consumer::Pull {
             self.answer_pull(lp, Ok(None));
-        } else if it.hooks.on_end.is_some() {
-            self.notify(lp, |hooks| &mut hooks.on_end);
+        } else if has_on_end {
+            self.notify(lp, |it| it.on_end.get_or_insert_default());
         } else if it.machine.hang_up == HangUp::Final {
             self.close(lp);
         } else if it.origin.is_some() {

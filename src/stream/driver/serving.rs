@@ -11,7 +11,7 @@ use crate::stream::driver::dialing::CONNECT;
 use crate::stream::driver::latecomers::Cause;
 use crate::stream::driver::leaving::LAST_PATIENCE;
 use crate::stream::machine::{Machine, Stage, StreamTimeout};
-use crate::sys::{Endpoint, Ready, Shape, Transport};
+use crate::sys::{AnyTransport, Endpoint, Ready, Shape};
 
 static STREAM: Kind = Kind {
     close: |lp, id, manner| Stream { id }.begin_close(lp, manner),
@@ -35,10 +35,11 @@ impl Stream {
     pub(crate) fn open(
         lp: &mut Loop,
         site: Site,
-        mut transport: Box<dyn Transport>,
+        transport: impl Into<AnyTransport>,
         peer: Endpoint,
         origin: Option<Origin>,
     ) -> Result<Self, Error> {
+        let mut transport = transport.into();
         transport.watch(lp.next_token()).map_err(|error| Error::io("watch", &peer, error))?;
         let shape = transport.shape();
         let machine = Machine::new(Stage::Open, shape);
@@ -47,7 +48,7 @@ impl Stream {
         let kind = if shape == Shape::Socket { &STREAM } else { &LOCAL_STREAM };
         let scope = origin.map_or(lp.scope(), |origin| origin.scope);
         let owner = lp.registry.scopes.find(scope).ok_or_else(|| Self::closed("open"))?;
-        let id = lp.insert_object(kind, site, owner, Object::Stream((Box::new(connection), None)));
+        let id = lp.insert_object(kind, site, owner, Object::Stream(connection.into()));
         if origin.is_some() {
             lp.registry.scopes.dedicate(owner, id);
         }
@@ -70,7 +71,7 @@ impl Stream {
         let mut connection = Connection::new(machine, None, peer);
         connection.hooks.edit().opening =
             Some(Box::new(Opening { operations, ..Opening::default() }));
-        let object = Object::Stream((Box::new(connection), None));
+        let object = Object::Stream(connection.into());
         let id = lp.insert_object(&STREAM, Location::caller(), lp.current(), object);
         Self { id }.sync(lp);
         lp.admit(id);
@@ -127,7 +128,7 @@ impl Stream {
         if lp.is_leaving() {
             lp.queue_pending(self.id);
         } else if self.get_mut(lp).is_some_and(|connection| connection.machine.take_drained()) {
-            self.notify(lp, |hooks| &mut hooks.on_drain);
+            self.notify(lp, |it| &mut it.connection.hooks.edit().on_drain);
         }
         self.close_if_replied(lp);
     }
@@ -225,7 +226,7 @@ impl Stream {
         self.deliver_completions(lp);
         let (Some(scope), Some(site)) = (lp.owner_of(self.id), lp.site_of(self.id)) else { return };
         let scope_failed = lp.has_reported_stop(scope);
-        let on_close = self.close_hook(lp).and_then(Option::take);
+        let on_close = self.stored_mut(lp).and_then(|it| it.on_close.take());
         let Some(it) = self.get_mut(lp) else { return };
         let (result, hooks) =
             (it.machine.result(&it.peer), it.hooks.take(|it| &mut it.close_hooks));

@@ -9,6 +9,8 @@ mod sockets;
 #[cfg(target_os = "linux")]
 mod system_calls;
 mod unix_paths;
+#[cfg(target_os = "linux")]
+mod without_copies;
 
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{BorrowedFd, RawFd};

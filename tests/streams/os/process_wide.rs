@@ -3,13 +3,13 @@
 #![allow(unsafe_code, reason = "std cannot set limits or signal dispositions")]
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::iter;
 use std::os::unix::net::UnixStream;
 
 use phaseloop::{ErrorKind, Stream, TcpListener, UnixListener};
 
-use super::{bound_socket, std_client};
+use super::{bound_socket, inspect, std_client, std_ends};
 use crate::kit::*;
 use crate::support::{in_own_process, real_loop, record_reports, virtual_loop};
 
@@ -129,5 +129,39 @@ fn no_failure_or_ending_leaks_a_descriptor() {
         tcp_ends(lp);
         drop(owner);
         assert_eq!(open(), before);
+    });
+}
+
+#[test]
+fn the_duplicate_of_a_closed_socket_is_not_heard_by_its_successor() {
+    in_own_process(|| {
+        let lp = &mut real_loop();
+        let (old_client, old) = std_ends(lp);
+        let (number, _duplicate) = (old.raw_fd(lp), inspect(old.raw_fd(lp)));
+        let (ours, _theirs) = UnixStream::pair().unwrap();
+        old.abort(lp);
+        settle(lp);
+        let new = Stream::from_std(lp, ours.try_clone().unwrap()).unwrap();
+        assert_eq!(new.raw_fd(lp), number);
+        new.on_hang_up(lp, |_| panic!("that was another socket's peer"));
+        drop(old_client);
+        settle(lp);
+    });
+}
+
+#[test]
+fn a_socket_can_be_adopted_again_under_the_number_that_it_had() {
+    in_own_process(|| {
+        let lp = &mut real_loop();
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let first = Stream::from_std(lp, ours.try_clone().unwrap()).unwrap();
+        let number = first.raw_fd(lp);
+        first.abort(lp);
+        let second = Stream::from_std(lp, ours.try_clone().unwrap()).unwrap();
+        assert_eq!(second.raw_fd(lp), number);
+        let received = reading(lp, second);
+        settle(lp);
+        theirs.write_all(b"again").unwrap();
+        run_until(lp, |_| received.text() == "again");
     });
 }
