@@ -13,14 +13,16 @@ C_FLAGS = "-std=gnu11 -D_GNU_SOURCE -O3 -fno-plt -fno-strict-aliasing -Wall -Wex
 RUST_LIBRARIES = "phaseloop tokio tokio-util calloop mio tower recloser hyper".split()
 RUST_LIBRARIES += "h2 axum tokio-tungstenite".split()
 NODE_FOLDER = OUTPUT / "node"
+# The manifest has these built from the repository's examples.
+EXAMPLES = ("gateway", "kv")
 
 
 def c_source(program):
     return SOURCES / "c" / f"{program}.c"
 
 
-def rust_source(program):
-    return SOURCES / "rust" / "src" / "bin" / f"{program}.rs"
+def is_rust(program):
+    return program in EXAMPLES or (SOURCES / "rust" / "src" / "bin" / f"{program}.rs").exists()
 
 
 def binary(program):
@@ -81,6 +83,6 @@ def build(programs):
     """Returns the versions of the libraries, compilers and installed programs, by name."""
     installed = {name: installed_version(name) for name in programs if name in INSTALLED}
     c_versions = build_c([name for name in programs if c_source(name).exists()])
-    rust_versions = build_rust([name for name in programs if rust_source(name).exists()])
+    rust_versions = build_rust([name for name in programs if is_rust(name)])
     node_versions = install_ws() if "ws" in programs else {}
     return {**rust_versions, **c_versions, **installed, **node_versions}

@@ -3,7 +3,7 @@
 import math
 
 from .results import by_workload
-from .workloads import BASELINE
+from .workload import BASELINE
 
 PANEL_WIDTH = 440
 WORKLOAD_X, IMPL_X, PLOT_LEFT, PLOT_RIGHT = 10, 204, 214, 424

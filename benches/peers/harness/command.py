@@ -14,8 +14,8 @@ from .measure import measure
 from .processes import allow_descriptors
 from .report import conditions, json_records, print_row
 from .results import results_of
+from .rows import all_workloads
 from .tools import require_installed
-from .workloads import all_workloads
 
 DEFAULT_ROUNDS = 7
 OUTPUT_FILES = {"json": "the medians", "markdown": "the table", "svg": "a chart of the ratios"}

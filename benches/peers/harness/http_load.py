@@ -1,54 +1,39 @@
-"""A web server's CPU time for each request, under load from wrk or h2load."""
+"""The loads on a web server: the benchmark's own clients for HTTP/1.1, and h2load for HTTP/2."""
 
-import ctypes
-import json
 import re
-import time
+import tempfile
 
 from .connections import connector
 from .failure import Failure
-from .processes import client_cpu, run_to_end
-from .servers import SERVERS, serving
+from .loads import Load, client
+from .processes import client_cpu, cpu_ns, run_to_end
 from .tools import installed_path
-from .trials import Sample, Trial
+from .trials import Sample
 
 
-def cpu_ns(pid):
-    clock = ctypes.c_int()
-    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
-        raise Failure("the server is gone")
-    return time.clock_gettime_ns(clock.value)
+def requesting(program, get, operations, *arguments):
+    """The client checks statuses and bodies. Before and after it, the fields are checked too."""
+
+    def check_fields(server):
+        with connector(server) as connect:
+            get.ask(connect())
+
+    def apply(server, warm_up, size):
+        check_fields(server)
+        with tempfile.NamedTemporaryFile() as body:
+            body.write(get.body)
+            body.flush()
+            load = client(program, operations, *arguments, get.request, body.name)
+            sample = load.apply(server, warm_up, size)
+        check_fields(server)
+        return sample
+
+    return Load((program,), apply, operations)
 
 
-def checked_response_length(server, get):
-    with connector(server) as connect:
-        return get.ask(connect())
-
-
-def run_wrk(server, get, connections, seconds):
-    command = [installed_path("wrk"), "-t1", f"-c{connections}", f"-d{seconds}s"]
-    command += ["-s", SERVERS / "wrk-summary.lua", f"http://{server.address}{get.path}"]
-    return json.loads(run_to_end(command, client_cpu()).splitlines()[-1])
-
-
-def loaded_by_wrk(program, get, connections, warm_up_seconds, seconds):
-    def run():
-        with serving(program, connections) as server:
-            checked_response_length(server, get)
-            if warm_up_seconds:
-                run_wrk(server, get, connections, warm_up_seconds)
-            before_ns = cpu_ns(server.pid)
-            totals = run_wrk(server, get, connections, seconds)
-            cost_ns = cpu_ns(server.pid) - before_ns
-            length = checked_response_length(server, get)
-            responses = totals["responses"]
-            # When wrk stops, each connection may have read a part of one more response.
-            is_all_there = 0 <= totals["bytes"] - responses * length < connections * length
-            if totals["failures"] or not responses or not is_all_there:
-                raise Failure(f"wrk did not get only responses of {length} bytes: {totals}")
-            return Sample(cost_ns / responses)
-
-    return Trial((program, "wrk"), run)
+def http_client(get, callers):
+    """A unit of size is one write by each caller."""
+    return requesting("http-client", get, callers * get.depth, callers, get.depth)
 
 
 def check_over_http2(server, get):
@@ -75,15 +60,17 @@ def run_h2load(server, get, connections, streams, requests):
         raise Failure(f"h2load did not get {requests} bodies of {len(get.body)} bytes:\n{summary}")
 
 
-def loaded_by_h2load(program, get, connections, streams, requests):
-    def run():
-        with serving(program) as server:
-            check_over_http2(server, get)
-            run_h2load(server, get, connections, streams, requests // 10)
-            before_ns = cpu_ns(server.pid)
-            run_h2load(server, get, connections, streams, requests)
-            cost_ns = cpu_ns(server.pid) - before_ns
-            check_over_http2(server, get)
-            return Sample(cost_ns / requests)
+def h2load(get, connections, streams):
+    """A unit of size is one request for each stream of each connection."""
+    operations = connections * streams
 
-    return Trial((program, "h2load", "nghttp"), run)
+    def apply(server, warm_up, size):
+        check_over_http2(server, get)
+        run_h2load(server, get, connections, streams, warm_up * operations)
+        before_ns = cpu_ns(server.pid)
+        run_h2load(server, get, connections, streams, size * operations)
+        cost_ns = cpu_ns(server.pid) - before_ns
+        check_over_http2(server, get)
+        return Sample(cost_ns / (size * operations))
+
+    return Load(("h2load", "nghttp"), apply, operations)

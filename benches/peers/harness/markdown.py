@@ -1,7 +1,8 @@
 """The results as Markdown tables."""
 
 from .results import by_workload, cost_text
-from .workloads import BASELINE, SCALE_FACTOR
+from .rows.scaling import SCALE_FACTOR
+from .workload import BASELINE
 
 
 def line(*cells):

@@ -12,7 +12,6 @@ from .connections import connector
 from .failure import Failure
 from .http1 import HELLO
 from .processes import ASLEEP, RUN_LIMIT_SECONDS, first_line, measured_cpu, started, wait_for_state
-from .servers import serving
 from .trials import Sample, Trial
 
 # A loop may wait a little before it gives memory back, in case more work comes.
@@ -50,26 +49,26 @@ def bytes_while_holding(server, connections, ask):
         return resident
 
 
-def held_echo(program, connections):
+def held_echo(service, connections):
     """The growth, from a server that has had one connection."""
 
     def run():
-        with serving(program) as server:
+        with service.start(()) as server:
             before = bytes_while_holding(server, 1, echo.ask)
             after = bytes_while_holding(server, connections, echo.ask)
             return Sample((after - before) / connections)
 
-    return Trial((program,), run)
+    return Trial(service.programs, run)
 
 
-def held_http(program, connections):
+def held_http(service, connections):
     """The whole server, because nginx and Apache set memory aside before the connections come."""
 
     def run():
-        with serving(program, connections) as server:
+        with service.start(()) as server:
             return Sample(bytes_while_holding(server, connections, HELLO.ask) / connections)
 
-    return Trial((program,), run)
+    return Trial(service.programs, run)
 
 
 def left_after(program, count, *arguments):

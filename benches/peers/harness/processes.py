@@ -1,5 +1,6 @@
 """Starting programs on their CPUs, and ending them."""
 
+import ctypes
 import os
 import resource
 import select
@@ -25,6 +26,13 @@ def measured_cpu():
 
 def client_cpu():
     return min(os.sched_getaffinity(0))
+
+
+def cpu_ns(pid):
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        raise Failure("the server is gone")
+    return time.clock_gettime_ns(clock.value)
 
 
 def allow_descriptors(workload):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .processes import client_cpu, measured_cpu
 from .results import cost_text
-from .workloads import BASELINE
+from .workload import BASELINE
 
 COLUMNS = "  {:<20} {:>10} {:>10} {:>10} {:>7} {:>7}  {}"
 

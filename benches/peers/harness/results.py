@@ -5,7 +5,7 @@ from itertools import groupby
 from statistics import median
 from typing import Optional
 
-from .workloads import BASELINE, Workload
+from .workload import BASELINE, Workload
 
 
 @dataclass(frozen=True)

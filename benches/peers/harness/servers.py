@@ -8,11 +8,9 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
-from .build import NODE_FOLDER, binary
 from .failure import Failure
-from .http1 import HELLO
 from .processes import first_line, measured_cpu, started
-from .tools import SOURCES, installed_path
+from .tools import SOURCES
 
 HOST = "127.0.0.1"
 LISTEN_LIMIT_SECONDS = 10
@@ -30,9 +28,10 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def announcing(command):
+def announcing(command, arguments=(), cpu=None):
     """A server that picks its port and prints it."""
-    with started([*command, f"{HOST}:0"], measured_cpu()) as process:
+    cpu = measured_cpu() if cpu is None else cpu
+    with started([*command, f"{HOST}:0", *arguments], cpu) as process:
         line = first_line(process, LISTEN_LIMIT_SECONDS)
         if not line.startswith(ANNOUNCEMENT):
             raise Failure("the server did not say where it listens")
@@ -54,32 +53,28 @@ def wait_until_bound(process, pid_file):
 
 
 @contextmanager
-def configured(program, flags, **settings):
-    """A server that reads a configuration file. `flags` ends with the option that names it."""
+def configured(command, templates, settings):
+    """A server that is given the first of these configuration files, which may include the others."""
     with tempfile.TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
-        config, page = folder / "server.conf", folder / HELLO.path.lstrip("/")
-        template = Template((SERVERS / f"{program}.conf").read_text())
-        config.write_text(template.substitute(settings, folder=folder, address=f"{HOST}:{port}"))
-        page.write_bytes(HELLO.body)
-        # Apache's children give up root.
-        folder.chmod(0o755)
-        page.chmod(0o644)
-        with started([installed_path(program), *flags, config], measured_cpu()) as process:
+        place = dict(folder=folder, host=HOST, port=port, address=f"{HOST}:{port}")
+        files = [folder / f"{template}.conf" for template in templates]
+        for file in files:
+            file.write_text(Template((SERVERS / file.name).read_text()).substitute(settings, **place))
+        with started([*command, files[0]], measured_cpu()) as process:
             wait_until_bound(process, folder / "server.pid")
             yield Server(process.pid, port)
 
 
-def serving(program, connections=1):
-    """`connections` sizes the servers that must be told how many to expect."""
-    if program == "nginx":
-        # nginx closes idle connections when under a sixteenth of its slots are free.
-        slots = connections + connections // 15 + 16
-        return configured(program, ["-e", "stderr", "-c"], slots=slots)
-    if program == "apache2":
-        return configured(program, ["-DFOREGROUND", "-f"], connections=connections)
-    if program == "node":
-        return announcing([installed_path(program), SERVERS / "hello.js"])
-    if program == "ws":
-        return announcing([installed_path("node"), NODE_FOLDER / "websocket.js"])
-    return announcing([binary(program)])
+@contextmanager
+def folder_with(get):
+    """A temporary folder, with the response's body at the request's path."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        file = folder / get.path.lstrip("/")
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(get.body)
+        # Apache's children give up root.
+        folder.chmod(0o755)
+        file.chmod(0o644)
+        yield folder

@@ -23,13 +23,14 @@ class Installed(NamedTuple):
 
 
 INSTALLED = {
-    "wrk": Installed("wrk", r"wrk (\S+)"),
     "nginx": Installed("nginx-light", r"nginx/(\S+)"),
     "apache2": Installed("apache2-bin", r"Apache/(\S+)"),
     "node": Installed("nodejs", r"v(\S+)"),
     "npm": Installed("npm", r"(\S+)"),
     "h2load": Installed("nghttp2-client", r"nghttp2/(\S+)", "--version"),
     "nghttp": Installed("nghttp2-client", r"nghttp2/(\S+)", "--version"),
+    "redis-server": Installed("redis-server", r"v=(\S+)"),
+    "redis-benchmark": Installed("redis-tools", r"redis-benchmark (\S+)", "--version"),
     "valgrind": Installed("valgrind", r"valgrind-(\S+)", "--version"),
 }
 
@@ -41,7 +42,7 @@ def installed_path(program):
 
 def installed_version(program):
     flag = INSTALLED[program].version_flag
-    # wrk prints its version and then fails; nginx prints its own to stderr.
+    # nginx prints its version to stderr.
     done = subprocess.run([installed_path(program), flag], capture_output=True, text=True)
     version = re.search(INSTALLED[program].version_pattern, done.stdout + done.stderr)
     if not version:

@@ -5,8 +5,7 @@ from typing import Callable, NamedTuple, Optional
 
 from .build import binary
 from .failure import Failure
-from .processes import client_cpu, measured_cpu, run_to_end
-from .servers import serving
+from .processes import measured_cpu, run_to_end
 
 
 class Sample(NamedTuple):
@@ -28,24 +27,11 @@ def checked_report(command, cpu, completions):
     return report
 
 
-def reported(program, arguments, cpu, operations, completions):
-    report = checked_report([binary(program), *arguments], cpu, completions)
-    return Sample(report["cost_ns"] / operations, report["checksum"])
-
-
 def alone(program, arguments, operations, completions):
     """The cost is divided by `operations`. The program must report `completions` callbacks."""
-    return Trial(
-        (program,), lambda: reported(program, arguments, measured_cpu(), operations, completions)
-    )
-
-
-def served(server_program, client, arguments, operations, needs=()):
-    """The client reports the server's cost. `needs` names any other programs that it takes."""
 
     def run():
-        with serving(server_program) as server:
-            all_arguments = [server.address, server.pid, *arguments]
-            return reported(client, all_arguments, client_cpu(), operations, operations)
+        report = checked_report([binary(program), *arguments], measured_cpu(), completions)
+        return Sample(report["cost_ns"] / operations, report["checksum"])
 
-    return Trial((server_program, client, *needs), run)
+    return Trial((program,), run)

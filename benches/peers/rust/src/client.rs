@@ -7,11 +7,34 @@ use std::time::Duration;
 use mio::{Events, Interest, Poll, Token};
 use socket2::SockRef;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+use crate::arguments::argument;
+use crate::cost::CpuClock;
+
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The first four arguments of every client. The client says what the sizes count.
+pub struct Load {
+    pub address: SocketAddr,
+    pub server_clock: CpuClock,
+    pub warm_up: u64,
+    pub size: u64,
+}
+
+impl Load {
+    pub fn from_arguments() -> Self {
+        let address: SocketAddr = argument(1, "the server's address");
+        assert!(address.ip().is_loopback(), "{address} is not on loopback");
+        Self {
+            address,
+            server_clock: CpuClock::of_process(argument(2, "the server's process id")),
+            warm_up: argument(3, "the size of the warm-up"),
+            size: argument(4, "the size of the measured load"),
+        }
+    }
+}
 
 /// The stream blocks until it is registered.
 pub fn connect(address: SocketAddr) -> io::Result<TcpStream> {
-    assert!(address.ip().is_loopback(), "{address} is not on loopback");
     let stream = TcpStream::connect_timeout(&address, PATIENCE)?;
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(PATIENCE))?;

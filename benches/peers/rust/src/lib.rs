@@ -10,6 +10,8 @@ pub mod guard;
 pub mod hello;
 pub mod lateness;
 pub mod random;
+pub mod relay;
+pub mod responses;
 pub mod routes;
 pub mod timers;
 pub mod tokio_server;

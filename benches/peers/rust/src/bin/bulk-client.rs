@@ -1,17 +1,17 @@
 //! Streams bytes through an echo server, checks each, and reads the server's CPU clock.
+//!
+//! The sizes are in KiB.
 
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::TcpStream;
 use std::thread;
-use std::time::Duration;
 
-use peers::arguments::argument;
-use peers::cost::{CpuClock, report};
+use peers::client::{Load, PATIENCE, connect};
+use peers::cost::report;
 use peers::random::Random;
 
 /// A prime, so that a buffer which is lost or repeated cannot line up with the pattern.
 const PATTERN_BYTES: usize = 262_139;
-const PATIENCE: Duration = Duration::from_secs(10);
 
 fn send(mut stream: &TcpStream, pattern: &[u8], total: usize) -> io::Result<()> {
     let mut starts = (0..total).step_by(pattern.len());
@@ -42,19 +42,15 @@ fn exchange(stream: &TcpStream, pattern: &[u8], total: usize) -> io::Result<usiz
 }
 
 fn main() -> io::Result<()> {
-    let address: SocketAddr = argument(1, "the server's address");
-    assert!(address.ip().is_loopback(), "{address} is not on loopback");
-    let server_clock = CpuClock::of_process(argument(2, "the server's process id"));
-    let total = argument::<usize>(3, "the number of KiB") * 1024;
+    let Load { address, server_clock, warm_up, size } = Load::from_arguments();
+    let total = size as usize * 1024;
 
     let mut random = Random::default();
     let pattern: Vec<u8> = (0..PATTERN_BYTES).map(|_| random.below(256) as u8).collect();
-    let stream = TcpStream::connect_timeout(&address, PATIENCE)?;
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    let stream = connect(address)?;
     stream.set_write_timeout(Some(PATIENCE))?;
     // The warm-up lets the kernel's buffers grow.
-    exchange(&stream, &pattern, total / 10)?;
+    exchange(&stream, &pattern, warm_up as usize * 1024)?;
     let (cpu, received) = server_clock.measure(|| exchange(&stream, &pattern, total));
     let received = received? as u64;
     report(cpu, received / 1024, received);

@@ -1,43 +1,60 @@
 //! The load for every echo server. It checks each byte, and reads the server's CPU clock.
+//!
+//! The sizes are requests on each connection. Over UDP, a connection is a connected socket.
 
 use std::io::ErrorKind::WouldBlock;
 use std::io::{self, Read, Write};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::AsRawFd;
 
-use mio::net::TcpStream;
-use mio::{Events, Poll};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
 use peers::arguments::argument;
-use peers::client::{connect, message, register, wait};
-use peers::cost::{CpuClock, report};
+use peers::client::{Load, connect, message, wait};
+use peers::cost::report;
+use socket2::Socket;
 
 const MESSAGE_BYTES: usize = 64;
 
 struct Connection {
-    stream: TcpStream,
+    socket: Socket,
     number: u64,
     sent: u64,
     message: [u8; MESSAGE_BYTES],
     echoed_bytes: usize,
 }
 
+fn connect_udp(address: SocketAddr) -> io::Result<UdpSocket> {
+    let socket = UdpSocket::bind((address.ip(), 0))?;
+    socket.connect(address)?;
+    Ok(socket)
+}
+
 impl Connection {
-    fn open(address: SocketAddr, number: usize, poll: &Poll) -> io::Result<Self> {
-        let stream = register(connect(address)?, number, poll)?;
+    fn open(address: SocketAddr, is_udp: bool, number: usize, poll: &Poll) -> io::Result<Self> {
+        let socket: Socket =
+            if is_udp { connect_udp(address)?.into() } else { connect(address)?.into() };
+        socket.set_nonblocking(true)?;
+        poll.registry().register(
+            &mut SourceFd(&socket.as_raw_fd()),
+            Token(number),
+            Interest::READABLE,
+        )?;
         let (number, message) = (number as u64, [0; MESSAGE_BYTES]);
-        Ok(Self { stream, number, sent: 0, message, echoed_bytes: MESSAGE_BYTES })
+        Ok(Self { socket, number, sent: 0, message, echoed_bytes: MESSAGE_BYTES })
     }
 
     fn send(&mut self) -> io::Result<()> {
         self.sent += 1;
         self.message = message(self.number, self.sent);
         self.echoed_bytes = 0;
-        self.stream.write_all(&self.message)
+        self.socket.write_all(&self.message)
     }
 
     /// Returns the reply's first word, once all of it has come.
     fn receive(&mut self) -> io::Result<Option<u64>> {
         let mut buffer = [0; 2 * MESSAGE_BYTES];
-        let length = match self.stream.read(&mut buffer) {
+        let length = match self.socket.read(&mut buffer) {
             Err(error) if error.kind() == WouldBlock => return Ok(None),
             read => read?,
         };
@@ -72,16 +89,15 @@ fn exchange(poll: &mut Poll, connections: &mut [Connection], each: u64) -> io::R
 }
 
 fn main() -> io::Result<()> {
-    let address: SocketAddr = argument(1, "the server's address");
-    let server_clock = CpuClock::of_process(argument(2, "the server's process id"));
-    let count: usize = argument(3, "the number of connections");
-    let each: u64 = argument(4, "the number of requests on each connection");
+    let Load { address, server_clock, warm_up, size: each } = Load::from_arguments();
+    let count: usize = argument(5, "the number of connections");
+    let is_udp: bool = argument(6, "whether to use UDP");
 
     let mut poll = Poll::new()?;
-    let open = |number| Connection::open(address, number, &poll);
+    let open = |number| Connection::open(address, is_udp, number, &poll);
     let mut connections = (0..count).map(open).collect::<io::Result<Vec<_>>>()?;
     // The warm-up also proves that the server has accepted every connection.
-    exchange(&mut poll, &mut connections, each.div_ceil(10))?;
+    exchange(&mut poll, &mut connections, warm_up)?;
     let (cpu, exchanged) = server_clock.measure(|| exchange(&mut poll, &mut connections, each));
     let (replies, checksum) = exchanged?;
     report(cpu, replies, checksum);

@@ -1,4 +1,6 @@
 //! The load for every WebSocket server. It checks each byte, and reads the server's CPU clock.
+//!
+//! The sizes are messages on each connection.
 
 use std::io::ErrorKind::WouldBlock;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -7,8 +9,8 @@ use std::net::SocketAddr;
 use mio::net::TcpStream;
 use mio::{Events, Poll};
 use peers::arguments::argument;
-use peers::client::{connect, message, register, wait};
-use peers::cost::{CpuClock, report};
+use peers::client::{Load, connect, message, register, wait};
+use peers::cost::report;
 
 const MESSAGE_BYTES: usize = 64;
 const REPLY_BYTES: usize = 2 + MESSAGE_BYTES;
@@ -117,17 +119,16 @@ fn exchange(
 }
 
 fn main() -> io::Result<()> {
-    let address: SocketAddr = argument(1, "the server's address");
-    let server_clock = CpuClock::of_process(argument(2, "the server's process id"));
-    let count: usize = argument(3, "the number of connections");
-    let each: u64 = argument(4, "the number of messages on each connection");
-    let depth: usize = argument(5, "the number of messages in flight on each connection");
+    let Load { address, server_clock, warm_up, size: each } = Load::from_arguments();
+    let count: usize = argument(5, "the number of connections");
+    let depth: usize = argument(6, "the number of messages in flight on each connection");
 
     let mut poll = Poll::new()?;
     let open = |number| Connection::open(address, number, &poll);
     let mut connections = (0..count).map(open).collect::<io::Result<Vec<_>>>()?;
-    // Node's compiler needs a long warm-up.
-    exchange(&mut poll, &mut connections, each.div_ceil(2), depth)?;
+    exchange(&mut poll, &mut connections, warm_up, depth)?;
+    // Servers warm up for different lengths, and must get the same messages afterwards.
+    connections.iter_mut().for_each(|connection| connection.sent = 1 << 31);
     let (cpu, tally) = server_clock.measure(|| exchange(&mut poll, &mut connections, each, depth));
     let Tally { replies, checksum } = tally?;
     report(cpu, replies, checksum);

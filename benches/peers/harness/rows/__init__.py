@@ -1,0 +1,13 @@
+"""The rows of the benchmark: their sizes, peers and targets."""
+
+from . import instructions, loop, memory, scaling, sockets, web
+
+QUICK_DIVISOR = 10
+
+
+def all_workloads(quick):
+    def scaled(count):
+        return max(count // QUICK_DIVISOR, 1) if quick else count
+
+    groups = loop, sockets, web, memory, instructions, scaling
+    return [workload for group in groups for workload in group.rows(scaled)]
