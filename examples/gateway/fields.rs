@@ -7,7 +7,9 @@ use phaseloop::http::header::{
     AUTHORIZATION, CONNECTION, COOKIE, EXPECT, HOST, MAX_FORWARDS, PROXY_AUTHORIZATION, TE,
     TRANSFER_ENCODING, VIA,
 };
-use phaseloop::http::{DEADLINE_HEADER, HeaderMap, HeaderName, Method, Request, Version};
+use phaseloop::http::{
+    DEADLINE_HEADER, HeaderMap, HeaderName, HeaderValue, Method, Request, Version,
+};
 
 const HOP_BY_HOP: [&str; 7] = [
     "connection",
@@ -19,6 +21,9 @@ const HOP_BY_HOP: [&str; 7] = [
     "upgrade",
 ];
 
+const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
 fn members<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> {
     let lines = headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
     lines.flat_map(|line| line.split(',')).map(str::trim)
@@ -29,9 +34,11 @@ pub(crate) fn has_token(headers: &HeaderMap, name: &HeaderName, token: &str) -> 
 }
 
 pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
-    let named: Vec<HeaderName> =
-        members(headers, &CONNECTION).filter_map(|it| it.parse().ok()).collect();
-    for name in named.iter().map(HeaderName::as_str).chain(HOP_BY_HOP) {
+    let is_listed = |name: &&HeaderName| HOP_BY_HOP.contains(&name.as_str());
+    let listed = headers.keys().filter(is_listed).cloned();
+    let named = members(headers, &CONNECTION).filter(|it| !HOP_BY_HOP.contains(it));
+    let doomed: Vec<HeaderName> = listed.chain(named.filter_map(|it| it.parse().ok())).collect();
+    for name in doomed {
         headers.remove(name);
     }
 }
@@ -64,7 +71,7 @@ pub(crate) fn prepare<B>(
     strip_hop_by_hop(headers);
     headers.remove(EXPECT);
     headers.remove(DEADLINE_HEADER);
-    headers.append(VIA, via.parse()?);
+    headers.append(VIA, HeaderValue::from_static(via));
     if let Some(hops) = hops {
         headers.insert(MAX_FORWARDS, (hops - 1).into());
     }
@@ -73,11 +80,11 @@ pub(crate) fn prepare<B>(
         headers.insert(CONNECTION, "te".parse()?);
     }
     match host {
-        Some(host) => headers.insert("x-forwarded-host", host),
-        None => headers.remove("x-forwarded-host"),
+        Some(host) => headers.insert(X_FORWARDED_HOST, host),
+        None => headers.remove(X_FORWARDED_HOST),
     };
     if let Some(peer) = peer {
-        headers.append("x-forwarded-for", peer.ip().to_string().parse()?);
+        headers.append(X_FORWARDED_FOR, peer.ip().to_string().parse()?);
     }
     Ok(())
 }

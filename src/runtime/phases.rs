@@ -20,7 +20,7 @@ impl Loop {
         self.run_pending(1);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_pending(&mut self, mut rounds: usize) {
         while rounds > 0 && self.queues.pending_len() > 0 {
             rounds -= 1;
@@ -28,6 +28,7 @@ impl Loop {
         }
     }
 
+    #[inline(never)]
     fn run_pending_round(&mut self) {
         for _ in 0..self.queues.pending_len() {
             match if self.is_leaving() { None } else { self.queues.pop_pending() } {

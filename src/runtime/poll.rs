@@ -117,6 +117,7 @@ impl Loop {
     }
 
     /// Marks what is ready. No callback runs meanwhile, so no slot changes hands under an event.
+    #[inline(always)]
     pub(super) fn gather_events(&mut self, began: Instant, wait: Wait) {
         let (mut events, outcome) = self.reactor.poll(wait);
         if let Err(error) = outcome {

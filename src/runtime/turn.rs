@@ -63,7 +63,7 @@ impl Loop {
         alive
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_phase(&mut self, phase: Phase, run: impl FnOnce(&mut Self)) {
         if !self.is_leaving() {
             self.progress.phase = Some(phase);

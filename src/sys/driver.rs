@@ -87,21 +87,20 @@ impl OsDriver {
 
 impl Driver for OsDriver {
     fn poll(&mut self, wait: Wait, events: &mut Vec<Event>) -> io::Result<()> {
-        match wait {
-            Wait::No => self.gather(Some(Duration::ZERO), events),
-            Wait::Until(Instant::NEVER) => self.gather(None, events),
-            Wait::Until(deadline) if self.clock.is_virtual() => {
-                self.gather(Some(Duration::ZERO), events)?;
-                if events.is_empty() {
-                    self.clock.sleep(deadline - self.clock.now());
-                }
-                Ok(())
-            }
-            Wait::Until(deadline) => {
-                let timeout = self.precise_wait.prepare(deadline)?;
-                self.gather(timeout, events)
-            }
+        let timeout = match wait {
+            Wait::Until(Instant::NEVER) => None,
+            Wait::Until(at) if !self.clock.is_virtual() => self.precise_wait.prepare(at)?,
+            Wait::Until(_) | Wait::No => Some(Duration::ZERO),
+        };
+        self.gather(timeout, events)?;
+        if let Wait::Until(deadline) = wait
+            && deadline != Instant::NEVER
+            && self.clock.is_virtual()
+            && events.is_empty()
+        {
+            self.clock.sleep(deadline - self.clock.now());
         }
+        Ok(())
     }
 
     fn waker(&self) -> Waker {

@@ -26,6 +26,8 @@ use crate::{Decoded, Decoder, Error, ErrorKind, Instant, Loop, Stream, StreamTim
 
 /// The system takes a smaller body at once.
 const SMALL_UPLOAD: usize = 16 * 1024;
+/// Room for a head that a browser has sent through a proxy.
+const HEAD_BYTES: usize = 1000;
 
 static LINK: HandleKind<Rc<Link>> = HandleKind::<Rc<Link>>::new("http client connection")
     .on_wake(|lp, it| Link::with(lp, it, Link::go_on))
@@ -193,7 +195,7 @@ impl Link {
         lp: &mut Loop,
         write: impl FnOnce(&mut ClientSide, &mut Output<'a>) -> T,
     ) -> T {
-        let mut output = Output::reusing(Vec::with_capacity(512));
+        let mut output = Output::reusing(Vec::with_capacity(HEAD_BYTES));
         let outcome = write(&mut self.machine.borrow_mut(), &mut output);
         send(lp, self.stream, &output);
         outcome

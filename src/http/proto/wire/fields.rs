@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, StatusCode, Version};
 
 use super::{Flaw, Framing};
@@ -104,9 +104,30 @@ pub(crate) fn expects_continue(headers: &HeaderMap) -> Result<bool, Flaw> {
     }
 }
 
-pub(super) fn keeps_alive(headers: &HeaderMap, version: Version) -> bool {
-    !has_token(headers, &CONNECTION, "close")
-        && (version == Version::HTTP_11 || has_token(headers, &CONNECTION, "keep-alive"))
+/// What the `Connection` fields ask for. A later variant overrides an earlier one.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Persistence {
+    #[default]
+    Unsaid,
+    KeepAlive,
+    Close,
+}
+
+impl Persistence {
+    /// Adds what one field says.
+    pub(super) fn note(&mut self, value: &[u8]) {
+        for member in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
+            if member.eq_ignore_ascii_case(b"keep-alive") {
+                *self = Self::KeepAlive.max(*self);
+            } else if member.eq_ignore_ascii_case(b"close") {
+                *self = Self::Close;
+            }
+        }
+    }
+
+    pub(super) fn holds(self, version: Version) -> bool {
+        self == Self::KeepAlive || (self == Self::Unsaid && version == Version::HTTP_11)
+    }
 }
 
 /// For a request that has `count` Host fields, the last with this value.

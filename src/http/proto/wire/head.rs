@@ -5,14 +5,13 @@ use std::mem::{self, MaybeUninit};
 use std::slice;
 
 use bytes::{Bytes, BytesMut};
-use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING};
-use http::{
-    HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, Version,
-};
+use http::header::HOST;
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use httparse::{Header, ParserConfig, Status};
 use memchr::memchr;
 
 use super::decoder::MAX_FIELDS;
+use super::names::{Meaning, Names};
 use super::{Flaw, Framing, fields};
 
 const REUSED_BYTES: usize = 2048;
@@ -124,20 +123,19 @@ fn parse_request(input: &[u8]) -> Result<Option<(usize, RequestHead)>, Flaw> {
     *request.uri_mut() = parse_target(target, &method, request.headers_mut())?;
     *request.method_mut() = method;
     *request.version_mut() = version;
-    let (framing, keeps_alive) = (Framing::Length(0), version == Version::HTTP_11);
+    let (framing, keeps_alive) = (Framing::Length(0), summary.persistence.holds(version));
     let mut head = RequestHead { request, framing, keeps_alive, expects_continue: false };
-    if summary.sets_terms {
-        head.read_terms()?;
+    if summary.speaks_of_body {
+        head.read_framing()?;
     }
     Ok(Some((length, head)))
 }
 
 impl RequestHead {
-    fn read_terms(&mut self) -> Result<(), Flaw> {
+    fn read_framing(&mut self) -> Result<(), Flaw> {
         let (headers, version) = (self.request.headers(), self.request.version());
         let no_body = Framing::Length(0);
         self.framing = fields::request_framing(headers, version)?.unwrap_or(no_body);
-        self.keeps_alive = fields::keeps_alive(headers, version);
         let expects = version == Version::HTTP_11 && fields::expects_continue(headers)?;
         self.expects_continue = expects && self.framing != no_body;
         Ok(())
@@ -199,13 +197,13 @@ fn parse_response(input: &[u8], method: &Method) -> Result<Option<(usize, Respon
     let status = StatusCode::from_u16(parsed.code.unwrap_or_default())
         .map_err(|_| Flaw::malformed("bad status"))?;
     let mut headers = HeaderMap::new();
-    SharedCopy::of(&input[..length]).fields(parsed.headers, &mut headers)?;
+    let summary = SharedCopy::of(&input[..length]).fields(parsed.headers, &mut headers)?;
     let has_no_body = method == Method::HEAD || matches!(status.as_u16(), 100..200 | 204 | 304);
     let framing = match has_no_body {
         true => Framing::Length(0),
         false => fields::response_framing(&mut headers, version)?,
     };
-    let keeps_alive = fields::keeps_alive(&headers, version)
+    let keeps_alive = summary.persistence.holds(version)
         && framing != Framing::UntilClose
         && status != StatusCode::SWITCHING_PROTOCOLS;
     let mut response = Response::new(());
@@ -221,13 +219,13 @@ struct SharedCopy<'a> {
     copy: Bytes,
 }
 
-/// What a request's fields have, noted in the one pass over them. That is cheaper than lookups.
+/// What a head's fields have, noted in the one pass over them. That is cheaper than lookups.
 #[derive(Default)]
 struct Summary<'a> {
     hosts: usize,
     host: &'a [u8],
-    /// Whether any field speaks of the body or the connection.
-    sets_terms: bool,
+    persistence: fields::Persistence,
+    speaks_of_body: bool,
 }
 
 impl<'a> SharedCopy<'a> {
@@ -260,23 +258,23 @@ impl<'a> SharedCopy<'a> {
     #[inline]
     fn fields(&self, parsed: &[Header<'a>], headers: &mut HeaderMap) -> Result<Summary<'a>, Flaw> {
         const BAD: Flaw = Flaw::malformed("bad header field");
-        let mut summary = Summary::default();
+        thread_local!(static NAMES: RefCell<Names> = RefCell::default());
         *headers = HeaderMap::with_capacity(parsed.len());
-        for &Header { name, value } in parsed {
-            let name = HeaderName::from_bytes(name.as_bytes()).map_err(|_| BAD)?;
-            if name == HOST {
-                (summary.hosts, summary.host) = (summary.hosts + 1, value);
-            } else if name == CONNECTION
-                || name == CONTENT_LENGTH
-                || name == TRANSFER_ENCODING
-                || name == EXPECT
-            {
-                summary.sets_terms = true;
+        NAMES.with_borrow_mut(|names| {
+            let mut summary = Summary::default();
+            for &Header { name, value } in parsed {
+                let (name, meaning) = names.parse(name.as_bytes()).ok_or(BAD)?;
+                match meaning {
+                    Meaning::Host => (summary.hosts, summary.host) = (summary.hosts + 1, value),
+                    Meaning::Connection => summary.persistence.note(value),
+                    Meaning::Framing => summary.speaks_of_body = true,
+                    Meaning::None => {}
+                }
+                let shared = HeaderValue::from_maybe_shared(self.share(value));
+                headers.append(name, shared.or_else(|_| unfold(value).ok_or(BAD))?);
             }
-            let shared = HeaderValue::from_maybe_shared(self.share(value));
-            headers.append(name, shared.or_else(|_| unfold(value).ok_or(BAD))?);
-        }
-        Ok(summary)
+            Ok(summary)
+        })
     }
 }
 

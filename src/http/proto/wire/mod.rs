@@ -6,6 +6,7 @@ mod encoder;
 mod fields;
 mod flaw;
 mod head;
+mod names;
 
 pub(crate) use decoder::*;
 pub(crate) use encoder::*;
