@@ -109,7 +109,7 @@ def halves(rows):
 
 
 def chart(results):
-    peers = [result for result in results if result.is_peer]
+    peers = [result for result in results if result.is_peer and result.costs]
     scale = Scale([ratio for peer in peers for ratio in (peer.ratio, peer.target or 1)])
     panels = halves(by_workload(peers))
     width, height = 2 * PANEL_WIDTH, TOP + max(map(height_of, panels), default=0) + GROUP_GAP

@@ -1,65 +1,35 @@
-"""The command line."""
+"""A run of the benchmark, from building to the report."""
 
-import argparse
-import fnmatch
 import signal
 import sys
-from pathlib import Path
 
 from .build import build
 from .chart import chart
+from .counts import count
 from .failure import Failure
 from .markdown import markdown
 from .measure import measure
+from .options import chosen_workloads, parse_options
 from .processes import allow_descriptors
 from .report import conditions, json_records, print_row
 from .results import results_of
-from .rows import all_workloads
 from .tools import require_installed
-
-DEFAULT_ROUNDS = 7
-OUTPUT_FILES = {"json": "the medians", "markdown": "the table", "svg": "a chart of the ratios"}
-
-
-def parse_options():
-    names = [workload.name for workload in all_workloads(quick=False)]
-    parser = argparse.ArgumentParser(description="Measures phaseloop beside its peers.")
-    for option, contents in OUTPUT_FILES.items():
-        parser.add_argument(f"--{option}", metavar="FILE", type=Path, help=f"also write {contents}")
-    parser.add_argument(
-        "--rounds", metavar="N", type=int, help=f"{DEFAULT_ROUNDS} by default, or 1 with --quick"
-    )
-    parser.add_argument("--quick", action="store_true", help="a tenth of the work, as a smoke test")
-    parser.add_argument("workloads", metavar="WORKLOAD", nargs="*", help=", ".join(names))
-    options = parser.parse_intermixed_args()
-    for name in options.workloads:
-        if not fnmatch.filter(names, name):
-            parser.error(f"no workload is called {name}; there are {', '.join(names)}")
-    if options.rounds is None:
-        options.rounds = 1 if options.quick else DEFAULT_ROUNDS
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    for option in OUTPUT_FILES:
-        path = getattr(options, option)
-        if path and (path.is_dir() or not path.parent.is_dir()):
-            parser.error(f"--{option} cannot write {path}")
-    patterns = options.workloads or ["*"]
-    options.workloads = {name for pattern in patterns for name in fnmatch.filter(names, pattern)}
-    return options
 
 
 def benchmark(options):
-    chosen = [each for each in all_workloads(options.quick) if each.name in options.workloads]
+    chosen = chosen_workloads(options)
+    if not chosen:
+        raise Failure("none of these rows has counts")
     require_installed(chosen)
     for workload in chosen:
         allow_descriptors(workload)
     print("Building...", file=sys.stderr)
     versions = build(sorted(set().union(*(workload.programs for workload in chosen))))
-    heading = conditions(versions, options.rounds, options.quick)
+    heading = conditions(versions, options.quick)
     print(*heading, sep="\n", flush=True)
     results = []
     for workload in chosen:
-        row = results_of(workload, measure(workload, options.rounds))
+        row = results_of(workload, measure(workload), count(workload, options.keep))
         print_row(workload, row)
         results += row
     if options.json:

@@ -4,6 +4,8 @@ import os
 import signal
 from contextlib import contextmanager, nullcontext
 
+from .connections import connector
+from .loads import Load
 from .processes import ASLEEP, STOPPED, wait_for_state
 
 
@@ -23,10 +25,11 @@ def exchange_in_lockstep(server, connect, protocol, connections, batches):
     A protocol with a handshake has `greet`, which returns what its `send` takes for a connection.
     """
     greet = getattr(protocol, "greet", lambda connection: connection)
-    held = []
+    sockets, held = [], []
     for _ in range(connections):
         wait_for_state(server.pid, ASLEEP)
-        held.append(greet(connect()))
+        sockets.append(connect())
+        held.append(greet(sockets[-1]))
     for _ in range(batches):
         wait_for_state(server.pid, ASLEEP)
         # A lone request needs no stop, and would pay in full for the interrupted poll.
@@ -35,3 +38,17 @@ def exchange_in_lockstep(server, connect, protocol, connections, batches):
         for check in checks:
             check()
     wait_for_state(server.pid, ASLEEP)
+    # The closes, too, come in one turn.
+    with stopped(server):
+        for connection in sockets:
+            connection.close()
+
+
+def lockstep(protocol, connections, depth=1):
+    """A unit of size is one batch. `depth` is the number of requests that the protocol sends at once."""
+
+    def apply(server, warm_up, size):
+        with connector(server) as connect:
+            exchange_in_lockstep(server, connect, protocol, connections, warm_up + size)
+
+    return Load((), apply, connections * depth)

@@ -2,20 +2,16 @@
 
 from .results import by_workload, cost_text
 from .rows.scaling import SCALE_FACTOR
-from .workload import BASELINE
+
+COMPARISON = "Ratio", "95% interval", "Target"
 
 
 def line(*cells):
     return "| " + " | ".join(cells) + " |"
 
 
-def cost_cells(result):
-    return cost_text(result.median), f"{result.spread:.0%}"
-
-
 def comparison_cells(result):
-    ratio = "" if result.impl == BASELINE else result.ratio_text
-    return ratio, result.verdict.replace("missed", "**missed**")
+    return result.ratio_text, result.interval_text, result.verdict.replace("missed", "**missed**")
 
 
 def title(workload):
@@ -23,19 +19,20 @@ def title(workload):
 
 
 def peer_table(rows):
-    yield line("Workload", "Implementation", "Median", "Spread", "Ratio", "Target")
-    yield "|---|---|--:|--:|--:|---|"
+    yield line("Workload", "Implementation", "Median", "System calls", "Instructions", *COMPARISON)
+    yield "|---|---|--:|--:|--:|--:|--:|---|"
     for row in rows:
         for result in row:
             name = title(result.workload) if result is row[0] else ""
-            yield line(name, result.impl, *cost_cells(result), *comparison_cells(result))
+            costs = cost_text(result.median), *result.count_texts
+            yield line(name, result.impl, *costs, *comparison_cells(result))
 
 
 def scaling_table(rows):
-    yield line("Scaling", "Median", "Spread", f"At {SCALE_FACTOR}×", "Spread", "Ratio", "Target")
-    yield "|---|--:|--:|--:|--:|--:|---|"
+    yield line("Scaling", "Median", f"At {SCALE_FACTOR}×", *COMPARISON)
+    yield "|---|--:|--:|--:|--:|---|"
     for small, large in rows:
-        costs = *cost_cells(small), *cost_cells(large)
+        costs = cost_text(small.median), cost_text(large.median)
         yield line(title(small.workload), *costs, *comparison_cells(large))
 
 

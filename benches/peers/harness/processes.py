@@ -16,7 +16,8 @@ from .failure import Failure
 RUN_LIMIT_SECONDS = 120
 STOP_LIMIT_SECONDS = 10
 SPARE_DESCRIPTORS = 64
-ASLEEP, STOPPED, ENDED = "S", "T", "Z"
+# The states in /proc. A program that is stopped under strace has a letter of its own.
+ASLEEP, STOPPED, ENDED = "S", "Tt", "Z"
 
 
 def measured_cpu():
@@ -82,10 +83,17 @@ def started(command, cpu):
 def wait_for_state(pid, wanted):
     deadline = time.monotonic() + RUN_LIMIT_SECONDS
     stat = Path(f"/proc/{pid}/stat")
-    while (state := stat.read_text().rpartition(") ")[2][0]) != wanted:
+    while (state := stat.read_text().rpartition(") ")[2][0]) not in wanted:
         if state == ENDED or time.monotonic() > deadline:
             raise Failure(f"the program's state is {state}, and did not become {wanted}")
         time.sleep(0.0001)
+
+
+def wait_until_idle(pid):
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        # A thread of a pool may end meanwhile.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            wait_for_state(thread, ASLEEP)
 
 
 def first_line(process, seconds):

@@ -31,6 +31,7 @@ INSTALLED = {
     "nghttp": Installed("nghttp2-client", r"nghttp2/(\S+)", "--version"),
     "redis-server": Installed("redis-server", r"v=(\S+)"),
     "redis-benchmark": Installed("redis-tools", r"redis-benchmark (\S+)", "--version"),
+    "strace": Installed("strace", r"version (\S+)", "-V"),
     "valgrind": Installed("valgrind", r"valgrind-(\S+)", "--version"),
 }
 

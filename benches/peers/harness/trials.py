@@ -14,10 +14,23 @@ class Sample(NamedTuple):
     checksum: Optional[int] = None
 
 
+class Countable(NamedTuple):
+    # It takes the command to run the program under, and the size of the work.
+    run: Callable[[tuple, int], None]
+    # The two runs that are counted differ by this size.
+    size: int
+    # How many operations each unit of size is.
+    operations: int = 1
+
+
 class Trial(NamedTuple):
     # What must be built or installed for it.
     programs: tuple
     run: Callable[[], Sample]
+    countable: Optional[Countable] = None
+
+    def uncounted(self):
+        return self._replace(countable=None)
 
 
 def checked_report(command, cpu, completions):
@@ -35,3 +48,13 @@ def alone(program, arguments, operations, completions):
         return Sample(report["cost_ns"] / operations, report["checksum"])
 
     return Trial((program,), run)
+
+
+def repeating(program, count, *arguments, counted_size=None):
+    """The program is told how many operations to make, and must report as many."""
+
+    def run_under(tool, size):
+        checked_report([*tool, binary(program), size, *arguments], measured_cpu(), size)
+
+    countable = Countable(run_under, counted_size) if counted_size else None
+    return alone(program, (count, *arguments), count, count)._replace(countable=countable)

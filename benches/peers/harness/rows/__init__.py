@@ -3,6 +3,8 @@
 from . import instructions, loop, memory, scaling, sockets, web
 
 QUICK_DIVISOR = 10
+# One for each way of counting: a program alone, a load in lockstep, and a client.
+COUNTED_WHEN_QUICK = ("guard", "http-pipelined", "udp-echo")
 
 
 def all_workloads(quick):

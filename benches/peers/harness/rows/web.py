@@ -1,55 +1,65 @@
 """The rows of HTTP and WebSocket servers."""
 
+from .. import http2, websocket
 from ..http1 import CLOSING_HELLO, FILE, HELLO, USER
 from ..http_load import h2load, http_client
 from ..latency import at_half_load
 from ..loads import client, served
+from ..lockstep import lockstep
 from ..services import NODE, WS, before_upstream, built, nginx, nginx_proxy, with_file
-from ..workload import BASELINE, Workload, each
+from ..workload import BASELINE, MANY_ROUNDS, Workload, each
 
 PHASELOOP, HYPER = built("hello-phaseloop"), built("hello-hyper")
-HTTP2_SERVERS = {BASELINE: PHASELOOP, "hyper": built("hello-hyper-http2")}
 # In requests or messages. Node's compiler needs this many to settle.
-NODE_WARM_UP = 50_000
+NODE_WARM_UP = 30_000
 
 
-def trials_of(services, load, size, node_warm_up=NODE_WARM_UP):
-    def trial(service):
-        is_node = "node" in service.programs
-        return served(service, load, size, node_warm_up // load.operations if is_node else None)
-
-    return {impl: trial(service) for impl, service in services.items()}
+def trials_of(services, load, size, counted_load):
+    counted = counted_load, max(size // 10, 1)
+    return {impl: served(service, load, size, counted=counted) for impl, service in services.items()}
 
 
-def http1(name, services, get, connections, writes_each, targets, **options):
-    trials = trials_of(services, http_client(get, connections), writes_each, **options)
-    return Workload(name, "ns/request", trials, targets, 2 * connections)
+def on_node(service, load, size, warm_up):
+    """It has no counts, which its compiler and its collector would blur."""
+    return served(service, load, size, warm_up // load.operations)
+
+
+def http1_trials(services, get, connections, writes_each, is_in_lockstep=True):
+    load = http_client(get, connections)
+    counted_load = lockstep(get, connections, get.depth) if is_in_lockstep else load
+    return trials_of(services, load, writes_each, counted_load)
+
+
+def requests(name, trials, targets, connections, rounds=MANY_ROUNDS, distant=()):
+    # A proxy, or a server of files, has two descriptors for each connection.
+    return Workload(name, "ns/request", trials, targets, 2 * connections, rounds, distant)
 
 
 def http_hello(connections, requests_each, node_warm_up):
-    services = {BASELINE: PHASELOOP, "hyper": HYPER, "nginx": nginx(connections), "node": NODE}
+    services = {BASELINE: PHASELOOP, "hyper": HYPER, "nginx": nginx(connections)}
+    trials = http1_trials(services, HELLO, connections, requests_each)
+    trials["node"] = on_node(NODE, http_client(HELLO, connections), requests_each, node_warm_up)
     targets = {"hyper": 1.05, "nginx": 1.05, "node": 3}
-    return http1(
-        "http-hello", services, HELLO, connections, requests_each, targets, node_warm_up=node_warm_up
-    )
+    return requests("http-hello", trials, targets, connections, rounds=41, distant=("node",))
 
 
 def http_pipelined(connections, writes_each, depth):
     hyper = built("hello-hyper-pipelined")
     services = {BASELINE: PHASELOOP, "hyper": hyper, "nginx": nginx(connections)}
-    get, targets = HELLO._replace(depth=depth), {"hyper": 1, "nginx": 3}
-    return http1("http-pipelined", services, get, connections, writes_each, targets)
+    trials = http1_trials(services, HELLO._replace(depth=depth), connections, writes_each)
+    return requests("http-pipelined", trials, {"hyper": 1, "nginx": 3}, connections)
 
 
 def http_close(callers, requests_each):
     services = {BASELINE: PHASELOOP, "hyper": HYPER, "nginx": nginx(2 * callers)}
-    targets = {"hyper": 1, "nginx": 1}
-    return http1("http-close", services, CLOSING_HELLO, callers, requests_each, targets)
+    trials = http1_trials(services, CLOSING_HELLO, callers, requests_each, is_in_lockstep=False)
+    return requests("http-close", trials, {"hyper": 1, "nginx": 1}, callers)
 
 
 def routed_json(connections, requests_each):
     services = each(("axum",), lambda impl: built(f"routed-{impl}"))
-    return http1("routed-json", services, USER, connections, requests_each, {"axum": 1})
+    trials = http1_trials(services, USER, connections, requests_each)
+    return requests("routed-json", trials, {"axum": 1}, connections)
 
 
 def gateway(connections, requests_each):
@@ -58,7 +68,8 @@ def gateway(connections, requests_each):
         "nginx": lambda upstream: nginx_proxy(connections, upstream),
     }
     services = {impl: before_upstream("upstream-hyper", proxies[impl]) for impl in proxies}
-    return http1("gateway", services, HELLO, connections, requests_each, {"nginx": 1})
+    trials = http1_trials(services, HELLO, connections, requests_each, is_in_lockstep=False)
+    return requests("gateway", trials, {"nginx": 1}, connections)
 
 
 def static_file(connections, requests_each):
@@ -66,42 +77,44 @@ def static_file(connections, requests_each):
         BASELINE: with_file(FILE, lambda root: built("files-phaseloop", f"{root}/static")),
         "nginx": with_file(FILE, lambda root: nginx(connections, "files", root=root)),
     }
-    return http1("static-file", services, FILE, connections, requests_each, {"nginx": 1})
+    trials = http1_trials(services, FILE, connections, requests_each, is_in_lockstep=False)
+    return requests("static-file", trials, {"nginx": 1}, connections)
 
 
 def latency_p99(connections, requests_each):
     trials = at_half_load({BASELINE: PHASELOOP, "hyper": HYPER}, connections, requests_each)
-    return Workload("latency-p99", "ns", trials, {"hyper": 1}, connections)
+    return Workload("latency-p99", "ns", trials, {"hyper": 1}, connections, MANY_ROUNDS)
 
 
 def http2_hello(connections, streams, batches):
-    trials = trials_of(HTTP2_SERVERS, h2load(HELLO, connections, streams), batches)
-    return Workload("http2-hello", "ns/request", trials, {"hyper": 0.95}, connections)
+    services = {BASELINE: PHASELOOP, "hyper": built("hello-hyper-http2")}
+    counted_load = lockstep(http2.Gets(HELLO, streams), connections, streams)
+    trials = trials_of(services, h2load(HELLO, connections, streams), batches, counted_load)
+    return requests("http2-hello", trials, {"hyper": 0.95}, connections)
 
 
-def websocket_name(depth):
-    return "websocket-echo" if depth == 1 else f"websocket-echo-{depth}-deep"
-
-
-def websocket_echo(connections, messages_each, depth, node_warm_up):
-    services = {**each(("tokio-tungstenite",), lambda impl: built(f"websocket-{impl}")), "ws": WS}
+def websocket_echo(connections, batches, depth, node_warm_up):
+    services = each(("tokio-tungstenite",), lambda impl: built(f"websocket-{impl}"))
     load = client("websocket-client", connections, connections, depth)
-    trials = trials_of(services, load, messages_each, node_warm_up)
+    counted = lockstep(websocket.Echoes(depth), connections, depth), max(batches // 10, 1)
+    trials = {impl: served(services[impl], load, batches * depth, counted=counted) for impl in services}
+    trials["ws"] = on_node(WS, load, batches * depth, node_warm_up)
+    name = "websocket-echo" if depth == 1 else f"websocket-echo-{depth}-deep"
     targets = {"tokio-tungstenite": 1, "ws": 2}
-    return Workload(websocket_name(depth), "ns/message", trials, targets, connections)
+    return Workload(name, "ns/message", trials, targets, connections, MANY_ROUNDS, ("ws",))
 
 
 def rows(scaled):
     warm_up = scaled(NODE_WARM_UP)
     return [
         http_hello(connections=100, requests_each=scaled(300), node_warm_up=warm_up),
-        http_pipelined(connections=100, writes_each=scaled(100), depth=16),
+        http_pipelined(connections=100, writes_each=scaled(50), depth=16),
         http_close(callers=32, requests_each=scaled(250)),
         routed_json(connections=100, requests_each=scaled(300)),
         gateway(connections=100, requests_each=scaled(120)),
         static_file(connections=8, requests_each=scaled(100)),
         latency_p99(connections=100, requests_each=scaled(200)),
-        http2_hello(connections=10, streams=16, batches=scaled(400)),
-        websocket_echo(100, messages_each=scaled(1_000), depth=1, node_warm_up=warm_up),
-        websocket_echo(100, messages_each=scaled(8_000), depth=16, node_warm_up=4 * warm_up),
+        http2_hello(connections=10, streams=16, batches=scaled(300)),
+        websocket_echo(100, batches=scaled(300), depth=1, node_warm_up=warm_up),
+        websocket_echo(100, batches=scaled(150), depth=16, node_warm_up=10 * warm_up),
     ]
