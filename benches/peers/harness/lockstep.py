@@ -45,7 +45,7 @@ def exchange_in_lockstep(server, connect, protocol, connections, batches):
 
 
 def lockstep(protocol, connections, depth=1):
-    """A unit of size is one batch. `depth` is the number of requests that the protocol sends at once."""
+    """A unit of size is one batch. `depth` is how many requests the protocol sends at once."""
 
     def apply(server, warm_up, size):
         with connector(server) as connect:

@@ -4,7 +4,7 @@ from . import instructions, loop, memory, scaling, sockets, web
 
 QUICK_DIVISOR = 10
 # One for each way of counting: a program alone, a load in lockstep, and a client.
-COUNTED_WHEN_QUICK = ("guard", "http-pipelined", "udp-echo")
+COUNTED_WHEN_QUICK = ("empty-turn", "http-pipelined", "udp-echo")
 
 
 def all_workloads(quick):

@@ -103,9 +103,7 @@ impl Responses {
             }
             let start = self.body_bytes.unwrap_or(0);
             let end = exchange.body.len().min(start + bytes.len());
-            bytes = bytes
-                .strip_prefix(&exchange.body[start..end])
-                .expect("the body is the expected one");
+            bytes = bytes.strip_prefix(&exchange.body[start..end]).expect("the body is wrong");
             self.body_bytes = (end < exchange.body.len()).then_some(end);
             completed += u64::from(self.body_bytes.is_none());
         }
