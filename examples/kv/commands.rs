@@ -113,8 +113,7 @@ impl Client {
         text: &[u8],
         lifetime: Option<Duration>,
     ) -> Done {
-        store.remove(lp, key);
-        store.values.insert(key.to_vec(), Value::Text(text.to_vec()));
+        store.set(lp, key, Value::Text(text.to_vec()));
         if let Some(lifetime) = lifetime {
             let doomed = key.to_vec();
             let expire =

@@ -17,7 +17,7 @@ impl Reply<'_> {
     /// that came in the same read.
     pub(crate) fn send(&self, lp: &mut Loop, conn: Stream) {
         match self {
-            Self::Status(text) => conn.write(lp, format!("+{text}\r\n")),
+            Self::Status(text) => ["+", text, "\r\n"].iter().for_each(|it| conn.write(lp, it)),
             // It may quote the client, whose line break would end it early.
             Self::Error(text) => {
                 conn.write(lp, format!("-{}\r\n", text.replace(['\r', '\n'], " ")))

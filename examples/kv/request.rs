@@ -1,12 +1,12 @@
 //! Commands, as RESP arrays or as typed lines. One takes at most 16 MiB, a decoder's default limit.
 
 use std::borrow::Cow;
-use std::mem;
 use std::ops::Range;
 
 use phaseloop::{Decoded, Decoder};
 
 const LONGEST_LINE: usize = 64 * 1024;
+const USUAL_WORDS: usize = 8;
 
 pub(crate) type Word<'a> = Cow<'a, [u8]>;
 type Flaw = String;
@@ -55,8 +55,9 @@ impl Requests {
             }
             self.words.push(start..start + length);
         }
-        let words = mem::take(&mut self.words).into_iter().map(|word| input[word].into());
-        Ok(Some((words.collect(), at)))
+        let words = self.words.drain(..).map(|word| input[word].into()).collect();
+        self.words.shrink_to(USUAL_WORDS);
+        Ok(Some((words, at)))
     }
 }
 

@@ -32,11 +32,23 @@ pub(crate) struct Store {
 }
 
 impl Store {
+    pub(crate) fn set(&mut self, lp: &mut Loop, key: &[u8], value: Value) {
+        self.cancel_expiry(lp, key);
+        match self.values.get_mut(key) {
+            Some(earlier) => *earlier = value,
+            None => _ = self.values.insert(key.to_vec(), value),
+        }
+    }
+
     pub(crate) fn remove(&mut self, lp: &mut Loop, key: &[u8]) -> bool {
+        self.cancel_expiry(lp, key);
+        self.values.remove(key).is_some()
+    }
+
+    fn cancel_expiry(&mut self, lp: &mut Loop, key: &[u8]) {
         if let Some(expiry) = self.expiries.remove(key) {
             expiry.close(lp);
         }
-        self.values.remove(key).is_some()
     }
 
     /// Its timeout cannot fire in the middle of a long pipeline.

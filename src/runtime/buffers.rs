@@ -65,16 +65,20 @@ impl Buffers {
     }
 
     /// It must be empty.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn return_queue(&mut self, mut queue: Box<WriteQueue>) {
         debug_assert_eq!(queue.len(), 0);
         if queue.spent.is_some() {
-            std::hint::cold_path();
-            self.spare_conduit = queue.spent.take();
+            self.keep_conduit(&mut queue);
         }
         if queue.capacity() <= SPARE_QUEUE_BYTES && self.spare_queues.len() < SPARE_QUEUES {
             self.spare_queues.push(queue);
         }
+    }
+
+    #[cold]
+    fn keep_conduit(&mut self, queue: &mut WriteQueue) {
+        self.spare_conduit = queue.spent.take();
     }
 
     pub(crate) fn lend_conduit(&mut self) -> Option<Conduit> {

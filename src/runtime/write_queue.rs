@@ -10,6 +10,9 @@ use crate::failure::{Failure, Site};
 use crate::report::{self, Severity};
 use crate::sys::Conduit;
 
+/// An empty queue keeps room for a head, a body and a few more.
+const KEPT_PIECES: usize = 8;
+
 /// Bytes that are queued where they lie, without a copy.
 pub(crate) enum Piece {
     Shared(Shared),
@@ -69,8 +72,9 @@ impl WriteQueue {
         self.len
     }
 
+    #[inline]
     pub(super) fn capacity(&self) -> usize {
-        self.copied.capacity() + self.pieces.capacity() * size_of::<Piece>()
+        self.copied.capacity()
     }
 
     fn copied(&self) -> &[u8] {
@@ -129,7 +133,7 @@ impl WriteQueue {
     }
 
     /// So many bytes of the [front](Self::front) have been sent.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn consume(&mut self, count: usize) {
         (self.len, self.sealed) = (self.len - count, self.sealed.saturating_sub(count));
         if self.pieces.is_empty() { self.consume_copied(count) } else { self.consume_piece(count) }
@@ -155,6 +159,9 @@ impl WriteQueue {
         }
         if let Some(Piece::InKernel(conduit)) = self.pieces.pop_front_if(|it| it.len() == 0) {
             self.spent = Some(conduit);
+        }
+        if self.pieces.is_empty() {
+            self.pieces.shrink_to(KEPT_PIECES);
         }
     }
 }

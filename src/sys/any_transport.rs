@@ -1,5 +1,6 @@
 //! A transport of any kind.
 
+use std::io;
 use std::ops::{Deref, DerefMut};
 
 use super::Transport;
@@ -11,6 +12,34 @@ pub(crate) enum AnyTransport {
     Other(Box<dyn Transport>),
 }
 
+/// The calls that each message makes. A socket's are inlined, since a return that follows a system
+/// call is mispredicted.
+impl AnyTransport {
+    #[inline(always)]
+    pub(crate) fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Socket(socket) => socket.read(buffer),
+            Self::Other(other) => other.read(buffer),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn short_read_drains(&self) -> bool {
+        match self {
+            Self::Socket(socket) => socket.short_read_drains(),
+            Self::Other(other) => other.short_read_drains(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Socket(socket) => socket.write(bytes),
+            Self::Other(other) => other.write(bytes),
+        }
+    }
+}
+
 impl From<Box<dyn Transport>> for AnyTransport {
     fn from(transport: Box<dyn Transport>) -> Self {
         Self::Other(transport)
@@ -20,7 +49,6 @@ impl From<Box<dyn Transport>> for AnyTransport {
 impl Deref for AnyTransport {
     type Target = dyn Transport;
 
-    #[inline(always)]
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Socket(socket) => socket,
@@ -30,7 +58,6 @@ impl Deref for AnyTransport {
 }
 
 impl DerefMut for AnyTransport {
-    #[inline(always)]
     fn deref_mut(&mut self) -> &mut Self::Target {
         match self {
             Self::Socket(socket) => socket,

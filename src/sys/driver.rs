@@ -57,6 +57,7 @@ impl OsDriver {
         })
     }
 
+    #[inline(always)]
     fn gather(&mut self, mut timeout: Option<Duration>, events: &mut Vec<Event>) -> io::Result<()> {
         for _ in 0..CALLS_PER_POLL {
             let outcome = self.poller.poll.borrow_mut().poll(&mut self.batch, timeout);

@@ -105,6 +105,7 @@ fn check(status: libc::c_int) -> io::Result<libc::c_int> {
 }
 
 /// Makes a system call again for as long as a signal interrupts it.
+#[inline(always)]
 fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match call() {

@@ -118,16 +118,19 @@ impl Transport for OsSocket {
         }
     }
 
+    #[inline(always)]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         uninterrupted(|| self.socket.read(buffer))
     }
 
     /// A Unix socket also stops short at the edge of a message that carries descriptors, and TCP at
     /// urgent data.
+    #[inline(always)]
     fn short_read_drains(&self) -> bool {
         self.is_tcp && self.registration.poller().reports_urgent_data
     }
 
+    #[inline(always)]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.send(bytes, SEND_FLAGS)
     }

@@ -92,9 +92,14 @@ pub(crate) enum Leftover {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Unread {
     None,
-    PartOfHead(usize),
+    PartOfHead(u32),
     /// It has to wait for a reply.
-    Held(usize),
+    Held(u32),
+}
+
+/// Every connection pays for the room of such a count.
+fn narrow(count: usize) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
 }
 
 /// A client that has closed looks like one that has only finished sending, until it is sent
@@ -182,7 +187,7 @@ impl ServerSide {
                 match reader.request(input, limits.max_head) {
                     Ok((used, Some(head))) => self.begin(head, used, limits),
                     Ok((used, None)) => {
-                        self.unread = Unread::PartOfHead(input.len() - used);
+                        self.unread = Unread::PartOfHead(narrow(input.len() - used));
                         return (used > 0 || self.unread != before)
                             .then_some((Event::Pending, used));
                     }
@@ -200,7 +205,7 @@ impl ServerSide {
                 }
             }
             (Reading::Head(_) | Reading::Over, _) => {
-                self.unread = Unread::Held(input.len());
+                self.unread = Unread::Held(narrow(input.len()));
                 Ok((Event::Pending, 0))
             }
         };
@@ -254,7 +259,7 @@ impl ServerSide {
     #[inline]
     pub(crate) fn held_bytes(&self) -> usize {
         match (self.unread, &self.reading) {
-            (Unread::PartOfHead(count) | Unread::Held(count), _) => count,
+            (Unread::PartOfHead(count) | Unread::Held(count), _) => count as usize,
             (Unread::None, Reading::Body(incoming)) => incoming.decoder.held(),
             (Unread::None, _) => 0,
         }

@@ -110,6 +110,7 @@ impl Machine {
     }
 
     /// Whether it would take more from the transport.
+    #[inline(always)]
     pub(crate) fn is_hungry(&self) -> bool {
         self.receiving == Receiving::Open && (self.wants_input() || self.stage == Stage::Closing)
     }

@@ -113,6 +113,7 @@ impl Machine {
         self.queue.as_mut().map_or(Front::Bytes(&[]), |queue| queue.front())
     }
 
+    #[inline(always)]
     pub(crate) fn on_written(&mut self, count: usize) {
         self.queue.iter_mut().for_each(|queue| queue.consume(count));
         self.rare.edited().into_iter().for_each(|rare| rare.sent += count as u64);

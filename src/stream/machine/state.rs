@@ -338,6 +338,7 @@ impl Machine {
         }
     }
 
+    #[inline(always)]
     pub(super) fn wants_input(&self) -> bool {
         (self.stage, self.paused, self.end) == (Stage::Open, false, End::Unreported)
             && !matches!(
