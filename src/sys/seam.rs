@@ -350,11 +350,15 @@ pub enum UdpOption {
     SendBuffer(usize),
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Received {
     pub(crate) length: usize,
     pub(crate) from: SocketAddr,
     pub(crate) truncated: bool,
 }
+
+/// The most that one call moves. Larger batches measure no cheaper.
+pub(crate) const DATAGRAMS_PER_CALL: usize = 16;
 
 /// A non-blocking UDP socket. Dropping it closes it.
 pub(crate) trait DatagramSocket {
@@ -362,7 +366,31 @@ pub(crate) trait DatagramSocket {
     fn watch(&mut self, token: Token) -> io::Result<()>;
     fn connect(&mut self, peer: SocketAddr) -> io::Result<()>;
     fn receive(&mut self, buffer: &mut [u8]) -> io::Result<Received>;
+    /// Only after `WouldBlock` is it sure to report room.
     fn send(&mut self, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()>;
+
+    /// The most that [`receive_many`](Self::receive_many) may be asked for.
+    fn batch_limit(&self) -> usize {
+        1
+    }
+
+    /// Receives from one to `most` datagrams, each into the next of `most` equal parts of `buffer`.
+    /// After fewer than `most`, an event tells of the next one.
+    fn receive_many(
+        &mut self,
+        buffer: &mut [u8],
+        _most: usize,
+        received: &mut Vec<Received>,
+    ) -> io::Result<()> {
+        self.receive(buffer).map(|it| received.push(it))
+    }
+
+    /// Sends the first few together, and tells how many. [`send`](Self::send) tells what is wrong
+    /// with the next. It is not for a connected socket, whose peer's refusal it would swallow.
+    fn send_many(&mut self, _datagrams: &mut dyn Iterator<Item = (&[u8], SocketAddr)>) -> usize {
+        0
+    }
+
     /// What the network said of an earlier datagram, if nobody has been told yet.
     fn take_error(&mut self) -> Option<io::Error>;
     fn set_option(&mut self, option: UdpOption) -> io::Result<()>;

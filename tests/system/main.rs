@@ -23,6 +23,8 @@ mod stdio;
 mod terminals;
 mod udp;
 #[cfg(target_os = "linux")]
+mod udp_batches;
+#[cfg(target_os = "linux")]
 mod udp_queue;
 #[cfg(feature = "watch")]
 mod watching;

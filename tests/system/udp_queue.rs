@@ -11,7 +11,8 @@ use phaseloop::{ErrorKind, Loop, Scope, UdpBindOptions, UdpSocket};
 use crate::kit::*;
 use crate::udp::{bound, errors_of, plain, receive};
 
-/// A sender whose next calls fail with `errors`, its address, and its peer.
+/// A sender whose next calls fail with `errors`, its address, and its peer. It does have
+/// room, so the first `EAGAIN` is followed by an event, and it takes two to make it wait.
 fn congested(
     lp: &mut Loop,
     options: UdpBindOptions,
@@ -19,8 +20,6 @@ fn congested(
 ) -> (UdpSocket, SocketAddr, UdpSocket) {
     let ((sender, at), (peer, peer_at)) = (bound(lp, options), plain(lp));
     sender.connect(lp, peer_at).unwrap();
-    // Uses up the event that a new socket gives.
-    turns(lp, 1);
     intercept::SEND.with(|send| send.fail_with(errors));
     (sender, at, peer)
 }
@@ -28,7 +27,7 @@ fn congested(
 #[test]
 fn queued_datagrams_leave_in_order_at_the_next_event_and_past_a_bad_one() {
     let (lp, oversized) = (&mut virtual_loop(), Slot::new());
-    let (sender, at, peer) = congested(lp, UdpBindOptions::new(), &[libc::EAGAIN]);
+    let (sender, at, peer) = congested(lp, UdpBindOptions::new(), &[libc::EAGAIN; 2]);
     let numbers: Vec<_> = (0..100).map(|number| number.to_string()).collect();
     sender.send(lp, &numbers[0]);
     sender.send_then(lp, noise(70_000), oversized.callback());
@@ -94,7 +93,7 @@ fn a_close_or_a_drain_sends_the_datagrams_that_wait_for_room() {
 fn a_stopped_scope_calls_nothing_and_the_loss_is_reported_once() {
     for (is_cancelled, report) in [(true, "cancelled"), (false, "timed out")] {
         let lp = &mut virtual_loop();
-        let (sender, ..) = congested(lp, UdpBindOptions::new(), &[libc::EAGAIN]);
+        let (sender, ..) = congested(lp, UdpBindOptions::new(), &[libc::EAGAIN; 2]);
         let (scope, reports) = (Scope::with_timeout(lp, secs(1)), record_reports(lp));
         let errors = errors_of(lp, sender);
         sender.move_to(lp, scope);

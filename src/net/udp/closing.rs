@@ -16,6 +16,7 @@ const RETRY: Duration = Duration::from_millis(10);
 
 impl UdpSocket {
     pub(super) fn begin_close(self, lp: &mut Loop, manner: Manner) {
+        self.send_replies(lp);
         if manner == Manner::Abort {
             self.fail_queued(lp, ErrorKind::Cancelled);
         }

@@ -1,5 +1,6 @@
 //! UDP sockets.
 
+mod batch;
 mod closing;
 mod errors;
 mod receiving;
@@ -7,6 +8,7 @@ mod sending;
 mod socket;
 
 use std::collections::VecDeque;
+use std::mem;
 use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::panic::Location;
@@ -18,6 +20,7 @@ use super::options::UdpBindOptions;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Kind, Loop, Role};
 use crate::sys::{DatagramSocket, Ready, UdpOption};
+use batch::Batch;
 use socket::{Socket, Stage, closed};
 
 static UDP_SOCKET: Kind = Kind {
@@ -87,6 +90,8 @@ impl UdpSocket {
             on_datagram: None,
             stage: Stage::Bound,
             paused: false,
+            undelivered: VecDeque::new(),
+            replies: None,
             queue: VecDeque::new(),
             queued_bytes: 0,
             on_error: None,
@@ -105,6 +110,7 @@ impl UdpSocket {
     /// If the socket is closed or has datagrams queued, or the address is malformed or unreachable.
     pub fn connect(self, lp: &mut Loop, address: impl ToAddress) -> Result<(), Error> {
         let address = socket_addr("connect", &address)?;
+        self.send_replies(lp);
         let Some(Socket { os: Some(os), peer, queue, .. }) = self.open(lp) else {
             return Err(closed("connect"));
         };
@@ -124,6 +130,7 @@ impl UdpSocket {
     /// # Errors
     /// If the socket is closed, or the system refuses.
     pub fn set_option(self, lp: &mut Loop, option: UdpOption) -> Result<(), Error> {
+        self.send_replies(lp);
         let os = self
             .open(lp)
             .and_then(|socket| socket.os.as_mut())
@@ -166,9 +173,9 @@ impl UdpSocket {
             self.shut_if_sent(lp);
         }
         if ready.intersects(Ready::READ) && is_receiving {
-            let mut buffer = lp.reactor.buffers.lend_read_buffer();
-            self.receive(lp, &mut *buffer);
-            lp.reactor.buffers.return_read_buffer(buffer);
+            let mut batch = mem::take(lp.singleton::<Batch>());
+            self.receive(lp, &mut batch);
+            *lp.singleton() = batch;
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::{io, mem};
 
-use super::socket::{DATAGRAMS_PER_TURN, Datagram, OnDatagram, Stage, UdpSocket};
+use super::batch::Batch;
+use super::socket::{DATAGRAMS_PER_TURN, Datagram, OnDatagram, Socket, Stage, UdpSocket};
 use crate::error::Error;
 use crate::runtime::{Callee, Handler, Loop, Outcome, Part};
-use crate::sys::{self, Ready};
+use crate::sys::{Ready, Received};
 
 impl UdpSocket {
     /// Starts receiving, and calls `callback` with each datagram.
@@ -46,25 +47,25 @@ impl UdpSocket {
         }
     }
 
-    pub(super) fn receive(self, lp: &mut Loop, buffer: &mut [u8]) {
-        for _ in 0..DATAGRAMS_PER_TURN {
-            if lp.is_leaving() {
-                return;
+    /// The socket, if a datagram may be delivered now.
+    fn receiver(self, lp: &mut Loop) -> Option<&mut Socket> {
+        if lp.is_leaving() { None } else { self.get_mut(lp).filter(|it| it.is_receiving()) }
+    }
+
+    pub(super) fn receive(self, lp: &mut Loop, batch: &mut Batch) {
+        let mut budget = DATAGRAMS_PER_TURN;
+        while budget > 0
+            && let Some(socket) = self.receiver(lp)
+        {
+            if let Some((bytes, received)) = socket.undelivered.pop_front() {
+                budget -= 1;
+                self.deliver(lp, &bytes, received);
+                continue;
             }
-            let Some(callee) = lp.callee(self.id) else { return };
-            let Some(socket) = self.get_mut(lp).filter(|socket| socket.is_receiving()) else {
-                return;
-            };
-            let Some(os) = &mut socket.os else { return };
-            let room = buffer.len().min(socket.options.max_datagram);
-            match os.receive(&mut buffer[..room]) {
-                Ok(sys::Received { length, from, truncated }) => lp.invoke_handler_as(
-                    Callee { role: Part::Message, ..callee },
-                    |lp| self.get_mut(lp).map(|socket| &mut socket.on_datagram),
-                    |lp, on_datagram| {
-                        on_datagram(lp, Datagram { bytes: &buffer[..length], from, truncated })
-                    },
-                ),
+            let Some(os) = socket.os.as_deref_mut() else { return };
+            let most = os.batch_limit().min(budget);
+            let count = match batch.arrivals.fill(os, most, socket.options.max_datagram) {
+                Ok(count) => count,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     return lp.clear_ready(self.id, Ready::READ);
                 }
@@ -72,7 +73,38 @@ impl UdpSocket {
                     let error = Error::io("receive from", socket.describe(None), error);
                     return self.note_error(lp, error);
                 }
+            };
+            if count > 1 {
+                socket.replies = Some(batch.replies.take().unwrap_or_default());
+            }
+            budget -= count;
+            if self.deliver_batch(lp, batch) && count < most {
+                return lp.clear_ready(self.id, Ready::READ);
             }
         }
+    }
+
+    /// Tells whether it came to the end. If not, the socket keeps the rest, and must stay ready.
+    fn deliver_batch(self, lp: &mut Loop, Batch { arrivals, replies }: &mut Batch) -> bool {
+        let mut rest = arrivals.iter();
+        while self.receiver(lp).is_some()
+            && let Some((bytes, received)) = rest.next()
+        {
+            self.deliver(lp, bytes, received);
+        }
+        self.send_replies(lp);
+        let Some(socket) = self.get_mut(lp) else { return true };
+        *replies = socket.replies.take().or(replies.take());
+        socket.undelivered.extend(rest.map(|(bytes, received)| (bytes.into(), received)));
+        socket.undelivered.is_empty()
+    }
+
+    fn deliver(self, lp: &mut Loop, bytes: &[u8], Received { from, truncated, .. }: Received) {
+        let Some(callee) = lp.callee(self.id) else { return };
+        lp.invoke_handler_as(
+            Callee { role: Part::Message, ..callee },
+            |lp| self.get_mut(lp).map(|socket| &mut socket.on_datagram),
+            |lp, on_datagram| on_datagram(lp, Datagram { bytes, from, truncated }),
+        );
     }
 }

@@ -66,12 +66,53 @@ impl UdpSocket {
         sent: Sent,
     ) {
         let socket = self.open(lp).ok_or_else(|| closed("send on"));
-        let (to, is_first) = match socket
-            .and_then(|socket| Ok((socket.check_destination(to?)?, socket.queue.is_empty())))
+        let mut checked = socket.and_then(|socket| Ok((socket.check_destination(to?)?, socket)));
+        // A send with a callback does not wait, so that the callback keeps its place in the order.
+        if let Ok((Some(to), Socket { replies: Some(replies), queue, .. })) = &mut checked
+            && sent.is_none()
+            && queue.is_empty()
+            && replies.takes(bytes)
         {
-            Ok(checked) => checked,
-            Err(error) => return self.conclude(lp, sent, Err(error)),
-        };
+            replies.push(bytes, *to);
+            if replies.is_full() {
+                self.send_replies(lp);
+            }
+            return;
+        }
+        let to = checked.map(|(to, _)| to);
+        self.send_replies(lp);
+        match to {
+            Ok(to) => self.send_or_queue(lp, bytes, to, sent),
+            Err(error) => self.conclude(lp, sent, Err(error)),
+        }
+    }
+
+    /// Call it before anything that must come after the datagrams that have been sent so far.
+    pub(super) fn send_replies(self, lp: &mut Loop) {
+        let replies = self.get_mut(lp).and_then(|it| it.replies.take_if(|it| it.len() > 0));
+        let Some(mut replies) = replies else { return };
+        let (mut next, end) = (0, replies.len());
+        while next < end {
+            if let Some(Socket { os: Some(os), queue, .. }) = self.get_mut(lp)
+                && queue.is_empty()
+                && end - next > 1
+            {
+                next += os.send_many(&mut (next..end).map(|index| replies.get(index)));
+            }
+            if next < end {
+                let (bytes, to) = replies.get(next);
+                self.send_or_queue(lp, bytes, Some(to), None);
+                next += 1;
+            }
+        }
+        replies.clear();
+        if let Some(socket) = self.get_mut(lp) {
+            socket.replies = Some(replies);
+        }
+    }
+
+    fn send_or_queue(self, lp: &mut Loop, bytes: &[u8], to: Option<SocketAddr>, sent: Sent) {
+        let is_first = self.get(lp).is_some_and(|socket| socket.queue.is_empty());
         if is_first && let Some(result) = self.try_send(lp, bytes, to) {
             return self.conclude(lp, sent, result);
         }

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 
+use super::batch::Replies;
 use crate::error::{Error, ErrorKind};
 use crate::net::options::UdpBindOptions;
 use crate::runtime::{Activity, CallResult, Handler, Id, Loop, Operation, handle_verbs};
-use crate::sys::{DatagramSocket, Ready};
+use crate::sys::{DatagramSocket, Ready, Received};
 use crate::time::Instant;
 
 /// A socket's share of one turn, in each direction.
@@ -18,6 +19,9 @@ pub(super) const DATAGRAMS_PER_TURN: usize = 64;
 /// [limit](UdpBindOptions::send_queue). An error concerns one datagram, and leaves the socket open.
 /// Queued datagrams are sent in order. A close or a [drain](crate::Scope::drain) sends them first,
 /// and fails them if the system takes none for 30 s.
+///
+/// On Linux, up to 16 waiting datagrams are received together. What the socket [sends](Self::send_to)
+/// from their callbacks may then wait for the last of those callbacks, and leave together too.
 ///
 /// ```
 /// use phaseloop::{Loop, UdpSocket};
@@ -94,6 +98,10 @@ pub(super) struct Socket {
     pub(super) on_datagram: Option<Handler<OnDatagram>>,
     pub(super) stage: Stage,
     pub(super) paused: bool,
+    /// The rest of a batch whose delivery was interrupted.
+    pub(super) undelivered: VecDeque<(Box<[u8]>, Received)>,
+    /// On loan while it delivers a batch.
+    pub(super) replies: Option<Box<Replies>>,
     pub(super) queue: VecDeque<Outgoing>,
     pub(super) queued_bytes: usize,
     pub(super) on_error: Option<Handler<OnError>>,

@@ -1,5 +1,8 @@
 //! The system's UDP sockets.
 
+#[cfg(target_os = "linux")]
+mod batch;
+
 use std::io;
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
@@ -11,7 +14,8 @@ use socket2::{Domain, MaybeUninitSlice, SockAddr, Socket, Type};
 
 use super::poller::{Poller, Registration};
 use super::{
-    DatagramOptions, DatagramSocket, Membership, Ready, Received, Token, UdpOption, uninterrupted,
+    DatagramOptions, DatagramSocket, FdWatch, Membership, Ready, Received, Token, UdpOption,
+    uninterrupted,
 };
 
 pub(super) struct OsDatagram {
@@ -19,13 +23,18 @@ pub(super) struct OsDatagram {
     registration: Registration,
     socket: Socket,
     is_v6: bool,
+    /// Another process may read it too, and should find all that this one has not delivered.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    is_adopted: bool,
+    awaits_room: bool,
 }
 
 impl OsDatagram {
     /// Takes a non-blocking socket.
     pub(super) fn new(poller: &Rc<Poller>, socket: Socket) -> io::Result<Self> {
         let is_v6 = socket.local_addr()?.is_ipv6();
-        Ok(Self { registration: Registration::new(poller, socket.as_raw_fd()), socket, is_v6 })
+        let registration = Registration::new(poller, socket.as_raw_fd());
+        Ok(Self { registration, socket, is_v6, is_adopted: true, awaits_room: false })
     }
 
     pub(super) fn bind(
@@ -49,7 +58,16 @@ impl OsDatagram {
             super::listener::share_port(&socket, &address)?;
         }
         socket.bind(&address)?;
-        Self::new(poller, socket)
+        Ok(Self { is_adopted: false, ..Self::new(poller, socket)? })
+    }
+
+    /// Room is watched for only while there is none, or each datagram that left would be an event.
+    fn await_room(&mut self, is_full: bool) -> io::Result<()> {
+        if self.awaits_room != is_full {
+            self.registration.rearm(Ready::READ | Ready::WRITE.when(is_full))?;
+            self.awaits_room = is_full;
+        }
+        Ok(())
     }
 
     /// A dual-stack socket reaches IPv4 by mapped addresses, and only Linux takes them unmapped.
@@ -65,7 +83,7 @@ impl OsDatagram {
 
 impl DatagramSocket for OsDatagram {
     fn watch(&mut self, token: Token) -> io::Result<()> {
-        self.registration.start(token, Ready::READ | Ready::WRITE)
+        self.registration.start(token, Ready::READ)
     }
 
     fn connect(&mut self, peer: SocketAddr) -> io::Result<()> {
@@ -86,7 +104,37 @@ impl DatagramSocket for OsDatagram {
             Some(to) => self.socket.send_to(bytes, &self.reachable(to)),
             None => self.socket.send(bytes),
         };
-        uninterrupted(send).map(drop)
+        let outcome = uninterrupted(send).map(drop);
+        match &outcome {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.await_room(true)?,
+            // If that fails, the price is only some needless events.
+            _ => drop(self.await_room(false)),
+        }
+        outcome
+    }
+
+    #[cfg(target_os = "linux")]
+    fn batch_limit(&self) -> usize {
+        if self.is_adopted { 1 } else { super::DATAGRAMS_PER_CALL }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn receive_many(
+        &mut self,
+        buffer: &mut [u8],
+        most: usize,
+        received: &mut Vec<Received>,
+    ) -> io::Result<()> {
+        match most {
+            1 => self.receive(buffer).map(|it| received.push(it)),
+            // An error cuts a batch short too, but comes with an event.
+            _ => batch::receive(&self.socket, buffer, most, received),
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn send_many(&mut self, datagrams: &mut dyn Iterator<Item = (&[u8], SocketAddr)>) -> usize {
+        batch::send(&self.socket, datagrams.map(|(bytes, to)| (bytes, self.reachable(to))))
     }
 
     fn take_error(&mut self) -> Option<io::Error> {
