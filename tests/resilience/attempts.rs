@@ -59,6 +59,27 @@ fn done_is_abandoned_only_when_its_last_clone_goes() {
 }
 
 #[test]
+fn a_done_that_is_kept_has_no_say_in_later_calls() {
+    let mut rig = Rig::new(policy());
+    let kept = State::new(&mut rig, None);
+    let call = rig.policy.attempt(move |lp, done: TestDone| {
+        done.finish(lp, Ok("first"));
+        lp[kept] = Some(done);
+    });
+    call.start(&mut rig, |_, _| {});
+    rig.finish();
+    rig.call(&[Succeed(20)]);
+    rig.advance(10);
+    let old = rig[kept].take().unwrap();
+    assert!(!old.is_waiting(&rig));
+    old.finish(&mut rig, Ok("again"));
+    drop(old);
+    assert_eq!(rig.finish(), ["ok@20"]);
+    rig.call(&[DropDone]);
+    assert_eq!(rig.finish(), ["Abandoned@20"]);
+}
+
+#[test]
 fn a_call_outlives_the_end_of_its_caller_but_not_a_cancellation() {
     let mut rig = Rig::new(policy().breaker(BreakerConfig::new()));
     let (ended, cancelled) = (rig.call(&[Succeed(20)]), rig.call(&[Fail(20, "unheard")]));

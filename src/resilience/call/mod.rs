@@ -16,6 +16,7 @@ mod stations;
 pub(crate) use attempt::Handover;
 pub use describing::Call;
 pub use done::Done;
+pub(super) use done::SpareClaims;
 pub use error::CallError;
 pub(crate) use error::LastOrigin;
 pub(super) use named::Named;

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::done::SpareClaims;
 use super::stations::{BreakerGuard, BulkheadGuard, LimiterGuard, ShedderGuard};
 use crate::failure::Site;
 use crate::resilience::figures::Monitor;
@@ -37,6 +38,8 @@ pub(crate) struct Plan {
     pub(crate) breaker: Option<Rc<BreakerGuard>>,
     pub(crate) limiter: Option<Rc<LimiterGuard>>,
     pub(crate) bulkhead: Option<Rc<BulkheadGuard>>,
+    /// Only a policy's plan serves more than one call.
+    pub(crate) spare_claims: Option<SpareClaims>,
 }
 
 impl Plan {

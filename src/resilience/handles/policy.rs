@@ -9,7 +9,7 @@ use super::verbs::{guard_verbs, vet};
 use super::{Breaker, Bulkhead, RateLimiter, Shedder, shedder};
 use crate::error::Error;
 use crate::resilience::call::{
-    BreakerGuard, BulkheadGuard, Hedge, LimiterGuard, Named, Plan, ShedderGuard,
+    BreakerGuard, BulkheadGuard, Hedge, LimiterGuard, Named, Plan, ShedderGuard, SpareClaims,
 };
 use crate::resilience::figures::Monitor;
 use crate::resilience::guards::{Flaw, require};
@@ -286,6 +286,7 @@ impl PolicyBuilder {
             budget: self.retry.as_ref().and_then(RetryConfig::new_budget).map(RefCell::new),
             retry: self.retry,
             hedge: self.hedge,
+            spare_claims: Some(SpareClaims::default()),
             shedder: Part::resolve(self.shedder, lp, &mut own, |lp, max_lag| {
                 ShedderGuard::create(lp, site, name.clone(), max_lag)
             }),

@@ -7,6 +7,7 @@ use super::record::{Ending, Flight, Record};
 use crate::error::{Error, ErrorKind};
 use crate::failure::Failure;
 use crate::resilience::call::attempt::Attempt;
+use crate::resilience::call::done::Claim;
 use crate::resilience::call::error::CallError;
 use crate::resilience::call::passage::Leaving;
 use crate::resilience::call::plan::Plan;
@@ -18,14 +19,15 @@ use crate::time::Instant;
 
 impl<T: 'static, E: 'static> Flight<T, E> {
     #[inline]
-    pub(super) fn finish(self, lp: &mut Loop, scope: Scope, result: Result<T, E>) {
-        let scopes = &lp.registry.scopes;
+    pub(super) fn finish(self, lp: &mut Loop, claim: &Rc<Claim>, result: Result<T, E>) {
+        let (scope, scopes) = (claim.scope, &lp.registry.scopes);
         let Some(key) = scopes.find(scope).filter(|&key| !scopes[key].status.is_cancelled()) else {
             return;
         };
         let is_empty = scopes[key].is_empty() && scopes.is_leaf(key);
         let now = lp.read_clock();
         let Some(record) = self.record(lp) else { return };
+        record.plan.spare_claims.iter().for_each(|spares| spares.put(claim));
         match result {
             Ok(value)
                 if is_empty

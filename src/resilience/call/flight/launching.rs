@@ -3,7 +3,7 @@
 use super::record::{Flight, Record};
 use crate::data::inline::InlineMut;
 use crate::resilience::call::course::Repeat;
-use crate::resilience::call::done::{Done, Way};
+use crate::resilience::call::done::{Done, SpareClaims};
 use crate::resilience::call::error::CallError;
 use crate::resilience::call::passage::{Demand, Step};
 use crate::resilience::call::scopes;
@@ -52,10 +52,12 @@ impl<T: 'static, E: 'static> Flight<T, E> {
             return self.lose(lp, scope, Loss::Stopped);
         }
         let Some(operation) = record.order.operation.take() else { return };
+        let spare = record.plan.spare_claims.as_ref().and_then(SpareClaims::take);
+        let done = Done::new(lp, self.id, scope, spare);
         if !is_plain {
             self.prepare(lp, scope, repeat);
         }
-        self.run(lp, scope, Callee { scope: scope.key, site, role: Part::Operation }, operation);
+        self.run(lp, done, Callee { scope: scope.key, site, role: Part::Operation }, operation);
     }
 
     #[cold]
@@ -71,20 +73,14 @@ impl<T: 'static, E: 'static> Flight<T, E> {
         parked.into_iter().for_each(|(holder, _)| holder.finish(lp));
     }
 
-    #[inline]
+    #[inline(always)]
     fn run(
         self,
         lp: &mut Loop,
-        scope: Scope,
+        done: Done<T, E>,
         callee: Callee,
         mut operation: InlineMut<Loop, Done<T, E>, CallResult>,
     ) {
-        let way = Way {
-            call: self.id,
-            finish: |lp, id, scope, result| Self::at(id).finish(lp, scope, result),
-            parts: |lp, id| Self::at(id).record(lp).map(|it| (&mut it.course, &mut it.attempts)),
-        };
-        let done = Done::new(lp, way, scope);
         lp.guard(callee, |lp| operation.call(lp, done));
         match self.record(lp) {
             Some(Record { order, .. }) if order.operation.is_none() => {

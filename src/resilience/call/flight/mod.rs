@@ -4,6 +4,7 @@ mod answering;
 mod ending;
 mod launching;
 mod record;
+mod reporting;
 mod starting;
 
 pub(super) use record::{Flight, Order};
