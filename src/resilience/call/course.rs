@@ -3,7 +3,7 @@
 //! A round is one attempt and its hedges, and a retry is the next round.
 
 use super::plan::Plan;
-use crate::resilience::figures::Counts;
+use crate::resilience::figures::{Counts, Sample};
 use crate::resilience::guards::{Advice, Verdict};
 use crate::time::Instant;
 
@@ -47,18 +47,19 @@ pub(super) struct Course {
 }
 
 impl Course {
-    /// For a call that is refused before it is counted.
-    #[cold]
-    pub(super) fn refused(now: Instant) -> Self {
-        Self { stage: Stage::Settled, ..Self::begin(&Plan::default(), now, Repeat::Never) }
-    }
-
+    /// A call that is not admitted is counted as rejected, and is settled from the start.
     #[inline]
-    pub(super) fn begin(plan: &Plan, now: Instant, repeat: Repeat) -> Self {
-        plan.monitor.iter().for_each(|monitor| monitor.admitted.raise());
-        plan.budget.iter().for_each(|budget| budget.borrow_mut().earn());
+    pub(super) fn begin(plan: &Plan, now: Instant, repeat: Repeat, is_admitted: bool) -> Self {
+        let stage = if is_admitted {
+            plan.monitor.iter().for_each(|monitor| monitor.admitted.raise());
+            plan.budget.iter().for_each(|budget| budget.borrow_mut().earn());
+            Stage::Running { next_hedge: Instant::NEVER }
+        } else {
+            plan.monitor.iter().for_each(|monitor| monitor.refuse(now, Verdict::Rejected));
+            Stage::Settled
+        };
         Self {
-            stage: Stage::Running { next_hedge: Instant::NEVER },
+            stage,
             began: now,
             deadline: plan.deadline.map_or(Instant::NEVER, |limit| now.after(limit)),
             repeat,
@@ -212,7 +213,7 @@ impl Course {
         if self.prepaid > 0 {
             self.refund(plan, self.prepaid);
         }
-        let took = now.since(self.began);
+        let took = Sample::of(now.since(self.began));
         plan.monitor.iter().for_each(|monitor| monitor.end(now, verdict, took));
         if let Some(shedder) = &plan.shedder {
             let verdict = if verdict.is_rejection() { Verdict::Cancelled } else { verdict };
@@ -248,7 +249,7 @@ mod tests {
     fn a_retry_waits_for_the_longer_of_the_back_off_and_what_was_asked() {
         for (asked, wait) in [(0, 200), (199, 200), (500, 500)] {
             let (plan, now) = (plan(), Instant::ZERO);
-            let mut course = Course::begin(&plan, now, Repeat::AtOnce);
+            let mut course = Course::begin(&plan, now, Repeat::AtOnce, true);
             course.attempt_starts(&plan, now);
             assert!(course.attempt_ended(
                 &plan,
@@ -271,7 +272,7 @@ mod tests {
             (Repeat::AtOnce, [true; 2]),
         ] {
             let (plan, now) = (plan(), Instant::ZERO);
-            let mut course = Course::begin(&plan, now, repeat);
+            let mut course = Course::begin(&plan, now, repeat, true);
             course.attempt_starts(&plan, now);
             let is_hedged = course.take_due(&plan, now + ms(10), now) == Some(Due::Hedge);
             course.attempt_ended(&plan, now, Verdict::Failure, Advice::BackOff);

@@ -169,12 +169,16 @@ impl<T: 'static, E: 'static> Call<T, E> {
         if let Some(rules) = &mut self.order.rules {
             rules.on_start.drain(..).for_each(|prepare| prepare.into_inner()(lp));
         }
-        let plan = (self.find_plan)(lp, self.guard).filter(|plan| plan.guards_are_open());
-        if plan.is_none() {
-            report_closed(lp, self.guard);
-        }
+        let Self { guard, find_plan, order } = self;
         let reply = InlineOnce::new(move |lp, answer| callback(lp, answer).into_result());
-        Flight::start(lp, site, plan, self.order, reply)
+        let find_plan = |lp: &mut Loop| {
+            let plan = find_plan(lp, guard).filter(|plan| plan.guards_are_open());
+            if plan.is_none() {
+                report_closed(lp, guard);
+            }
+            plan
+        };
+        Flight::start(lp, site, find_plan, order, reply)
     }
 }
 

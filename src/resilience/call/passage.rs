@@ -2,9 +2,8 @@
 
 use super::error::CallError;
 use super::plan::Plan;
-use super::stations::BreakerGuard;
-use crate::resilience::figures::Gauge;
-use crate::resilience::guards::{Admission, Booking, Permit, Ticket, Verdict};
+use crate::resilience::figures::{Gauge, Monitor, Sample};
+use crate::resilience::guards::{Admission, Booking, Machine, Permit, Ticket, Verdict};
 use crate::runtime::Id;
 use crate::time::{Instant, Span};
 
@@ -23,10 +22,10 @@ enum Stage {
     /// Waiting for the limiter's period.
     Throttled,
     Queued(Ticket),
+    /// As `Admitted`, but it has missed its period and waits for another.
+    Postponed,
     /// It holds a slot, if there is a bulkhead.
     Admitted,
-    /// The same, but it has missed its period and waits for another.
-    Postponed,
     Running(Instant, Pace),
 }
 
@@ -80,11 +79,11 @@ pub(super) enum Leaving {
 }
 
 #[inline]
-fn acquire(breaker: &BreakerGuard, now: Instant) -> Option<Permit> {
-    let permit = breaker.state.borrow_mut().machine.acquire(now);
+fn acquire(machine: &mut Machine, monitor: &Monitor, now: Instant) -> Option<Permit> {
+    let permit = machine.acquire(now);
     match permit {
-        Some(_) => breaker.monitor.admitted.raise(),
-        None => breaker.monitor.refuse(now, Verdict::CircuitOpen),
+        Some(_) => monitor.admitted.raise(),
+        None => monitor.refuse(now, Verdict::CircuitOpen),
     }
     permit
 }
@@ -113,7 +112,7 @@ impl Passage {
     #[inline]
     pub(super) fn enter(&mut self, plan: &Plan, now: Instant, demand: Demand) -> Step {
         if let Some(breaker) = &plan.breaker {
-            self.permit = acquire(breaker, now);
+            self.permit = acquire(&mut breaker.state.borrow_mut().machine, &breaker.monitor, now);
             if self.permit.is_none() {
                 return Step::Refused(Refusal::Breaker);
             }
@@ -198,14 +197,15 @@ impl Passage {
             return step;
         }
         if let (Some(breaker), Some(permit)) = (&plan.breaker, self.permit) {
-            if !breaker.state.borrow().machine.honours(permit) {
+            let machine = &mut breaker.state.borrow_mut().machine;
+            if !machine.honours(permit) {
                 breaker.monitor.admitted.lower();
-                self.permit = acquire(breaker, now);
+                self.permit = acquire(machine, &breaker.monitor, now);
                 if self.permit.is_none() {
                     return Step::Refused(Refusal::Breaker);
                 }
             }
-            breaker.state.borrow_mut().machine.attempt_starts(now);
+            machine.attempt_starts(now);
         }
         self.move_on(plan, Stage::Running(now, Pace::Dependency));
         Step::Go
@@ -253,15 +253,16 @@ impl Passage {
     #[must_use]
     pub(super) fn leave(&mut self, plan: &Plan, now: Instant, exit: Leaving) -> bool {
         let (stage, (verdict, took)) = (self.stage, self.judge(plan, now, exit));
+        let sample = Sample::of(took);
         self.move_on(plan, Stage::Outside);
         if let (Some(breaker), Some(permit)) = (&plan.breaker, self.permit.take()) {
-            breaker.monitor.end(now, verdict, took);
+            breaker.monitor.end(now, verdict, sample);
             breaker.state.borrow_mut().machine.finish(now, permit, verdict, took);
         }
         if let Some(limiter) = &plan.limiter
             && let Some(booking) = self.booking.take()
         {
-            limiter.monitor.end(now, verdict, took);
+            limiter.monitor.end(now, verdict, sample);
             if !matches!(stage, Stage::Running(..)) {
                 limiter.state.borrow_mut().give_back(now, booking);
             }
@@ -273,7 +274,7 @@ impl Passage {
             Stage::Queued(ticket) => !slots.withdraw(ticket),
             Stage::Admitted | Stage::Postponed | Stage::Running(..) => true,
         };
-        bulkhead.monitor.record(now, verdict, took);
+        bulkhead.monitor.record(now, verdict, sample);
         slots.learn(now, verdict, took);
         holds_slot
     }

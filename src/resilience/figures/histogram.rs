@@ -12,6 +12,22 @@ const PRECISION_BITS: u32 = 5;
 /// Times are in microseconds, and those past 2³² (71 minutes) share the last bucket.
 const BUCKETS: usize = ((u32::BITS - PRECISION_BITS + 1) << PRECISION_BITS) as usize;
 
+/// A time with its bucket, which is worked out once for all who record it.
+#[derive(Clone, Copy)]
+pub(crate) struct Sample {
+    pub(super) time: Span,
+    bucket: usize,
+}
+
+impl Sample {
+    #[inline]
+    pub(crate) fn of(time: Span) -> Self {
+        let micros = (time.0 / 1000).min(u32::MAX.into());
+        let shift = (micros | 1 << PRECISION_BITS).ilog2() - PRECISION_BITS;
+        Self { time, bucket: (shift << PRECISION_BITS) as usize + (micros >> shift) as usize }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Histogram {
     buckets: Box<[u32; BUCKETS]>,
@@ -26,11 +42,8 @@ impl Default for Histogram {
 
 impl Histogram {
     #[inline]
-    pub(super) fn record(&mut self, time: Span) {
-        let micros = u32::try_from(time.0 / 1000).unwrap_or(u32::MAX);
-        let shift = (micros | 1).ilog2().saturating_sub(PRECISION_BITS);
-        let bucket = &mut self.buckets[((shift << PRECISION_BITS) + (micros >> shift)) as usize];
-        *bucket = bucket.saturating_add(1);
+    pub(super) fn record(&mut self, Sample { time, bucket }: Sample) {
+        self.buckets[bucket] = self.buckets[bucket].saturating_add(1);
         self.longest = self.longest.max(time);
     }
 

@@ -4,5 +4,6 @@ mod histogram;
 mod monitor;
 mod snapshot;
 
+pub(super) use histogram::Sample;
 pub(super) use monitor::{Gauge, Monitor};
 pub use snapshot::{Counts, GuardKind, Latency, Snapshot};

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::mem;
 use std::time::Duration;
 
-use super::histogram::Histogram;
+use super::histogram::{Histogram, Sample};
 use super::{Counts, GuardKind, Latency, Snapshot};
 use crate::resilience::guards::Verdict;
 use crate::time::{Instant, Span};
@@ -105,23 +105,23 @@ impl Monitor {
 
     /// Counts something that was admitted and has now ended.
     #[inline]
-    pub(crate) fn end(&self, now: Instant, verdict: Verdict, took: Span) {
+    pub(crate) fn end(&self, now: Instant, verdict: Verdict, took: Sample) {
         self.admitted.lower();
         self.record(now, verdict, took);
     }
 
     /// Counts something that was never admitted.
     pub(crate) fn refuse(&self, now: Instant, verdict: Verdict) {
-        self.record(now, verdict, Span(0));
+        self.record(now, verdict, Sample::of(Span(0)));
     }
 
     #[inline]
-    pub(crate) fn record(&self, now: Instant, verdict: Verdict, took: Span) {
+    pub(crate) fn record(&self, now: Instant, verdict: Verdict, took: Sample) {
         let mut history = self.history.borrow_mut();
         let period = history.period_at(now);
         period.verdicts[verdict as usize] += 1;
         if verdict.is_timed() {
-            period.nanos += u128::from(took.0);
+            period.nanos += u128::from(took.time.0);
             period.times.record(took);
         }
     }

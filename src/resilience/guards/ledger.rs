@@ -67,12 +67,14 @@ pub(crate) struct Ledger {
     spent: (u128, u128),
 }
 
+/// Packed, since every attempt has room for one, and would be aligned and tagged to match.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(8))]
 pub(crate) struct Booking {
     start: u128,
     end: u128,
-    /// What it has added to [`Ledger::spent`].
-    spent: Option<(u128, u128)>,
+    /// What it has added to [`Ledger::spent`], which is no permits at first.
+    spent: (u128, u128),
 }
 
 impl Ledger {
@@ -105,7 +107,7 @@ impl Ledger {
         deadline: Instant,
     ) -> Option<(Booking, Instant)> {
         if count == 0 {
-            return Some((Booking { start: 0, end: 0, spent: None }, now));
+            return Some((Booking { start: 0, end: 0, spent: (0, 0) }, now));
         }
         self.book_from(self.first_of_period(now), now, count.into(), deadline)
     }
@@ -114,7 +116,7 @@ impl Ledger {
     /// for it. Asking again in the same period costs nothing more.
     pub(crate) fn spend(&mut self, now: Instant, booking: &mut Booking) -> bool {
         let (current, limit) = (self.first_of_period(now), u128::from(self.config.permits));
-        if booking.spent.is_some_and(|(period, _)| period == current) {
+        if booking.spent.0 == current && booking.spent.1 > 0 {
             return true;
         }
         // One that spans periods has waited for its earlier permits to lapse.
@@ -124,7 +126,7 @@ impl Ledger {
         let before = if self.spent.0 == current { self.spent.1 } else { 0 };
         let has_room = before + count <= limit;
         if has_room {
-            (self.spent, booking.spent) = ((current, before + count), Some((current, count)));
+            (self.spent, booking.spent) = ((current, before + count), (current, count));
         }
         has_room
     }
@@ -163,13 +165,13 @@ impl Ledger {
             Some(gap) => _ = self.gaps.insert(gap.end, end),
             None => self.first_unbooked = end,
         }
-        Some((Booking { start, end, spent: None }, from))
+        Some((Booking { start, end, spent: (0, 0) }, from))
     }
 
     /// Later bookings keep their places, or a period could be booked twice over.
     pub(crate) fn give_back(&mut self, now: Instant, Booking { start, end, spent }: Booking) {
-        if let Some((_, count)) = spent.filter(|&(period, _)| period == self.spent.0) {
-            self.spent.1 -= count;
+        if spent.0 == self.spent.0 {
+            self.spent.1 -= spent.1;
         }
         if start == end {
             return;

@@ -1,6 +1,6 @@
 //! Making a call, and what it does at each point where the loop calls on it.
 
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::rc::Rc;
 
 use super::record::{Ending, Flight, Order, Record, Reply};
@@ -37,35 +37,34 @@ impl<T: 'static, E: 'static> Flight<T, E> {
     pub(in crate::resilience::call) fn start(
         lp: &mut Loop,
         site: Site,
-        plan: Option<Rc<Plan>>,
+        find_plan: impl FnOnce(&mut Loop) -> Option<Rc<Plan>>,
         order: Order<T, E>,
         reply: Reply<T, E>,
     ) -> Id {
+        // With nothing to drop on unwinding, they stay in registers until they are in the record.
+        let (order, reply) = (ManuallyDrop::new(order), ManuallyDrop::new(reply));
+        let plan = find_plan(lp);
         let (now, caller) = (lp.read_clock(), lp.current());
-        let (plan, course, refusal) = match plan {
-            Some(plan) if plan.shedder.as_ref().is_none_or(|it| it.admit(lp, now)) => {
-                let course = Course::begin(&plan, now, order.repeat);
-                (plan, course, None)
-            }
-            Some(plan) => {
-                plan.monitor.iter().for_each(|monitor| monitor.refuse(now, Verdict::Rejected));
-                (plan, Course::refused(now), Some(CallError::Shed))
-            }
-            None => (Rc::default(), Course::refused(now), Some(CallError::Closed)),
-        };
-        let (attempts, alarm) = (Attempts::default(), Instant::NEVER);
+        let is_open = plan.is_some();
+        let is_admitted = plan
+            .as_ref()
+            .is_some_and(|plan| plan.shedder.as_ref().is_none_or(|it| it.admit(lp, now)));
         // The room comes first, so that the record is made in place.
+        let (plan, room) = (plan.unwrap_or_default(), Box::new_uninit());
+        let course = Course::begin(&plan, now, order.repeat, is_admitted);
+        let (order, reply) = (ManuallyDrop::into_inner(order), ManuallyDrop::into_inner(reply));
+        let (attempts, alarm) = (Attempts::default(), Instant::NEVER);
         let record = Box::write(
-            Box::new_uninit(),
+            room,
             Record { plan, caller, site, order, reply, course, attempts, alarm, ending: None },
         );
         let this = Self::at(lp.insert_object(&Self::KIND, site, caller, Object::Boxed(record)));
         let node = &lp.registry.scopes[caller];
         let inherited = node.deadline;
         lp.admit_to(this.id, node.is_winding_down());
-        match refusal {
-            Some(error) => this.refuse(lp, error),
-            None => this.add_attempt(lp, now, inherited, Due::Retry),
+        match is_admitted {
+            false => this.refuse(lp, if is_open { CallError::Shed } else { CallError::Closed }),
+            true => this.add_attempt(lp, now, inherited, Due::Retry),
         }
         this.id
     }
