@@ -112,6 +112,26 @@ fn a_batch_costs_one_call_each_way_and_so_does_a_lone_datagram() {
 }
 
 #[test]
+fn a_batch_finds_its_way_back_in_either_family() {
+    for (server, client) in [("[::1]:0", "[::1]:0"), ("[::ffff:127.0.0.1]:0", "127.0.0.1:0")] {
+        let lp = &mut virtual_loop();
+        // This host may have no IPv6.
+        let Ok(server) = UdpSocket::bind(lp, server) else { continue };
+        let (client, at) = (UdpSocket::bind(lp, client).unwrap(), server.local_addr(lp).unwrap());
+        let at = SocketAddr::new(at.ip().to_canonical(), at.port());
+        numbers(3).iter().for_each(|number| client.send_to(lp, number, at));
+        on_text(lp, server, move |lp, text, from| {
+            assert!(from.is_ipv6());
+            server.send_to(lp, text, (from.ip().to_canonical(), from.port()));
+        });
+        system::CALLS.take();
+        turns(lp, 1);
+        assert_eq!(system::CALLS.take(), ["recvmmsg", "sendmmsg"]);
+        assert_eq!(receive(lp, client, 3), numbers(3));
+    }
+}
+
+#[test]
 fn a_datagram_that_leaves_is_no_event() {
     let (lp, peer) = (&mut virtual_loop(), std::net::UdpSocket::bind("127.0.0.1:0").unwrap());
     let (socket, _) = plain(lp);

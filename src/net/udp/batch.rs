@@ -1,5 +1,5 @@
-//! The room for datagrams that come or go together. A loop has one, which it lends to the socket
-//! that is being served, so an idle socket holds none.
+//! The room for datagrams that come or go together. The sockets of a loop share it, since they
+//! are served one at a time.
 
 use std::io;
 use std::net::SocketAddr;

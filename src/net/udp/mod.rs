@@ -8,10 +8,10 @@ mod sending;
 mod socket;
 
 use std::collections::VecDeque;
-use std::mem;
 use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::panic::Location;
+use std::rc::Rc;
 
 pub use socket::{Datagram, UdpSocket};
 
@@ -20,7 +20,6 @@ use super::options::UdpBindOptions;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Kind, Loop, Role};
 use crate::sys::{DatagramSocket, Ready, UdpOption};
-use batch::Batch;
 use socket::{Socket, Stage, closed};
 
 static UDP_SOCKET: Kind = Kind {
@@ -90,6 +89,7 @@ impl UdpSocket {
             on_datagram: None,
             stage: Stage::Bound,
             paused: false,
+            batch: Rc::clone(lp.singleton()),
             undelivered: VecDeque::new(),
             replies: None,
             queue: VecDeque::new(),
@@ -172,10 +172,11 @@ impl UdpSocket {
             self.send_queued(lp);
             self.shut_if_sent(lp);
         }
-        if ready.intersects(Ready::READ) && is_receiving {
-            let mut batch = mem::take(lp.singleton::<Batch>());
-            self.receive(lp, &mut batch);
-            *lp.singleton() = batch;
+        if ready.intersects(Ready::READ)
+            && is_receiving
+            && let Some(batch) = self.get(lp).map(|socket| Rc::clone(&socket.batch))
+        {
+            self.receive(lp, &mut batch.borrow_mut());
         }
     }
 }

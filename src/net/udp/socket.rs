@@ -1,9 +1,11 @@
 //! A UDP socket's handle, and the state behind it.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::rc::Rc;
 
-use super::batch::Replies;
+use super::batch::{Batch, Replies};
 use crate::error::{Error, ErrorKind};
 use crate::net::options::UdpBindOptions;
 use crate::runtime::{Activity, CallResult, Handler, Id, Loop, Operation, handle_verbs};
@@ -98,6 +100,7 @@ pub(super) struct Socket {
     pub(super) on_datagram: Option<Handler<OnDatagram>>,
     pub(super) stage: Stage,
     pub(super) paused: bool,
+    pub(super) batch: Rc<RefCell<Batch>>,
     /// The rest of a batch whose delivery was interrupted.
     pub(super) undelivered: VecDeque<(Box<[u8]>, Received)>,
     /// On loan while it delivers a batch.

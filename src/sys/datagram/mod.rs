@@ -71,12 +71,10 @@ impl OsDatagram {
     }
 
     /// A dual-stack socket reaches IPv4 by mapped addresses, and only Linux takes them unmapped.
-    fn reachable(&self, address: SocketAddr) -> SockAddr {
+    fn reachable(&self, address: SocketAddr) -> SocketAddr {
         match address.ip() {
-            IpAddr::V4(ip) if self.is_v6 => {
-                SocketAddr::from((ip.to_ipv6_mapped(), address.port())).into()
-            }
-            _ => address.into(),
+            IpAddr::V4(ip) if self.is_v6 => SocketAddr::from((ip.to_ipv6_mapped(), address.port())),
+            _ => address,
         }
     }
 }
@@ -87,7 +85,7 @@ impl DatagramSocket for OsDatagram {
     }
 
     fn connect(&mut self, peer: SocketAddr) -> io::Result<()> {
-        uninterrupted(|| self.socket.connect(&self.reachable(peer)))
+        uninterrupted(|| self.socket.connect(&self.reachable(peer).into()))
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> io::Result<Received> {
@@ -101,7 +99,7 @@ impl DatagramSocket for OsDatagram {
 
     fn send(&mut self, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()> {
         let send = || match to {
-            Some(to) => self.socket.send_to(bytes, &self.reachable(to)),
+            Some(to) => self.socket.send_to(bytes, &self.reachable(to).into()),
             None => self.socket.send(bytes),
         };
         let outcome = uninterrupted(send).map(drop);
@@ -128,13 +126,16 @@ impl DatagramSocket for OsDatagram {
         match most {
             1 => self.receive(buffer).map(|it| received.push(it)),
             // An error cuts a batch short too, but comes with an event.
-            _ => batch::receive(&self.socket, buffer, most, received),
+            _ => batch::receive(self.socket.as_raw_fd(), buffer, most, received),
         }
     }
 
     #[cfg(target_os = "linux")]
     fn send_many(&mut self, datagrams: &mut dyn Iterator<Item = (&[u8], SocketAddr)>) -> usize {
-        batch::send(&self.socket, datagrams.map(|(bytes, to)| (bytes, self.reachable(to))))
+        batch::send(
+            self.socket.as_raw_fd(),
+            datagrams.map(|(bytes, to)| (bytes, self.reachable(to))),
+        )
     }
 
     fn take_error(&mut self) -> Option<io::Error> {
