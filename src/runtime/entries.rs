@@ -218,6 +218,7 @@ impl Loop {
     }
 
     /// Calls the handle's [`Kind::pending`] in the next pending round.
+    #[inline]
     pub(crate) fn queue_pending(&mut self, id: Id) {
         if self.registry.get_mut(id).is_some_and(|it| !mem::replace(&mut it.is_pending, true)) {
             self.queues.push_pending(Queued::Handle(id));

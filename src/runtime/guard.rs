@@ -51,7 +51,7 @@ impl Loop {
         self.guard_for(Trigger::Served, callee, call);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn guard_for(&mut self, trigger: Trigger, callee: Callee, call: impl Call) {
         let is_observed = self.dispatch.is_observed();
         if is_observed {

@@ -3,6 +3,7 @@
 //! All that waits until no callback is on the stack, so any of these may be used from anywhere.
 
 use std::any::Any;
+use std::mem;
 
 use super::dispatch::Frame;
 use super::queues::Lane;
@@ -94,9 +95,12 @@ impl Loop {
         id: Id,
         call: impl FnOnce(&mut Loop, Box<T>) -> CallResult,
     ) {
-        let Some(entry) = self.remove(id) else { return };
+        let Some(entry) = self.registry.get_mut(id) else { return };
         let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Operation };
-        let Object::Boxed(object) = entry.object else { return };
+        let object = mem::replace(&mut entry.object, Object::Empty);
+        // The entry holds nothing now, and so need not be read.
+        mem::forget(self.remove(id));
+        let Object::Boxed(object) = object else { return };
         let Ok(object) = object.downcast() else { return };
         self.invoke(callee, |lp| call(lp, object));
     }

@@ -112,7 +112,13 @@ impl<L> Queues<L> {
         self.pending.push_back(waiting);
     }
 
+    #[inline(always)]
     pub(super) fn pop_pending(&mut self) -> Option<Queued<L>> {
+        // Copying a handle as if it were a job would stall on the narrower stores that wrote it.
+        if let &Queued::Handle(id) = self.pending.front()? {
+            mem::forget(self.pending.pop_front());
+            return Some(Queued::Handle(id));
+        }
         self.pending.pop_front()
     }
 

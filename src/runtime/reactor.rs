@@ -174,6 +174,7 @@ impl Reactor {
         self.ready.pop_front()
     }
 
+    #[inline]
     pub(super) fn has_flushes(&self) -> bool {
         !self.unflushed.is_empty() | self.notices.has_mail()
     }

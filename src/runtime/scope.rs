@@ -77,6 +77,7 @@ impl Loop {
         self.singleton::<Option<T>>().as_mut().expect("it was made just now")
     }
 
+    #[inline(always)]
     pub(crate) fn add_scope(&mut self, parent: ScopeKey, site: Site, bond: Bond) -> Scope {
         let key = self.registry.add_scope(parent, site, bond);
         let scope = self.registry.scopes.handle(key);

@@ -110,7 +110,7 @@ pub(crate) struct Extras<L: 'static> {
 }
 
 impl<L> Extras<L> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_only_a_limit(&self) -> bool {
         self.on_stop.len() + self.on_exit.len() + self.on_shutdown.len() + self.on_drained.len()
             == 0

@@ -98,7 +98,7 @@ impl<L> Scopes<L> {
         key
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, key: ScopeKey) {
         if self[key].counted != 0 {
             self.count_as(key, 0);

@@ -160,6 +160,7 @@ impl<L: Host> Registry<L> {
         self.holding > 0
     }
 
+    #[inline]
     pub(crate) fn set_activity(&mut self, id: Id, activity: Activity) {
         let Some(entry) = self.get_mut(id) else { return };
         let held = entry.holds_loop();
