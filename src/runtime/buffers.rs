@@ -3,7 +3,6 @@
 use bytes::Bytes;
 
 use super::write_queue::WriteQueue;
-use crate::sys::Conduit;
 
 /// What one read asks for: large enough that the system call's fixed cost does not show.
 const READ_BYTES: usize = 64 * 1024;
@@ -24,7 +23,6 @@ pub(crate) struct Buffers {
     shared_input: Bytes,
     #[expect(clippy::vec_box, reason = "a stream without a queue spends a single word on it")]
     spare_queues: Vec<Box<WriteQueue>>,
-    spare_conduit: Option<Conduit>,
 }
 
 impl Buffers {
@@ -66,28 +64,10 @@ impl Buffers {
 
     /// It must be empty.
     #[inline(always)]
-    pub(crate) fn return_queue(&mut self, mut queue: Box<WriteQueue>) {
+    pub(crate) fn return_queue(&mut self, queue: Box<WriteQueue>) {
         debug_assert_eq!(queue.len(), 0);
-        if queue.spent.is_some() {
-            self.keep_conduit(&mut queue);
-        }
         if queue.capacity() <= SPARE_QUEUE_BYTES && self.spare_queues.len() < SPARE_QUEUES {
             self.spare_queues.push(queue);
         }
-    }
-
-    #[cold]
-    fn keep_conduit(&mut self, queue: &mut WriteQueue) {
-        self.spare_conduit = queue.spent.take();
-    }
-
-    pub(crate) fn lend_conduit(&mut self) -> Option<Conduit> {
-        self.spare_conduit.take().or_else(Conduit::open)
-    }
-
-    /// It must be empty.
-    pub(crate) fn return_conduit(&mut self, conduit: Conduit) {
-        debug_assert_eq!(conduit.len(), 0);
-        self.spare_conduit = Some(conduit);
     }
 }

@@ -62,8 +62,6 @@ pub(crate) struct WriteQueue {
     copied: Vec<u8>,
     /// Those before this have been sent.
     start: usize,
-    /// The last one that was emptied, for the loop to use again.
-    pub(super) spent: Option<Conduit>,
 }
 
 impl WriteQueue {
@@ -157,9 +155,7 @@ impl WriteQueue {
         if let Some(Piece::Shared(Shared(bytes, _))) = self.pieces.front_mut() {
             bytes.advance(count);
         }
-        if let Some(Piece::InKernel(conduit)) = self.pieces.pop_front_if(|it| it.len() == 0) {
-            self.spent = Some(conduit);
-        }
+        self.pieces.pop_front_if(|it| it.len() == 0);
         if self.pieces.is_empty() {
             self.pieces.shrink_to(KEPT_PIECES);
         }

@@ -1,6 +1,7 @@
 //! The handle, and what the loop keeps for it: the machine, the transport and the callbacks.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::layer::Foreign;
 use super::machine::{Machine, Sending};
@@ -13,7 +14,7 @@ use crate::runtime::{
     Activity, CallResult, Handler, Host, Id, Loop, Object, Operation, Outcome, Port, Scope,
     ScopeKey, handle_verbs,
 };
-use crate::sys::{AnyTransport, Clock, Endpoint, Shape};
+use crate::sys::{AnyTransport, Clock, Endpoint, Shape, Spares};
 
 /// A byte stream: a TCP, TLS or Unix connection, a pipe, a terminal or a file.
 ///
@@ -135,6 +136,8 @@ pub(super) struct Hooks {
     pub(super) held_writers: Vec<Stream>,
     /// It is a standard stream or a file, where programs write their last words.
     pub(super) is_record: bool,
+    /// It has sent a conduit, and is likely to send more.
+    pub(super) spares: Option<Arc<Spares>>,
     pub(super) puller: Option<Scope>,
     /// The puller has dropped its read.
     pub(super) is_pull_abandoned: bool,
@@ -154,6 +157,7 @@ impl Blank for Hooks {
         broken_pipes: Vec::new(),
         held_writers: Vec::new(),
         is_record: false,
+        spares: None,
         puller: None,
         is_pull_abandoned: false,
         answer_pull: None,

@@ -10,9 +10,11 @@ use crate::sys::Conduit;
 /// [`Stream::write_file_part`](crate::Stream::write_file_part). It is loaded on a pool, so sending
 /// it never makes the loop wait for a disk.
 ///
-/// A part holds two descriptors until it is sent, and a process has at most 32 parts at a time. The
-/// bytes are the system's own cache of the file, so a write to the file can still change those that
-/// the peer has not received.
+/// A part holds a pipe, which is two descriptors, and a process has at most 32 such pipes. Up to 16
+/// empty ones are kept for as long as any stream that has sent a part is open.
+///
+/// The bytes are the system's own cache of the file, so a write to the file can still change those
+/// that the peer has not received.
 ///
 /// ```
 /// use phaseloop::extend::FilePart;

@@ -22,8 +22,8 @@ impl Stream {
     /// A destination has one source at a time. The pipe lasts as long as its streams do, even if
     /// the scope of `callback` is cancelled.
     ///
-    /// On Linux, bulk passes between two TCP streams without a copy, up to 256 KiB at a time. The
-    /// loop keeps two descriptors for that.
+    /// On Linux, bulk passes between two TCP streams without a copy, up to 256 KiB at a time. That
+    /// uses the same few descriptors as a [`FilePart`](crate::extend::FilePart).
     #[track_caller]
     pub fn pipe_to<R: Outcome>(
         self,

@@ -6,7 +6,7 @@ use super::connection::{Completion, Connection, Stream, notice};
 use super::file_part::FilePart;
 use super::machine::Stage;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Front, Kind, Loop, Operation, Outcome, Piece, Role, Scope};
+use crate::runtime::{Front, Kind, Loop, Operation, Outcome, Role, Scope};
 
 static WRITE: Kind = Kind::new("write", Role::Operation);
 
@@ -52,8 +52,7 @@ impl Stream {
     #[track_caller]
     pub fn write_file_part(self, lp: &mut Loop, part: FilePart) {
         if self.sends_files(lp) {
-            self.enqueue_piece(lp, Piece::InKernel(part.0));
-            return;
+            return self.enqueue_conduit(lp, part.0);
         }
         match (part.into_bytes(), self.get(lp)) {
             (Ok(bytes), _) => self.write_shared(lp, bytes),

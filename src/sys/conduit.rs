@@ -6,7 +6,9 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::process;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use platform::{open_pipe, splice};
 
@@ -17,24 +19,77 @@ use super::uninterrupted;
 const CAPACITY: usize = 1024 * 1024;
 /// For the whole process. Once a user's pipes have 64 MiB of room, Linux makes all new ones tiny.
 const MOST_OPEN: usize = 32;
+const MOST_SPARE: usize = 16;
 
 static OPEN: AtomicUsize = AtomicUsize::new(0);
+static SPARES: Mutex<Weak<Spares>> = Mutex::new(Weak::new());
 
-pub(crate) struct Conduit {
+struct Pipe {
     outlet: io::PipeReader,
     inlet: io::PipeWriter,
-    held: usize,
 }
 
-impl Conduit {
-    /// `None` if the system has no such thing, or none to spare.
-    pub(crate) fn open() -> Option<Self> {
+impl Pipe {
+    fn open() -> Option<Self> {
         let is_allowed = OPEN.fetch_add(1, Ordering::Relaxed) < MOST_OPEN;
         let Some((outlet, inlet)) = is_allowed.then(open_pipe).and_then(Result::ok) else {
             OPEN.fetch_sub(1, Ordering::Relaxed);
             return None;
         };
-        Some(Self { outlet, inlet, held: 0 })
+        Some(Self { outlet, inlet })
+    }
+}
+
+impl Drop for Pipe {
+    fn drop(&mut self) {
+        OPEN.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// Empty pipes, since making one costs a tenth of sending it full. They are kept while any conduit,
+/// or any stream that has sent one, holds this.
+pub(crate) struct Spares {
+    /// A forked child must not share them with its parent.
+    process: u32,
+    pipes: Mutex<Vec<Pipe>>,
+}
+
+impl Spares {
+    fn get() -> Arc<Self> {
+        let (mut latest, process) = (lock(&SPARES), process::id());
+        latest.upgrade().filter(|it| it.process == process).unwrap_or_else(|| {
+            let new = Arc::new(Self { process, pipes: Mutex::default() });
+            *latest = Arc::downgrade(&new);
+            new
+        })
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) struct Conduit {
+    /// Only the drop takes it.
+    pipe: Option<Pipe>,
+    held: usize,
+    spares: Arc<Spares>,
+}
+
+impl Conduit {
+    /// `None` if the system has no such thing, or none is left.
+    pub(crate) fn open() -> Option<Self> {
+        let spares = Spares::get();
+        let spare = lock(&spares.pipes).pop();
+        Some(Self { pipe: Some(spare.or_else(Pipe::open)?), held: 0, spares })
+    }
+
+    pub(crate) fn spares(&self) -> Arc<Spares> {
+        Arc::clone(&self.spares)
+    }
+
+    fn pipe(&self) -> &Pipe {
+        self.pipe.as_ref().expect("it has not been dropped")
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -59,13 +114,13 @@ impl Conduit {
     }
 
     fn take_in(&mut self, from: BorrowedFd<'_>, at: Option<u64>, most: usize) -> io::Result<usize> {
-        let count = uninterrupted(|| splice(from, at, self.inlet.as_fd(), most))?;
+        let count = uninterrupted(|| splice(from, at, self.pipe().inlet.as_fd(), most))?;
         self.held += count;
         Ok(count)
     }
 
     pub(super) fn send(&mut self, socket: BorrowedFd<'_>) -> io::Result<usize> {
-        let send = || uninterrupted(|| splice(self.outlet.as_fd(), None, socket, self.held));
+        let send = || uninterrupted(|| splice(self.pipe().outlet.as_fd(), None, socket, self.held));
         let count = without_sigpipe(socket, send)?;
         self.held -= count;
         Ok(count)
@@ -74,13 +129,16 @@ impl Conduit {
     /// Copies out all that it holds.
     pub(crate) fn into_bytes(self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; self.held];
-        (&self.outlet).read_exact(&mut bytes).map(|()| bytes)
+        (&self.pipe().outlet).read_exact(&mut bytes).map(|()| bytes)
     }
 }
 
 impl Drop for Conduit {
     fn drop(&mut self) {
-        OPEN.fetch_sub(1, Ordering::Relaxed);
+        let mut pipes = lock(&self.spares.pipes);
+        if self.held == 0 && pipes.len() < MOST_SPARE {
+            pipes.extend(self.pipe.take());
+        }
     }
 }
 

@@ -39,7 +39,7 @@ pub(crate) use child::{Hold, Process, read_waiting, spawn};
 #[cfg(feature = "sim")]
 pub(crate) use clock::VirtualTime;
 pub(crate) use clock::{Clock, thread_time};
-pub(crate) use conduit::Conduit;
+pub(crate) use conduit::{Conduit, Spares};
 pub(crate) use device::{BlockingIo, Classified, Interrupter, Route};
 pub(crate) use driver::OsDriver;
 #[cfg(feature = "watch")]

@@ -250,6 +250,19 @@ fn a_folder_that_is_missing_is_reported() {
 }
 
 #[test]
+fn an_empty_root_is_not_the_current_folder() {
+    assert!(Path::new("Cargo.toml").is_file());
+    with_routes(
+        |_| Router::new().files("/", Files::new("")),
+        |lp, visitor| {
+            let reports = record_reports(lp);
+            assert_eq!(visitor.with(lp, "GET /Cargo.toml", &[]).status(), 500);
+            assert_eq!(reports.take().len(), 1);
+        },
+    );
+}
+
+#[test]
 fn routes_win_over_files_however_a_path_is_spelt() {
     let top = folder();
     let files = Files::new(top.path().join("site"));

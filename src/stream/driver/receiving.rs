@@ -10,7 +10,8 @@ use crate::sys::Ready;
 
 /// A stream's share of one turn, so that a fast sender cannot starve the others.
 const READS_PER_TURN: usize = 32;
-const CALLBACKS_PER_TURN: usize = 1024;
+/// A client that pipelines without end adds the time of these to everyone else's latency.
+const CALLBACKS_PER_TURN: usize = 256;
 /// With this many replies deferred, the turn's share is over, so that they can fill the write
 /// queue and pause the stream before more is read.
 const DEFERRED_REPLIES: u32 = 16;

@@ -4,10 +4,10 @@
 
 use std::io;
 
-use crate::runtime::{Loop, Piece, WORTH_SHARING};
+use crate::runtime::{Loop, WORTH_SHARING};
 use crate::stream::connection::{Connection, Stream};
 use crate::stream::machine::Consumer;
-use crate::sys::Ready;
+use crate::sys::{Conduit, Ready};
 
 /// More at once saves nothing, and would wait in the destination's queue.
 const RELAYED_BYTES: usize = 256 * 1024;
@@ -49,10 +49,9 @@ impl Stream {
             return None;
         }
         let transport = it.transport.as_mut()?;
-        let mut conduit = port.reactor.buffers.lend_conduit()?;
+        let mut conduit = Conduit::open()?;
         let outcome = transport.read_into(&mut conduit, room.min(RELAYED_BYTES));
         if conduit.len() == 0 {
-            port.reactor.buffers.return_conduit(conduit);
             let error = outcome.err()?;
             if error.kind() == io::ErrorKind::WouldBlock {
                 port.clear_ready(Ready::READ);
@@ -62,7 +61,7 @@ impl Stream {
             return it.machine.on_read(Err(error), &it.peer);
         }
         let count = it.machine.on_read(outcome, &it.peer);
-        sink.enqueue_piece(lp, Piece::InKernel(conduit));
+        sink.enqueue_conduit(lp, conduit);
         self.follow_sink(lp, sink);
         lp.follow_up();
         count

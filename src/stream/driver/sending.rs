@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind};
 use crate::runtime::{Loop, Piece, WORTH_SHARING, WriteQueue};
 use crate::stream::connection::{Completion, Connection, Stream, Waiter};
 use crate::stream::machine::{Refusal, Sending, Stage};
-use crate::sys::{self, Ready};
+use crate::sys::{self, Conduit, Ready};
 
 /// How soon to write again after the kernel ran out of buffers.
 const WRITE_RETRY: Duration = Duration::from_millis(10);
@@ -34,12 +34,16 @@ impl Stream {
         if bytes.len() < WORTH_SHARING || !self.get(lp).is_some_and(Connection::is_socket) {
             return self.enqueue_with(lp, bytes.len(), |queue| queue.push(&bytes));
         }
-        self.enqueue_piece(lp, Piece::shared(bytes, Location::caller()))
+        let piece = Piece::shared(bytes, Location::caller());
+        self.enqueue_with(lp, piece.len(), |queue| queue.push_piece(piece))
     }
 
     #[track_caller]
-    pub(in crate::stream) fn enqueue_piece(self, lp: &mut Loop, piece: Piece) -> bool {
-        self.enqueue_with(lp, piece.len(), |queue| queue.push_piece(piece))
+    pub(in crate::stream) fn enqueue_conduit(self, lp: &mut Loop, conduit: Conduit) {
+        if let Some(it) = self.get_mut(lp) {
+            it.hooks.edit().spares.get_or_insert_with(|| conduit.spares());
+        }
+        self.enqueue_with(lp, conduit.len(), |queue| queue.push_piece(Piece::InKernel(conduit)));
     }
 
     #[track_caller]

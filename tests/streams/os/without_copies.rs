@@ -1,6 +1,6 @@
 //! Bytes that are sent from where they lie, or that stay in the kernel.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{ErrorKind as IoKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
@@ -167,6 +167,28 @@ fn parts_of_files_are_limited_and_end_with_the_file() {
         assert_eq!(held.len(), 32);
         drop(held);
         assert!(load(0..1).is_some());
+    });
+}
+
+#[test]
+fn no_pipe_outlives_the_streams_that_used_it() {
+    in_own_process(|| {
+        let (lp, file) = (&mut real_loop(), file_of(b"hello"));
+        let pipes = || {
+            let targets =
+                fs::read_dir("/proc/self/fd").unwrap().map(|it| it.unwrap().path().read_link());
+            targets.flatten().filter(|it| it.to_string_lossy().starts_with("pipe:")).count()
+        };
+        let ((near, far), before) = (tcp_ends(lp), pipes());
+        let received = reading(lp, far);
+        for round in 1..=3 {
+            near.write_file_part(lp, FilePart::load(&file, 0..5).unwrap());
+            run_until(lp, |_| received.len() == 5 * round);
+            assert_eq!(pipes(), before + 2);
+        }
+        near.close(lp);
+        finish(lp);
+        assert_eq!(pipes(), before);
     });
 }
 

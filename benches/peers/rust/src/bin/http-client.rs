@@ -12,6 +12,7 @@ use peers::arguments::argument;
 use peers::client::{Load, connect, register, wait};
 use peers::cost::report;
 use peers::responses::{Exchange, Responses};
+use socket2::SockRef;
 
 const BUFFER_BYTES: usize = 256 * 1024;
 
@@ -61,6 +62,8 @@ impl Client {
                     self.asks_to_close && caller.unanswered == 0,
                     "the server closed a connection"
                 );
+                // A real client answers with its own FIN, and not with a reset.
+                SockRef::from(stream).set_linger(None)?;
                 caller.stream = None;
                 return Ok(true);
             }
