@@ -31,10 +31,30 @@ pub(crate) enum Watch {
 }
 
 /// What waits for the pending phase or the close phase.
-pub(crate) enum Queued<L: 'static> {
-    Job(Job<L>),
+#[derive(Clone, Copy)]
+pub(crate) enum Queued<J> {
+    Job(J),
     Handle(Id),
 }
+
+impl<J> Queued<J> {
+    #[inline(always)]
+    fn map<T>(self, change: impl FnOnce(J) -> T) -> Queued<T> {
+        match self {
+            Self::Job(job) => Queued::Job(change(job)),
+            Self::Handle(id) => Queued::Handle(id),
+        }
+    }
+
+    pub(crate) fn as_ref(&self) -> Queued<&J> {
+        match self {
+            Self::Job(job) => Queued::Job(job),
+            &Self::Handle(id) => Queued::Handle(id),
+        }
+    }
+}
+
+const IN_STEP: &str = "each place has its job";
 
 #[derive_where(Default)]
 pub(crate) struct Queues<L: 'static> {
@@ -43,15 +63,17 @@ pub(crate) struct Queues<L: 'static> {
     postponed: [VecDeque<Job<L>>; 2],
     /// A chain that goes past the budget turn after turn is reported once.
     overrun_reported: bool,
-    pending: VecDeque<Queued<L>>,
+    /// Most are handles, which are much smaller than jobs. So this holds only a job's place.
+    pending: VecDeque<Queued<()>>,
+    pending_jobs: VecDeque<Job<L>>,
     /// They are too short-lived for the handle table.
     pub(super) immediates: Batches<Job<L>>,
     /// The active watchers of each phase, by when they were started.
     watchers: [BTreeMap<Serial, Id>; 3],
-    closing: Vec<Queued<L>>,
-    stop_hooks: Vec<Queued<L>>,
+    closing: Vec<Queued<Job<L>>>,
+    stop_hooks: Vec<Queued<Job<L>>>,
     /// What the current close phase has yet to run, newest last.
-    close_batch: Vec<Queued<L>>,
+    close_batch: Vec<Queued<Job<L>>>,
     close_callbacks: BTreeMap<Id, Vec<Job<L>>>,
 }
 
@@ -108,18 +130,13 @@ impl<L> Queues<L> {
     }
 
     #[inline(always)]
-    pub(super) fn push_pending(&mut self, waiting: Queued<L>) {
-        self.pending.push_back(waiting);
+    pub(super) fn push_pending(&mut self, waiting: Queued<Job<L>>) {
+        self.pending.push_back(waiting.map(|job| self.pending_jobs.push_back(job)));
     }
 
     #[inline(always)]
-    pub(super) fn pop_pending(&mut self) -> Option<Queued<L>> {
-        // Copying a handle as if it were a job would stall on the narrower stores that wrote it.
-        if let &Queued::Handle(id) = self.pending.front()? {
-            mem::forget(self.pending.pop_front());
-            return Some(Queued::Handle(id));
-        }
-        self.pending.pop_front()
+    pub(super) fn pop_pending(&mut self) -> Option<Queued<Job<L>>> {
+        Some(self.pending.pop_front()?.map(|()| self.pending_jobs.pop_front().expect(IN_STEP)))
     }
 
     pub(super) fn retain_pending(&mut self, exists: impl Fn(Id) -> bool) {
@@ -138,7 +155,7 @@ impl<L> Queues<L> {
         self.closing.len() + self.stop_hooks.len() + self.close_batch.len()
     }
 
-    pub(super) fn push_closing(&mut self, waiting: Queued<L>) {
+    pub(super) fn push_closing(&mut self, waiting: Queued<Job<L>>) {
         self.closing.push(waiting);
     }
 
@@ -152,7 +169,7 @@ impl<L> Queues<L> {
         self.close_batch.extend(mem::take(&mut self.stop_hooks).into_iter().rev());
     }
 
-    pub(super) fn pop_closing(&mut self) -> Option<Queued<L>> {
+    pub(super) fn pop_closing(&mut self) -> Option<Queued<Job<L>>> {
         self.close_batch.pop()
     }
 
@@ -172,8 +189,9 @@ impl<L> Queues<L> {
         self.lanes[lane as usize].iter().chain(&self.postponed[lane as usize])
     }
 
-    pub(crate) fn pending(&self) -> impl Iterator<Item = &Queued<L>> {
-        self.pending.iter()
+    pub(crate) fn pending(&self) -> impl Iterator<Item = Queued<&Job<L>>> {
+        let mut jobs = self.pending_jobs.iter();
+        self.pending.iter().map(move |it| it.map(|()| jobs.next().expect(IN_STEP)))
     }
 
     /// Oldest first, each with whether it holds the loop.
@@ -182,11 +200,11 @@ impl<L> Queues<L> {
     }
 
     /// In the order that they will run.
-    pub(crate) fn closing(&self) -> impl Iterator<Item = &Queued<L>> {
+    pub(crate) fn closing(&self) -> impl Iterator<Item = &Queued<Job<L>>> {
         self.close_batch.iter().rev().chain(&self.stop_hooks).chain(self.closing.iter().rev())
     }
 
-    pub(crate) fn close_callbacks_of(&self, closing: &Queued<L>) -> &[Job<L>] {
+    pub(crate) fn close_callbacks_of(&self, closing: &Queued<Job<L>>) -> &[Job<L>] {
         let Queued::Handle(id) = closing else { return &[] };
         self.close_callbacks.get(id).map_or(&[], Vec::as_slice)
     }
@@ -198,10 +216,8 @@ impl<L> Queues<L> {
         let lanes = lanes.flat_map(move |(name, lane)| {
             lane.iter().rev().take(most).map(move |job| (name, job, true))
         });
-        let pending = self.pending.iter().rev().take(most).filter_map(|waiting| match waiting {
-            Queued::Job(job) => Some(("pending callback", job, true)),
-            Queued::Handle(_) => None,
-        });
+        let pending =
+            self.pending_jobs.iter().rev().take(most).map(|job| ("pending callback", job, true));
         let immediates = self.immediates.iter().take(most).flatten();
         pending.chain(lanes).chain(immediates.map(|(job, holds)| ("immediate", job, holds)))
     }
@@ -215,6 +231,7 @@ impl<L> Queues<L> {
     pub(super) fn shrink(&mut self) {
         self.lanes.iter_mut().chain(&mut self.postponed).for_each(VecDeque::shrink_to_fit);
         self.pending.shrink_to_fit();
+        self.pending_jobs.shrink_to_fit();
         self.immediates.shrink();
         self.closing.shrink_to_fit();
         self.close_batch.shrink_to_fit();

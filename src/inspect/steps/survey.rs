@@ -27,8 +27,8 @@ pub(super) struct Sighting {
 /// What `queue` holds, in the order that it will run.
 pub(super) fn survey(lp: &Loop, queue: Queue) -> Vec<Sighting> {
     let lane = |lane: Lane| lp.queues.lane(lane).map(|it| job(lane.name(), it)).collect();
-    let queued = |kind, queued: &Queued<Loop>| match *queued {
-        Queued::Job(ref it) => Some(job(kind, it)),
+    let queued = |kind, queued: Queued<&Job<Loop>>| match queued {
+        Queued::Job(it) => Some(job(kind, it)),
         Queued::Handle(id) => lp.registry.get(id).map(|entry| handle(lp, id, entry)),
     };
     match queue {
@@ -43,7 +43,7 @@ pub(super) fn survey(lp: &Loop, queue: Queue) -> Vec<Sighting> {
             .collect(),
         Queue::Closing => (lp.queues.closing())
             .flat_map(|it| match lp.queues.close_callbacks_of(it) {
-                [] => Vec::from_iter(queued("close callback", it)),
+                [] => Vec::from_iter(queued("close callback", it.as_ref())),
                 callbacks => callbacks.iter().map(|it| job("close callback", it)).collect(),
             })
             .collect(),
