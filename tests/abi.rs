@@ -137,7 +137,13 @@ fn facts() -> Facts {
     integers!(facts: uintptr_t);
     structure!(facts, unix: addrinfo { ai_family, ai_socktype, ai_addr, ai_next });
     structure!(facts, unix: sockaddr_in { sin_addr });
-    structure!(facts, unix: sockaddr_in6 { sin6_addr });
+    structure!(facts, unix: sockaddr_in6 { sin6_family, sin6_port, sin6_flowinfo, sin6_addr, sin6_scope_id });
+    structure!(facts, unix: in6_addr { s6_addr });
+    integers!(facts: sa_family_t);
+    constants!(facts, target_os = "linux": F_SETPIPE_SZ, MSG_MORE, MSG_TRUNC, SPLICE_F_NONBLOCK);
+    structure!(facts, target_os = "linux": iovec { iov_base, iov_len });
+    structure!(facts, target_os = "linux": msghdr { msg_name, msg_namelen, msg_iov, msg_iovlen, msg_flags });
+    structure!(facts, target_os = "linux": mmsghdr { msg_hdr, msg_len });
     structure!(facts, unix: rlimit { rlim_cur, rlim_max });
     structure!(facts, not(target_os = "linux"): kevent { ident, filter, flags, fflags, udata });
     structure!(facts, unix: pollfd { fd, events, revents });

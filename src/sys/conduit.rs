@@ -163,7 +163,7 @@ mod platform {
         to: BorrowedFd<'_>,
         most: usize,
     ) -> io::Result<usize> {
-        let mut offset = offset.map(|offset| offset as libc::loff_t);
+        let mut offset = offset.map(|offset| offset as i64);
         let (from, to) = (from.as_raw_fd(), to.as_raw_fd());
         let at = offset.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
         // SAFETY: `at` is null or valid to read and write, and no other memory is passed.

@@ -23,7 +23,10 @@ pub(super) const DATAGRAMS_PER_TURN: usize = 64;
 /// and fails them if the system takes none for 30 s.
 ///
 /// On Linux, up to 16 waiting datagrams are received together. What the socket [sends](Self::send_to)
-/// from their callbacks may then wait for the last of those callbacks, and leave together too.
+/// from their callbacks, in datagrams of up to 2 KiB, then leaves together after the last callback. Any
+/// other send, and `set_option`, `connect` or `close`, sends those first. A [`pause`](Self::pause) keeps
+/// the rest of the batch. An adopted or inherited socket receives one datagram at a time, since another
+/// process may read it too.
 ///
 /// ```
 /// use phaseloop::{Loop, UdpSocket};
