@@ -40,8 +40,7 @@ impl Proxy {
             return answer_as_last_hop(lp, &request, responder);
         }
         let target = request.uri().path_and_query().filter(|it| it.path().starts_with('/'));
-        let Some(Ok(uri)) = target.map(|it| [&self.upstream, it.as_str()].concat().try_into())
-        else {
+        let Some(Ok(uri)) = target.map(|it| format!("{}{it}", self.upstream).try_into()) else {
             responder.text(lp, StatusCode::BAD_REQUEST, "only paths are forwarded\n");
             return Ok(());
         };

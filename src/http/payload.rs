@@ -51,7 +51,9 @@ impl Trailers {
 /// What can be sent as a body: text, bytes, `()` for none, or a streamed [`Body`]. It is sealed.
 ///
 /// An HTTP/1.1 server sends a large `Vec<u8>`, `String` or [`Bytes`] without copying it. Use `Bytes`
-/// for a static, or for a body that many responses share.
+/// for a static, or for a body that many responses share. Each response still counts in full towards
+/// [`max_buffered`](super::Server::max_buffered), and one that is
+/// [intercepted](super::Responder::intercept), as by gzip, is copied.
 ///
 /// ```
 /// use phaseloop::Loop;

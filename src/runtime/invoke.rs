@@ -98,8 +98,7 @@ impl Loop {
         let Some(entry) = self.registry.get_mut(id) else { return };
         let callee = Callee { scope: entry.owner(), site: entry.site, role: Part::Operation };
         let object = mem::replace(&mut entry.object, Object::Empty);
-        // The entry holds nothing now, and so need not be read.
-        mem::forget(self.remove(id));
+        self.remove(id);
         let Object::Boxed(object) = object else { return };
         let Ok(object) = object.downcast() else { return };
         self.invoke(callee, |lp| call(lp, object));

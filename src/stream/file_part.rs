@@ -10,11 +10,12 @@ use crate::sys::Conduit;
 /// [`Stream::write_file_part`](crate::Stream::write_file_part). It is loaded on a pool, so sending
 /// it never makes the loop wait for a disk.
 ///
-/// A part holds a pipe, which is two descriptors, and a process has at most 32 such pipes. Up to 16
+/// A part holds a pipe, which is two descriptors, and a process has at most 16 such pipes. Up to 8
 /// empty ones are kept for as long as any stream that has sent a part is open.
 ///
-/// The bytes are the system's own cache of the file, so a write to the file can still change those
-/// that the peer has not received.
+/// The bytes are the system's own cache of the file, as with `sendfile`. Until the peer has received
+/// them, a write into the file changes them, and cutting the file short can turn them into zeros. It is
+/// safe to replace the file, to append to it, or to empty it and write it again.
 ///
 /// ```
 /// use phaseloop::extend::FilePart;
@@ -45,7 +46,8 @@ impl FilePart {
     /// Loads the start of `range`, and [`size`](Self::size) tells how much that is. It blocks.
     ///
     /// If it returns `None`, read the bytes in the usual way, which also reports any error. That
-    /// happens on systems other than Linux, at the limit of parts, and at the end of the file.
+    /// happens on systems other than Linux, at the limit of parts, when descriptors are scarce, and at
+    /// the end of the file.
     pub fn load(file: &File, range: Range<u64>) -> Option<Self> {
         let mut conduit = Conduit::open()?;
         let count = conduit.load(file, range.start, range.end.saturating_sub(range.start)).ok()?;

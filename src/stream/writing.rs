@@ -7,6 +7,7 @@ use super::file_part::FilePart;
 use super::machine::Stage;
 use crate::error::{Error, ErrorKind};
 use crate::runtime::{Front, Kind, Loop, Operation, Outcome, Role, Scope};
+use crate::sys::Conduit;
 
 static WRITE: Kind = Kind::new("write", Role::Operation);
 
@@ -26,7 +27,7 @@ impl Stream {
 
     /// Like [`write`](Self::write), but it takes the bytes, so a socket sends 32 KiB or more without
     /// copying them. Pass a `Vec<u8>`, a `String`, a static, or a clone of a [`Bytes`] that many
-    /// streams share.
+    /// streams share. The bytes count towards the queue's limits like any others.
     ///
     /// ```
     /// use phaseloop::{Bytes, Loop, Stream};
@@ -47,11 +48,11 @@ impl Stream {
         self.enqueue_shared(lp, bytes.into());
     }
 
-    /// Like [`write`](Self::write), for a part of a file. The bytes are copied only if the stream
-    /// does not [send files](Self::sends_files).
+    /// Like [`write`](Self::write), for a part of a file. A stream that
+    /// [sends files](Self::sends_files) does not copy the bytes.
     #[track_caller]
     pub fn write_file_part(self, lp: &mut Loop, part: FilePart) {
-        if self.sends_files(lp) {
+        if self.get(lp).is_some_and(Connection::can_splice) {
             return self.enqueue_conduit(lp, part.0);
         }
         match (part.into_bytes(), self.get(lp)) {
@@ -61,10 +62,11 @@ impl Stream {
         }
     }
 
-    /// Whether it sends a [`FilePart`] without a copy, as a connected TCP stream without a layer
-    /// does on Linux.
+    /// Whether [`FilePart`]s suit it. That takes Linux, a connected TCP stream without a layer, and a
+    /// [write limit](Self::set_write_limit) of at least 2 MiB.
     pub fn sends_files(self, lp: &Loop) -> bool {
-        self.get(lp).is_some_and(Connection::can_splice)
+        self.get(lp)
+            .is_some_and(|it| it.can_splice() && it.machine.write_limit() >= 2 * Conduit::CAPACITY)
     }
 
     /// Like [`write`](Self::write), and calls `callback` when the bytes have been handed to the

@@ -7,7 +7,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use platform::{open_pipe, splice};
@@ -15,13 +16,15 @@ use platform::{open_pipe, splice};
 use super::signals::without_sigpipe;
 use super::uninterrupted;
 
-/// The most that Linux allows a pipe by default.
-const CAPACITY: usize = 1024 * 1024;
-/// For the whole process. Once a user's pipes have 64 MiB of room, Linux makes all new ones tiny.
-const MOST_OPEN: usize = 32;
-const MOST_SPARE: usize = 16;
+/// For the whole process, so that several fit in their user's quota. Once a user's pipes have 64 MiB
+/// of room, Linux makes all new ones tiny.
+const MOST_OPEN: usize = 16;
+const MOST_SPARE: usize = 8;
+/// After the system has refused a pipe, it is not asked again for so many tries.
+const TRIES_TO_SKIP: usize = 1000;
 
 static OPEN: AtomicUsize = AtomicUsize::new(0);
+static SKIPS_LEFT: AtomicUsize = AtomicUsize::new(0);
 static SPARES: Mutex<Weak<Spares>> = Mutex::new(Weak::new());
 
 struct Pipe {
@@ -31,9 +34,14 @@ struct Pipe {
 
 impl Pipe {
     fn open() -> Option<Self> {
-        let is_allowed = OPEN.fetch_add(1, Ordering::Relaxed) < MOST_OPEN;
-        let Some((outlet, inlet)) = is_allowed.then(open_pipe).and_then(Result::ok) else {
-            OPEN.fetch_sub(1, Ordering::Relaxed);
+        let take_place = |open| (open < MOST_OPEN).then_some(open + 1);
+        let is_skipped = SKIPS_LEFT.try_update(Relaxed, Relaxed, |it| it.checked_sub(1)).is_ok();
+        if is_skipped || OPEN.try_update(Relaxed, Relaxed, take_place).is_err() {
+            return None;
+        }
+        let Ok((outlet, inlet)) = open_pipe() else {
+            OPEN.fetch_sub(1, Relaxed);
+            SKIPS_LEFT.store(TRIES_TO_SKIP, Relaxed);
             return None;
         };
         Some(Self { outlet, inlet })
@@ -42,7 +50,7 @@ impl Pipe {
 
 impl Drop for Pipe {
     fn drop(&mut self) {
-        OPEN.fetch_sub(1, Ordering::Relaxed);
+        OPEN.fetch_sub(1, Relaxed);
     }
 }
 
@@ -77,6 +85,9 @@ pub(crate) struct Conduit {
 }
 
 impl Conduit {
+    /// The most that Linux allows a pipe by default.
+    pub(crate) const CAPACITY: usize = 1024 * 1024;
+
     /// `None` if the system has no such thing, or none is left.
     pub(crate) fn open() -> Option<Self> {
         let spares = Spares::get();
@@ -98,19 +109,12 @@ impl Conduit {
 
     /// Takes as much of `length` as there is, and has room. It blocks until that is in memory.
     pub(crate) fn load(&mut self, file: &File, offset: u64, length: u64) -> io::Result<usize> {
-        self.take_in(file.as_fd(), Some(offset), length.min(CAPACITY as u64) as usize)
+        self.take_in(file.as_fd(), Some(offset), length.min(Self::CAPACITY as u64) as usize)
     }
 
     /// Zero means only that nothing can be had in this way. A read tells why.
     pub(super) fn receive(&mut self, socket: BorrowedFd<'_>, most: usize) -> io::Result<usize> {
-        use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
-        match self.take_in(socket, None, most) {
-            // A sandbox has refused the call.
-            Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
-                Ok(0)
-            }
-            outcome => outcome,
-        }
+        self.take_in(socket, None, most)
     }
 
     fn take_in(&mut self, from: BorrowedFd<'_>, at: Option<u64>, most: usize) -> io::Result<usize> {
@@ -144,15 +148,24 @@ impl Drop for Conduit {
 
 #[cfg(target_os = "linux")]
 mod platform {
-    use std::os::fd::{AsRawFd, BorrowedFd};
+    use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
     use std::{io, ptr};
 
-    use crate::sys::check;
+    use crate::sys::{check, descriptor_limit};
+
+    /// Clients need descriptors more. So there are no pipes under a lower limit, or past half of any.
+    const FEWEST_DESCRIPTORS: usize = 1024;
 
     pub(super) fn open_pipe() -> io::Result<(io::PipeReader, io::PipeWriter)> {
-        let (pipe, capacity) = (io::pipe()?, super::CAPACITY as libc::c_int);
+        let (pipe, capacity) = (io::pipe()?, super::Conduit::CAPACITY as libc::c_int);
+        // The system gives out the lowest number that is free.
+        if descriptor_limit() < FEWEST_DESCRIPTORS.max(2 * pipe.1.as_raw_fd() as usize) {
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
         // SAFETY: this command takes an integer.
         check(unsafe { libc::fcntl(pipe.1.as_raw_fd(), libc::F_SETPIPE_SZ, capacity) })?;
+        // A sandbox may refuse the call. Later, that could not be told from a socket's own error.
+        splice(pipe.0.as_fd(), None, pipe.1.as_fd(), 0)?;
         Ok(pipe)
     }
 

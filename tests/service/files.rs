@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use phaseloop::http::{Client, Files, Request, Router, StatusCode, middleware};
+use phaseloop::{State, TcpListener};
 use tempfile::TempDir;
 
 use crate::kit::*;
@@ -206,7 +207,8 @@ fn a_file_is_read_at_its_clients_pace_and_one_that_shrinks_is_cut() {
 
 #[test]
 fn a_file_that_shrinks_under_an_http1_client_is_cut_too() {
-    let (top, lp) = (folder(), &mut virtual_loop());
+    // The reset waits, by the clock, until the client has the bytes before it.
+    let (top, lp) = (folder(), &mut crate::support::real_loop());
     let file = File::create(top.path().join("site/huge")).unwrap();
     file.set_len(1 << 30).unwrap();
     let routes = Router::new().files("/", Files::new(top.path().join("site")));
@@ -220,6 +222,33 @@ fn a_file_that_shrinks_under_an_http1_client_is_cut_too() {
     spin_until(lp, |_| ending.is_set());
     assert!(ending.take().is_err());
     assert!(matches!(&reports.take()[..], [it] if it.contains("huge")));
+}
+
+#[test]
+fn low_limits_on_queued_bytes_do_not_stop_large_files() {
+    let (top, lp) = (folder(), &mut virtual_loop());
+    File::create(top.path().join("site/huge")).unwrap().set_len(64 << 20).unwrap();
+    let files = Router::new().files("/", Files::new(top.path().join("site")));
+    let server = files.into_server().unwrap();
+    let address = listen(lp, server.clone().max_buffered(4 << 20));
+    let (client, heads) = (Client::new(lp), State::new(lp, 0));
+    for _ in 0..8 {
+        let request = Request::get(format!("http://{address}/huge")).body(()).unwrap();
+        client.send_streaming(lp, request, move |lp, it| {
+            lp[heads] += u32::from(it.unwrap().status() == 200)
+        });
+    }
+    spin_until(lp, |lp| lp[heads] == 8);
+    let mut visitor = Visitor::Http1(client, address);
+    (0..100).for_each(|_| assert_eq!(visitor.ask(lp, "GET /digits"), "200 0123456789"));
+
+    let listener = TcpListener::bind(lp, "127.0.0.1:0", move |lp, conn| {
+        conn.set_write_limit(lp, 512 << 10);
+        server.serve(lp, conn);
+    });
+    let mut visitor = Visitor::Http1(client, listener.unwrap().local_addr(lp).unwrap());
+    let reply = visitor.with(lp, "GET /huge", &[("range", "bytes=0-2999999")]);
+    assert_eq!(reply.body().len(), 3_000_000);
 }
 
 #[test]

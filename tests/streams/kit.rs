@@ -84,8 +84,12 @@ impl Received {
         self.0.borrow().len()
     }
 
+    pub(crate) fn bytes(&self) -> Vec<u8> {
+        self.0.borrow().clone()
+    }
+
     pub(crate) fn text(&self) -> String {
-        String::from_utf8(self.0.borrow().clone()).unwrap()
+        String::from_utf8(self.bytes()).unwrap()
     }
 
     #[track_caller]

@@ -64,13 +64,15 @@ impl BodyWriter {
     }
 
     /// Like [`write`](Self::write), for a part of a file. The bytes are copied only if the body does
-    /// not [send files](Self::sends_files).
+    /// not [send files](Self::sends_files). To wait for room afterwards, call
+    /// [`write_then`](Self::write_then) with no bytes.
     pub fn write_file_part(&self, lp: &mut Loop, part: FilePart) {
         self.0.body.push_file_part(lp, part);
     }
 
     /// Whether it sends a [`FilePart`] without a copy. That is so for an HTTP/1.1 response that goes
-    /// straight to a stream which [sends files](crate::Stream::sends_files).
+    /// straight to a stream which [sends files](crate::Stream::sends_files), while the server is at least
+    /// 32 MiB below its [`max_buffered`](crate::http::Server::max_buffered).
     pub fn sends_files(&self, lp: &Loop) -> bool {
         self.0.body.file_sink(lp).is_some()
     }

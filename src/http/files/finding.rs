@@ -61,8 +61,10 @@ impl Folder {
     /// each of its own parts, and none for the root's.
     fn without_links(&self, name: &Path) -> Option<(PathBuf, FileType)> {
         let (mut real, mut kind) = (self.root.clone(), None);
-        // An empty root names no folder, and must not stand for the current one.
-        real.components().next()?;
+        // An empty root is not the current folder. And HFS+ ignores some characters, even before a dot.
+        if real.as_os_str().is_empty() || !name.as_os_str().is_ascii() {
+            return None;
+        }
         for part in name.components() {
             real.push(part);
             kind = Some(real.symlink_metadata().ok().filter(|it| !it.is_symlink())?.file_type());

@@ -27,7 +27,7 @@ pub(super) struct Rest {
 }
 
 impl Rest {
-    /// A file that has shrunk is an error. It blocks.
+    /// It is an error if the file no longer has these bytes. It blocks.
     pub(super) fn read(&mut self, sends_files: bool) -> io::Result<Piece> {
         let left = self.part.end - self.part.start;
         if sends_files

@@ -23,7 +23,11 @@ use crate::{Error, Failure, Loop};
 /// that adds the final slash, and is never listed.
 ///
 /// Each download holds a descriptor, and about 256 KiB, until its client has taken the file. On Linux,
-/// a large file goes to a plain HTTP/1.1 client without a copy, as [`FilePart`](crate::extend::FilePart)s.
+/// up to 16 downloads over plain HTTP/1.1 instead hold a [`FilePart`](crate::extend::FilePart) of 1 MiB,
+/// which is sent without a copy.
+///
+/// Change a file by renaming a new one over it. A file that is changed in place during a download may
+/// arrive as a mixture, with zeros where it was cut.
 ///
 /// Nothing outside the folder is served, whether by `..` or by a symbolic link, and no name that starts
 /// with a dot. Those get 404, as does a file that may not be read. Links are resolved just before the file

@@ -17,6 +17,10 @@ use crate::http::proto::server::{Rest, ServerSide};
 use crate::http::proto::wire::Flaw;
 use crate::{Bytes, Error, Loop, Scope, Stream, StreamTimeout};
 
+/// A part counts for eight pieces that were read, so parts are used only while the server's limit is
+/// far off. This is twice what all that can exist would take.
+const ROOM_FOR_FILE_PARTS: usize = 32 * 1024 * 1024;
+
 impl Carrier for Connection {
     fn service(&self) -> &Service {
         &self.service
@@ -197,7 +201,7 @@ impl Sink for Connection {
     }
 
     fn sends_files(&self, lp: &Loop) -> bool {
-        self.stream.sends_files(lp)
+        self.stream.sends_files(lp) && !self.service.is_short_of(ROOM_FOR_FILE_PARTS)
     }
 
     fn write_file_part(&self, lp: &mut Loop, part: FilePart) -> Result<(), Flaw> {

@@ -234,7 +234,10 @@ impl Responder {
     #[cfg(feature = "static-files")]
     pub(in crate::http) fn sends_files(&self, lp: &Loop) -> bool {
         !self.stops.has_interceptor()
-            && self.to.connection(lp).is_some_and(|it| it.stream.sends_files(lp))
+            && self
+                .to
+                .connection(lp)
+                .is_some_and(|it| crate::http::body::Sink::sends_files(&**it, lp))
     }
 
     /// Takes a response past the hooks, and on to the next interceptor or to the client.

@@ -69,7 +69,7 @@ impl Stream {
             (READS_PER_TURN, CALLBACKS_PER_TURN, false);
         while let Some((it, port, _)) = self.parts(lp) {
             if it.machine.is_in_bulk && !is_drained {
-                if self.relay(lp) { break } else { continue }
+                if self.relay(lp, &mut reads) { break } else { continue }
             }
             let mut fresh = 0;
             if !is_drained && it.machine.should_read() {

@@ -11,8 +11,8 @@ use crate::sys::{Conduit, Ready};
 
 /// More at once saves nothing, and would wait in the destination's queue.
 const RELAYED_BYTES: usize = 256 * 1024;
-/// As many bytes as a stream's reads may bring in a turn.
-const RELAYS_PER_TURN: usize = 8;
+/// What that counts for in a stream's share of a turn.
+const READS_PER_RELAY: usize = 4;
 
 impl Connection {
     pub(in crate::stream) fn can_splice(&self) -> bool {
@@ -21,12 +21,13 @@ impl Connection {
 }
 
 impl Stream {
-    /// On the source of a pipe. Tells whether its turn is over; if not, it is no longer in bulk.
+    /// On the source of a pipe. Tells whether its turn is over; if not, it is no longer in bulk, and
+    /// has a read left.
     #[inline(never)]
-    pub(super) fn relay(self, lp: &mut Loop) -> bool {
-        for _ in 0..RELAYS_PER_TURN {
+    pub(super) fn relay(self, lp: &mut Loop, reads: &mut usize) -> bool {
+        while *reads > 0 {
             match self.relay_once(lp) {
-                Some(WORTH_SHARING..) => {}
+                Some(WORTH_SHARING..) => *reads = reads.saturating_sub(READS_PER_RELAY),
                 Some(0) => return true,
                 _ => {
                     self.get_mut(lp).into_iter().for_each(|it| it.machine.is_in_bulk = false);

@@ -33,6 +33,10 @@ impl Machine {
         self.rare.edit().was_full |= self.is_full();
     }
 
+    pub(crate) fn write_limit(&self) -> usize {
+        self.rare.write_limit
+    }
+
     pub(crate) fn set_write_limit(&mut self, bytes: usize) {
         self.rare.edit().write_limit = bytes;
     }

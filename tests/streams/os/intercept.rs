@@ -1,9 +1,9 @@
-//! Stands in for three of libc's functions in this test program, to count calls and to give
+//! Stands in for four of libc's functions in this test program, to count calls and to give
 //! errors that the kernel gives only by accident. Each thread has its own counts and errors.
 
 #![allow(unsafe_code, reason = "it defines C symbols and makes system calls")]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::os::fd::RawFd;
 
 use libc::{c_int, c_long, c_void, sockaddr, socklen_t};
@@ -16,6 +16,10 @@ pub(super) struct Call {
 thread_local! {
     pub(super) static SEND: Call = const { Call::new() };
     pub(super) static RECV: Call = const { Call::new() };
+    /// Only those out of a socket.
+    pub(super) static SPLICE: Call = const { Call::new() };
+    /// For each send, whether it let its last packet wait.
+    pub(super) static HELD_BACK: RefCell<Vec<bool>> = const { RefCell::new(Vec::new()) };
     pub(super) static ACCEPT: Call = const { Call::new() };
 }
 
@@ -49,7 +53,25 @@ impl Call {
 unsafe extern "C" fn send(fd: c_int, bytes: *const c_void, length: usize, flags: c_int) -> isize {
     // SAFETY: the caller meets the conditions of `send`, which is `sendto` without an address.
     let real = || unsafe { libc::sendto(fd, bytes, length, flags, std::ptr::null(), 0) } as c_long;
+    HELD_BACK.with_borrow_mut(|all| all.push(flags & libc::MSG_MORE != 0));
     SEND.with(|call| call.make(real)) as isize
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn splice(
+    from: c_int,
+    at: *mut i64,
+    to: c_int,
+    to_at: *mut i64,
+    length: usize,
+    flags: u32,
+) -> isize {
+    // SAFETY: the caller meets the conditions of `splice`.
+    let real = || unsafe { libc::syscall(libc::SYS_splice, from, at, to, to_at, length, flags) };
+    // SAFETY: the call takes no pointers.
+    let is_from_pipe = unsafe { libc::fcntl(from, libc::F_GETPIPE_SZ) } > 0;
+    (if is_from_pipe || !at.is_null() { real() } else { SPLICE.with(|call| call.make(real)) })
+        as isize
 }
 
 #[unsafe(no_mangle)]

@@ -133,6 +133,15 @@ fn no_failure_or_ending_leaks_a_descriptor() {
 }
 
 #[test]
+fn a_part_of_a_file_takes_no_descriptors_from_a_process_that_has_few() {
+    in_own_process(|| {
+        let file = File::open("Cargo.toml").unwrap();
+        limit_descriptors(256);
+        assert!(phaseloop::extend::FilePart::load(&file, 0..10).is_none());
+    });
+}
+
+#[test]
 fn the_duplicate_of_a_closed_socket_is_not_heard_by_its_successor() {
     in_own_process(|| {
         let lp = &mut real_loop();

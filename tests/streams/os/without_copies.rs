@@ -10,7 +10,7 @@ use phaseloop::extend::FilePart;
 use phaseloop::{Bytes, ErrorKind, Loop};
 use socket2::SockRef;
 
-use super::intercept::{Call, SEND};
+use super::intercept::{Call, HELD_BACK, SEND, SPLICE};
 use super::std_ends;
 use crate::kit::*;
 use crate::support::{in_own_process, ms, real_loop, record_reports};
@@ -53,17 +53,63 @@ fn a_relay_passes_bulk_whole_and_sends_little_of_it_from_memory() {
 
 #[test]
 fn a_relay_in_bulk_keeps_to_a_low_write_limit_and_to_the_order_of_other_writes() {
+    in_own_process(|| {
+        let lp = &mut real_loop();
+        let ((mut sender, source), (sink, receiver)) = (std_ends(lp), tcp_ends(lp));
+        sink.set_write_limit(lp, 130 << 10);
+        let (verdict, received) =
+            (piping(lp, source, sink), reading_slowly(lp, receiver, ms(0), |_| {}));
+        let sending = thread::spawn(move || sender.write_all(&pattern(BULK)).unwrap());
+        run_until(lp, |_| received.len() > BULK / 4);
+        // The pattern has no such byte.
+        sink.write_shared(lp, &b"\xff"[..]);
+        verdict.wait(lp).unwrap();
+        run_until(lp, |lp| receiver.is_closed(lp));
+        sending.join().unwrap();
+        let mut bytes = received.bytes();
+        let mark = bytes.iter().position(|&byte| byte == 0xff).unwrap();
+        assert!(mark > BULK / 4 && bytes.remove(mark) == 0xff && bytes == pattern(BULK));
+        assert!(SPLICE.with(Call::take_count) > 0);
+    });
+}
+
+#[test]
+fn an_error_that_only_a_splice_is_told_fails_the_relay() {
+    in_own_process(|| {
+        for error in [&[libc::ECONNRESET], &[libc::EACCES]] {
+            let lp = &mut real_loop();
+            let (mut sender, mut receiver, verdict) = relay(lp);
+            SPLICE.with(|call| call.fail_with(error));
+            thread::scope(|threads| {
+                threads.spawn(move || sender.write_all(&pattern(4 * BULK)).unwrap_err());
+                threads.spawn(move || receiver.read_to_end(&mut Vec::new()).unwrap_err());
+                verdict.wait(lp).unwrap_err();
+            });
+        }
+    });
+}
+
+#[test]
+fn a_packet_waits_only_for_bytes_or_a_fin_that_follow_at_once() {
     let lp = &mut real_loop();
-    let ((mut sender, source), (sink, receiver)) = (std_ends(lp), tcp_ends(lp));
-    sink.set_write_limit(lp, 130 << 10);
-    sink.write(lp, "first");
-    let (verdict, received) =
-        (piping(lp, source, sink), reading_slowly(lp, receiver, ms(0), |_| {}));
-    let sending = thread::spawn(move || sender.write_all(&pattern(BULK)).unwrap());
-    verdict.wait(lp).unwrap();
-    run_until(lp, |lp| receiver.is_closed(lp));
-    sending.join().unwrap();
-    received.assert_is(&[b"first".to_vec(), pattern(BULK)].concat());
+    let (_client, server) = std_ends(lp);
+    let mut held_back = |write: &dyn Fn(&mut Loop)| {
+        write(lp);
+        settle(lp);
+        HELD_BACK.take()
+    };
+    assert_eq!(held_back(&|lp| server.write(lp, "alone")), [false]);
+    let framed = |lp: &mut Loop| {
+        server.write(lp, "head");
+        server.write_shared(lp, pattern(33_000));
+        server.write(lp, "tail");
+    };
+    assert_eq!(held_back(&framed), [true, true, false]);
+    let last = |lp: &mut Loop| {
+        server.write(lp, "last");
+        server.shutdown(lp);
+    };
+    assert_eq!(held_back(&last), [true]);
 }
 
 #[test]
@@ -104,6 +150,7 @@ fn bulk_behind_urgent_data_is_not_stranded() {
         });
         verdict.wait(lp).unwrap();
     });
+    assert!(SPLICE.with(Call::take_count) > 0);
 }
 
 #[test]
@@ -164,7 +211,7 @@ fn parts_of_files_are_limited_and_end_with_the_file() {
         assert_eq!(last, pattern(3 << 20)[(3 << 20) - 5..]);
         assert!(load(3 << 20..4 << 20).is_none() && load(7..7).is_none());
         let held: Vec<_> = (0..40).filter_map(|_| load(0..1)).collect();
-        assert_eq!(held.len(), 32);
+        assert_eq!(held.len(), 16);
         drop(held);
         assert!(load(0..1).is_some());
     });

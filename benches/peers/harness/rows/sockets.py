@@ -57,7 +57,7 @@ def relay(kibibytes):
         return under_client(service, client("bulk-client", 1), kibibytes)
 
     trials = each(("tokio", "tokio-64k"), trial)
-    return Workload("relay", "ns/KiB", trials, {"tokio": 1.3}, rounds=15)
+    return Workload("relay", "ns/KiB", trials, {"tokio": 1.3, "tokio-64k": 1.3}, rounds=15)
 
 
 def udp_echo(sockets, datagrams_each):

@@ -131,7 +131,11 @@ fn main() -> io::Result<()> {
     let mut client = Client { exchange, interval, poll, paced, greedy };
     client.run(warm_up as u32)?;
     let (mut latencies, greedy_responses) = client.run(size as u32)?;
-    assert!(greedy_responses > 0, "the greedy connection got no response");
+    // Starving it would be a cheap way to win.
+    assert!(
+        greedy_responses >= size,
+        "the greedy connection got only {greedy_responses} responses"
+    );
     latencies.sort_unstable();
     let answered = latencies.len();
     report(latencies[(answered * 99).div_ceil(100) - 1], answered as u64, answered as u64);
