@@ -33,7 +33,7 @@ mod turn;
 mod verbs;
 mod write_queue;
 
-pub(crate) use buffers::{Buffers, ReadBuffer, WORTH_SHARING};
+pub(crate) use buffers::{Buffers, ReadBuffer, WORTH_SHARING, read_window};
 pub use builder::LoopBuilder;
 #[cfg(feature = "tracing")]
 pub(crate) use dispatch::Ambient;

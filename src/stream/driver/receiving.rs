@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::error::Error;
-use crate::runtime::{Callee, Loop, Part, ReadBuffer, ScopeKey, WORTH_SHARING};
+use crate::runtime::{Callee, Loop, Part, ReadBuffer, ScopeKey, WORTH_SHARING, read_window};
 use crate::stream::connection::{Connection, Context, Stream};
 use crate::stream::machine::{Consumer, End, HangUp, Input, Next, StreamTimeout};
 use crate::sys::Ready;
@@ -71,21 +71,22 @@ impl Stream {
             if it.machine.is_in_bulk && !is_drained {
                 if self.relay(lp, &mut reads) { break } else { continue }
             }
-            let mut fresh = 0;
+            let (window, mut fresh) = (read_window(&*buffer), 0);
+            let input = &mut buffer[window];
             if !is_drained && it.machine.should_read() {
-                (fresh, is_drained) = it.fill(&mut *buffer, port.readiness());
+                (fresh, is_drained) = it.fill(input, port.readiness());
                 reads -= 1;
             }
             let may_have_more;
             if it.machine.has_unread() {
                 let mut unread = it.machine.take_unread();
-                unread.append(&buffer[..fresh]);
+                unread.append(&input[..fresh]);
                 may_have_more = self.deliver_kept(lp, unread, is_drained, &mut callbacks);
             } else if fresh >= WORTH_SHARING {
                 (buffer, may_have_more) =
                     self.deliver_large(lp, buffer, fresh, is_drained, &mut callbacks);
             } else {
-                may_have_more = self.deliver(lp, &buffer[..fresh], is_drained, &mut callbacks);
+                may_have_more = self.deliver(lp, &input[..fresh], is_drained, &mut callbacks);
             }
             if !may_have_more || reads == 0 || callbacks == 0 || lp.is_leaving() {
                 break;
@@ -104,9 +105,10 @@ impl Stream {
         is_drained: bool,
         callbacks: &mut usize,
     ) -> (ReadBuffer, bool) {
-        let input = lp.reactor.buffers.share_input(buffer);
-        let may_have_more = self.deliver(lp, &input[..fresh], is_drained, callbacks);
-        (lp.reactor.buffers.unshare_input(input), may_have_more)
+        let shared = lp.reactor.buffers.share_input(buffer);
+        let may_have_more =
+            self.deliver(lp, &shared[read_window(&shared)][..fresh], is_drained, callbacks);
+        (lp.reactor.buffers.unshare_input(shared), may_have_more)
     }
 
     #[cold]
