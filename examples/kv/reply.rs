@@ -1,5 +1,6 @@
 //! Replies, in RESP.
 
+use itoa::Buffer;
 use phaseloop::{Loop, Stream};
 
 pub(crate) enum Reply<'a> {
@@ -17,23 +18,27 @@ impl Reply<'_> {
     /// that came in the same read.
     pub(crate) fn send(&self, lp: &mut Loop, conn: Stream) {
         match self {
-            Self::Status(text) => ["+", text, "\r\n"].iter().for_each(|it| conn.write(lp, it)),
+            Self::Status(text) => send_line(lp, conn, b'+', text),
             // It may quote the client, whose line break would end it early.
-            Self::Error(text) => {
-                conn.write(lp, format!("-{}\r\n", text.replace(['\r', '\n'], " ")))
-            }
-            Self::Number(number) => conn.write(lp, format!(":{number}\r\n")),
+            Self::Error(text) => send_line(lp, conn, b'-', &text.replace(['\r', '\n'], " ")),
+            Self::Number(number) => send_line(lp, conn, b':', Buffer::new().format(*number)),
             Self::Bytes(bytes) => {
-                conn.write(lp, format!("${}\r\n", bytes.len()));
+                send_line(lp, conn, b'$', Buffer::new().format(bytes.len()));
                 conn.write(lp, bytes);
                 conn.write(lp, "\r\n");
             }
             Self::List(items) => {
-                conn.write(lp, format!("*{}\r\n", items.len()));
+                send_line(lp, conn, b'*', Buffer::new().format(items.len()));
                 items.iter().for_each(|item| item.send(lp, conn));
             }
             Self::NoBytes => conn.write(lp, "$-1\r\n"),
             Self::NoList => conn.write(lp, "*-1\r\n"),
         }
     }
+}
+
+fn send_line(lp: &mut Loop, conn: Stream, kind: u8, text: &str) {
+    conn.write(lp, [kind]);
+    conn.write(lp, text);
+    conn.write(lp, "\r\n");
 }

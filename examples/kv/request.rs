@@ -103,8 +103,9 @@ fn quoted(mut rest: &[u8], quote: u8) -> Option<(Word<'static>, &[u8])> {
 }
 
 /// The first line without its ending, and its length with that.
+#[inline]
 fn line(input: &[u8]) -> Result<Option<(&[u8], usize)>, Flaw> {
-    match input.iter().take(LONGEST_LINE).position(|&byte| byte == b'\n') {
+    match input[..input.len().min(LONGEST_LINE)].iter().position(|&byte| byte == b'\n') {
         Some(end) => Ok(Some((input[..end].strip_suffix(b"\r").unwrap_or(&input[..end]), end + 1))),
         None if input.len() < LONGEST_LINE => Ok(None),
         None => Err("too big inline request".into()),
@@ -114,5 +115,9 @@ fn line(input: &[u8]) -> Result<Option<(&[u8], usize)>, Flaw> {
 /// Redis takes no plus sign, and no zeroes in front.
 pub(crate) fn number(digits: &[u8]) -> Option<i64> {
     let is_plain = matches!(digits, b"0" | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]);
-    str::from_utf8(digits).ok().filter(|_| is_plain)?.parse().ok()
+    let (sign, digits) = digits.strip_prefix(b"-").map_or((1, digits), |rest| (-1, rest));
+    let append = |sum: i64, &digit: &u8| {
+        sum.checked_mul(10)?.checked_add(sign * i64::from(char::from(digit).to_digit(10)?))
+    };
+    digits.iter().try_fold(0, append).filter(|_| is_plain)
 }

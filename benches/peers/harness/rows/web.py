@@ -82,9 +82,8 @@ def static_file(connections, requests_each):
 
 
 def latency_p99(connections, requests_each):
-    peers = {"hyper": HYPER, "hyper-pipeline-flush": built("hello-hyper-pipelined")}
-    trials = at_half_load({BASELINE: PHASELOOP, **peers}, connections, requests_each)
-    return Workload("latency-p99", "ns", trials, dict.fromkeys(peers, 1), connections, MANY_ROUNDS)
+    trials = at_half_load({BASELINE: PHASELOOP, "hyper": HYPER}, connections, requests_each)
+    return Workload("latency-p99", "ns", trials, {"hyper": 1}, connections, MANY_ROUNDS)
 
 
 def http2_hello(connections, streams, batches):
