@@ -17,7 +17,7 @@ RUN_LIMIT_SECONDS = 120
 STOP_LIMIT_SECONDS = 10
 SPARE_DESCRIPTORS = 64
 # The states in /proc. A program that is stopped under strace has a letter of its own.
-ASLEEP, STOPPED, ENDED = "S", "Tt", "Z"
+ASLEEP, STOPPED, ENDED, DEAD = "S", "Tt", "Z", "X"
 
 
 def measured_cpu():
@@ -93,7 +93,7 @@ def wait_until_idle(pid):
     for thread in os.listdir(f"/proc/{pid}/task"):
         # A thread of a pool may end meanwhile.
         with suppress(FileNotFoundError, ProcessLookupError):
-            wait_for_state(thread, ASLEEP)
+            wait_for_state(thread, ASLEEP if int(thread) == pid else ASLEEP + ENDED + DEAD)
 
 
 def first_line(process, seconds):
