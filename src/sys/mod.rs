@@ -1,8 +1,8 @@
 //! Everything that differs between systems, and the only user of mio, socket2 and libc.
 //!
 //! A platform provides a monotonic [`Clock`] and a [`Driver`]: an edge-triggered poller, and the
-//! sockets that report to it. The rest of the crate sees only the traits in [`seam`], so a
-//! simulated network can stand where the operating system does.
+//! sockets that report to it. The rest of the crate sees only the traits in [`seam`] and
+//! [`makers`], so a simulated network can stand where the operating system does.
 
 #[cfg(not(any(target_os = "linux", target_os = "macos", target_os = "freebsd")))]
 compile_error!("phaseloop supports epoll on Linux, and kqueue on macOS and FreeBSD");
@@ -20,6 +20,7 @@ mod handler;
 mod inodes;
 mod listener;
 mod loan;
+mod makers;
 mod poller;
 mod precise_wait;
 mod readiness;
@@ -45,6 +46,7 @@ pub(crate) use driver::OsDriver;
 #[cfg(feature = "watch")]
 pub(crate) use inodes::{InodeWatches, watch_inodes};
 pub(crate) use loan::{borrow_lent, lend};
+pub(crate) use makers::{Acceptor, Driver};
 pub(crate) use resolver::resolve;
 pub(crate) use seam::*;
 pub use seam::{Membership, UdpOption};

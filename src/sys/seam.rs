@@ -1,16 +1,15 @@
-//! What the loop asks of a platform.
+//! What the loop asks of a platform's sockets, and the words that it asks in.
 
 use std::any::Any;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::BitOr;
-use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::RawFd;
 use std::path::Path;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::{AnyTransport, Conduit, Terminal};
+use super::{Conduit, Terminal};
 use crate::time::Instant;
 
 /// Names a source in the events about it.
@@ -18,7 +17,7 @@ use crate::time::Instant;
 pub(crate) struct Token(pub(crate) u32);
 
 impl Token {
-    /// The token of the event that [`Driver::waker`] causes.
+    /// The token of the event that [`Driver::waker`](super::Driver::waker) causes.
     pub(crate) const WAKE: Self = Self(u32::MAX);
 }
 
@@ -140,43 +139,6 @@ pub(crate) enum SocketOption {
     KeepAlive(Option<Duration>),
 }
 
-/// The poller, and the maker of everything that reports to it.
-pub(crate) trait Driver {
-    /// Appends every event that is waiting.
-    fn poll(&mut self, wait: Wait, events: &mut Vec<Event>) -> io::Result<()>;
-    /// Causes a [`Token::WAKE`] event, from any thread.
-    fn waker(&self) -> Waker;
-    fn raw_fd(&self) -> Option<RawFd>;
-
-    fn listen(&mut self, address: &Endpoint, options: BindOptions)
-    -> io::Result<Box<dyn Acceptor>>;
-    /// Begins a connection; [`Transport::finish_connect`] tells how it went.
-    fn connect(&mut self, address: &Endpoint) -> io::Result<Box<dyn Transport>>;
-    fn pair(&mut self) -> io::Result<[Box<dyn Transport>; 2]>;
-    fn adopt_stream(&mut self, socket: OwnedFd) -> io::Result<(Box<dyn Transport>, Endpoint)>;
-    fn adopt_listener(&mut self, socket: OwnedFd) -> io::Result<Box<dyn Acceptor>>;
-    fn bind_datagram(
-        &mut self,
-        address: SocketAddr,
-        options: DatagramOptions,
-    ) -> io::Result<Box<dyn DatagramSocket>>;
-    fn adopt_datagram(&mut self, socket: OwnedFd) -> io::Result<Box<dyn DatagramSocket>>;
-    /// Takes a pipe or terminal that no other process shares, and makes it non-blocking.
-    fn adopt_device(
-        &mut self,
-        fd: OwnedFd,
-        shape: Shape,
-        terminal: Option<Terminal>,
-    ) -> io::Result<Box<dyn Transport>>;
-    /// Watches a descriptor that the caller keeps open until the watch is dropped.
-    fn watch_fd(
-        &mut self,
-        fd: BorrowedFd<'_>,
-        token: Token,
-        interest: Ready,
-    ) -> io::Result<Box<dyn FdWatch>>;
-}
-
 /// A non-blocking byte stream. Dropping it closes it. The defaults suit what is not a socket.
 pub(crate) trait Transport: Any {
     /// Starts its events.
@@ -262,23 +224,6 @@ pub(crate) trait Transport: Any {
     fn terminal(&self) -> Option<&Terminal> {
         None
     }
-}
-
-/// A non-blocking listening socket. Dropping it closes it.
-pub(crate) trait Acceptor {
-    /// Starts its events.
-    fn watch(&mut self, token: Token) -> io::Result<()>;
-    /// `None` is a connection that died in the backlog, and more may follow it.
-    fn accept(&mut self) -> io::Result<Option<(AnyTransport, Endpoint)>>;
-    fn has_clients(&self) -> bool;
-    /// How many clients can be held, beyond those being served, without starving the program.
-    fn spare_descriptors(&self) -> usize {
-        usize::MAX
-    }
-    /// With no descriptor left to accept into, turns away up to `limit` waiting clients.
-    fn shed(&mut self, limit: usize);
-    fn local(&self) -> Endpoint;
-    fn raw_fd(&self) -> Option<RawFd>;
 }
 
 /// A watch on someone else's descriptor. Dropping it ends the watch.
