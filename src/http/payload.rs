@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::mem;
 
+use bytes::Bytes;
 use http::{Extensions, HeaderMap};
 
 use super::WRITE_LIMIT;
 use super::body::Body;
 use super::proto::wire::Output;
-use crate::{Bytes, Loop, Stream};
+use crate::{Loop, Stream};
 
 /// From this size on, a stream sends bytes that it is given without copying them.
 const WORTH_SHARING: usize = 32 * 1024;

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use bytes::Bytes;
 use http::{HeaderMap, Response, StatusCode};
 
 use super::service::Service;
@@ -14,7 +15,7 @@ use crate::http::proto::reply::{Head, Size};
 use crate::http::proto::server::{Leftover, TOO_LARGE, TOO_SLOW};
 use crate::http::proto::wire::Flaw;
 use crate::http::{HIGH_WATER, Site};
-use crate::{Bytes, Error, ErrorKind, Exit, Failure, Loop, Scope, Stream};
+use crate::{Error, ErrorKind, Exit, Failure, Loop, Scope, Stream};
 
 pub(super) type OnUpgrade = Box<dyn FnOnce(&mut Loop, Stream, Vec<u8>) -> Result<(), Failure>>;
 type OnResponse = Box<dyn FnOnce(&mut Loop, &mut Response<()>) -> Result<(), Failure>>;

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
 use super::budget::OVERLOADED;
@@ -15,7 +16,7 @@ use crate::http::payload::make_room;
 use crate::http::proto::reply::{Head, Size};
 use crate::http::proto::server::{Rest, ServerSide};
 use crate::http::proto::wire::Flaw;
-use crate::{Bytes, Error, Loop, Scope, Stream, StreamTimeout};
+use crate::{Error, Loop, Scope, Stream, StreamTimeout};
 
 /// A part counts for eight pieces that were read, so parts are used only while the server's limit is
 /// far off. This is twice what all that can exist would take.
