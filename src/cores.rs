@@ -5,10 +5,10 @@ use std::panic::Location;
 use std::sync::{Mutex, RwLock, mpsc};
 use std::{panic, thread};
 
-use crate::data::lock;
 use crate::error::{Error, ErrorKind};
 use crate::failure::Site;
 use crate::handles::Remote;
+use crate::locking::lock;
 use crate::runtime::{Loop, LoopBuilder, Outcome};
 
 #[derive(Default)]

@@ -72,6 +72,7 @@ mod handles;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod inspect;
+mod locking;
 #[cfg(doctest)]
 mod manual;
 mod net;

@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 use std::{fmt, mem};
 
-use super::lock;
+use crate::locking::lock;
 
 /// A message that was not sent, and why.
 ///

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use derive_where::derive_where;
 
-use super::lock;
+use crate::locking::lock;
 
 #[derive_where(Default)]
 pub(crate) struct Mailbox<T> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use super::lock;
+use crate::locking::lock;
 
 /// Enough for every connection of a busy loop to fail at once.
 const LIMIT: usize = 8192;

@@ -10,7 +10,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::streaming::Listed;
-use crate::data::lock;
+use crate::locking::lock;
 use crate::runtime::Bell;
 use crate::sys::{BlockingIo, Interrupter, Shape, Terminal, Token, Transport};
 use crate::work::{Access, Claim, Workers};

@@ -5,7 +5,7 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::data::lock;
+use crate::locking::lock;
 use crate::runtime::Loop;
 use crate::work::Cancellation;
 

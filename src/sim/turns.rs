@@ -6,8 +6,9 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::mem;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use crate::locking;
 use crate::time::Instant;
 
 const NO_TURN: (Instant, usize) = (Instant::NEVER, 0);
@@ -66,7 +67,7 @@ impl Woken {
     }
 
     fn lock_and_mark(&self, any: bool) -> MutexGuard<'_, BTreeSet<usize>> {
-        let hosts = self.hosts.lock().unwrap_or_else(PoisonError::into_inner);
+        let hosts = locking::lock(&self.hosts);
         self.any.store(any, Ordering::Relaxed);
         hosts
     }

@@ -19,8 +19,9 @@ use crate::sys::{AnyTransport, Clock, Endpoint, Shape, Spares};
 /// A byte stream: a TCP, TLS or Unix connection, a pipe, a terminal or a file.
 ///
 /// Reading starts with [`on_data`](Self::on_data), [`on_line`](Self::on_line),
-/// [`on_frame`](Self::on_frame) or [`on_message`](Self::on_message). Writes are copied, and leave
-/// together when the callback ends.
+/// [`on_frame`](Self::on_frame) or [`on_message`](Self::on_message). Writes are queued, and leave
+/// together when the callback ends. [`write`](Self::write) copies its bytes, and
+/// [`write_shared`](Self::write_shared) takes them.
 ///
 /// [`close`](Self::close) sends what is queued, then FIN, and discards input until the peer has
 /// closed too. [`abort`](Self::abort) resets at once. An error closes the stream and goes to
@@ -227,6 +228,10 @@ impl Stream {
 
     pub(super) fn stored(self, lp: &Loop) -> Option<&Stored> {
         if let Object::Stream(it) = &lp.registry.get(self.id)?.object { Some(it) } else { None }
+    }
+
+    pub(super) fn has_no_room(self, lp: &Loop) -> bool {
+        self.get(lp).is_none_or(|it| it.machine.is_full() || !it.machine.takes_writes())
     }
 
     pub(super) fn has_on_end(self, lp: &Loop) -> bool {

@@ -14,8 +14,8 @@ use crate::sys::Conduit;
 /// empty ones are kept for as long as any stream that has sent a part is open.
 ///
 /// The bytes are the system's own cache of the file, as with `sendfile`. Until the peer has received
-/// them, a write into the file changes them, and cutting the file short can turn them into zeros. It is
-/// safe to replace the file, to append to it, or to empty it and write it again.
+/// them, a write into the file changes them, and cutting the file short can turn them into zeros. So use
+/// it only for files that are appended to, or replaced by renaming, or never changed.
 ///
 /// ```
 /// use phaseloop::extend::FilePart;

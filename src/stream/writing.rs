@@ -134,7 +134,7 @@ impl Stream {
     /// Whether the write queue has reached the high-water mark, or the stream takes no more
     /// writes. Stop writing then, until [`on_drain`](Self::on_drain).
     pub fn is_full(self, lp: &Loop) -> bool {
-        self.get(lp).is_none_or(|it| it.machine.has_no_room())
+        self.has_no_room(lp)
     }
 
     /// How many bytes have been written and not yet handed to the system.

@@ -9,12 +9,13 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::process;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use platform::{open_pipe, splice};
 
 use super::signals::without_sigpipe;
 use super::uninterrupted;
+use crate::locking::lock;
 
 /// For the whole process, so that several fit in their user's quota. Once a user's pipes have 64 MiB
 /// of room, Linux makes all new ones tiny.
@@ -71,10 +72,6 @@ impl Spares {
             new
         })
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) struct Conduit {

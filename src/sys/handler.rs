@@ -5,14 +5,15 @@
 
 use std::ffi::{c_int, c_void};
 use std::os::fd::RawFd;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, PoisonError};
 use std::{io, mem, ptr, thread};
 
 use super::clock::system_now;
 use super::errno;
 use super::signals::{Signal, default_action, set_action};
+use crate::locking;
 
 /// One Ctrl-C comes twice under a wrapper that passes it on. A person who presses twice is slower.
 const ECHO_MILLIS: u64 = 250;
@@ -55,7 +56,7 @@ pub(super) struct Duty(u64, Signal);
 
 impl Duty {
     pub(super) fn new(signal: Signal, task: Task) -> io::Result<Self> {
-        let mut last = WRITER.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = locking::lock(&WRITER);
         let (mut table, current) = (read(Table::clone), set_action(signal, None)?);
         *last += 1;
         table.duties.push((*last, signal, task));
@@ -84,7 +85,7 @@ impl Duty {
 
 impl Drop for Duty {
     fn drop(&mut self) {
-        let _writer = WRITER.lock().unwrap_or_else(PoisonError::into_inner);
+        let _writer = locking::lock(&WRITER);
         let (mut table, signal) = (read(Table::clone), self.1);
         table.duties.retain(|duty| duty.0 != self.0);
         LAST_SHUTDOWN.fetch_max(SHUTDOWN.load(SeqCst), SeqCst);

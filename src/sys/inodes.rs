@@ -30,7 +30,7 @@ mod linux {
     use std::collections::HashMap;
     use std::os::fd::AsFd;
     use std::path::PathBuf;
-    use std::sync::{Arc, Mutex, PoisonError};
+    use std::sync::{Arc, Mutex};
     use std::thread;
 
     use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask, Watches};
@@ -38,6 +38,7 @@ mod linux {
     use notify::{Event, EventKind};
 
     use super::*;
+    use crate::locking;
     use crate::sys::readiness::{Direction, await_ready};
 
     type Paths = Arc<Mutex<HashMap<WatchDescriptor, PathBuf>>>;
@@ -62,7 +63,7 @@ mod linux {
         thread::Builder::new().name("inotify".into()).spawn(move || {
             let mut buffer = [0; 16 * 1024];
             while await_ready(inotify.as_fd(), Direction::In, Some(stopped.as_fd()), None).is_ok() {
-                let paths = paths.lock().unwrap_or_else(PoisonError::into_inner);
+                let paths = locking::lock(&paths);
                 for event in inotify.read_events(&mut buffer).into_iter().flatten() {
                     if event.mask.contains(EventMask::Q_OVERFLOW) {
                         to.handle_event(Ok(Event::new(EventKind::Other).set_flag(Flag::Rescan)));
@@ -92,7 +93,7 @@ mod linux {
             let mut mask = names | WatchMask::DELETE_SELF | WatchMask::MOVE_SELF;
             mask.set(WatchMask::MODIFY | WatchMask::CLOSE_WRITE, with_writes);
             // Held from before the watch begins, so that its first event finds its path.
-            let mut paths = self.paths.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut paths = locking::lock(&self.paths);
             let watch = self.watches.add(path, mask).map_err(|error| match error.kind() {
                 io::ErrorKind::StorageFull => notify::Error::new(notify::ErrorKind::MaxFilesWatch),
                 _ => notify::Error::io(error),
@@ -104,7 +105,7 @@ mod linux {
 
         fn unwatch(&mut self, path: &Path) {
             if let Some(watch) = self.by_path.remove(path) {
-                self.paths.lock().unwrap_or_else(PoisonError::into_inner).remove(&watch);
+                locking::lock(&self.paths).remove(&watch);
                 // It fails if the watch went with its inode.
                 let _ = self.watches.remove(watch);
             }

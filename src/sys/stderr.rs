@@ -2,18 +2,19 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::readiness::{Direction, await_ready};
 use super::{check, uninterrupted};
+use crate::locking;
 
 /// Held from finding room to using it.
 static ROOM: Mutex<()> = Mutex::new(());
 
 /// Calls `write`, which should write little, unless that would block.
 pub(crate) fn if_stderr_has_room<T>(write: impl FnOnce() -> T) -> Option<T> {
-    let _room = ROOM.lock().unwrap_or_else(PoisonError::into_inner);
+    let _room = locking::lock(&ROOM);
     let found = await_ready(io::stderr().as_fd(), Direction::Out, None, Some(Duration::ZERO));
     found.is_ok().then(write)
 }

@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-use crate::data::lock;
+use crate::locking::lock;
 
 enum Stage<T> {
     Waiting(Option<Waker>),

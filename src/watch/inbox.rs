@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::hint::{Hint, Key};
 use super::outbox::Outbox;
 use super::view::Subject;
-use crate::data::lock;
+use crate::locking::lock;
 
 /// Past this many, hints count as lost.
 const HINT_LIMIT: usize = 65_536;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, Once};
 
 use super::Change;
-use crate::data::lock;
+use crate::locking::lock;
 use crate::runtime::Bell;
 
 /// Past this many undelivered changes, they are replaced by one [`Change::Rescan`].

@@ -11,8 +11,8 @@ use std::{mem, thread};
 
 use super::PoolConfig;
 use super::order::{Claim, Order, Ticket};
-use crate::data::lock;
 use crate::error::{Error, ErrorKind};
+use crate::locking::lock;
 use crate::runtime::Bell;
 
 /// A thread with nothing to do for this long ends.

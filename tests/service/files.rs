@@ -41,11 +41,14 @@ fn folder() -> TempDir {
 }
 
 fn serving(root: &Path, test: impl Fn(&mut phaseloop::Loop, &mut Visitor)) {
-    let files = Files::new(root.join("site"));
-    with_routes(
-        |_| Router::new().files("/s", files.clone()).files("/all/", files.clone().dot_files(true)),
-        test,
-    );
+    for is_zero_copy in [false, true] {
+        let files = Files::new(root.join("site")).zero_copy(is_zero_copy);
+        let all = files.clone().dot_files(true);
+        with_routes(
+            |_| Router::new().files("/s", files.clone()).files("/all/", all.clone()),
+            &test,
+        );
+    }
 }
 
 fn field<'a>(reply: &'a Reply, name: &str) -> &'a str {
@@ -206,29 +209,10 @@ fn a_file_is_read_at_its_clients_pace_and_one_that_shrinks_is_cut() {
 }
 
 #[test]
-fn a_file_that_shrinks_under_an_http1_client_is_cut_too() {
-    // The reset waits, by the clock, until the client has the bytes before it.
-    let (top, lp) = (folder(), &mut crate::support::real_loop());
-    let file = File::create(top.path().join("site/huge")).unwrap();
-    file.set_len(1 << 30).unwrap();
-    let routes = Router::new().files("/", Files::new(top.path().join("site")));
-    let (address, reports) = (listen(lp, routes.into_server().unwrap()), record_reports(lp));
-    let (request, ending) = (Request::get(format!("http://{address}/huge")), Slot::new());
-    let on_end = ending.callback();
-    Client::new(lp).send_streaming(lp, request.body(()).unwrap(), move |lp, response| {
-        file.set_len(2 << 20).unwrap();
-        response.unwrap().body().collect(lp, 1 << 30, on_end);
-    });
-    spin_until(lp, |_| ending.is_set());
-    assert!(ending.take().is_err());
-    assert!(matches!(&reports.take()[..], [it] if it.contains("huge")));
-}
-
-#[test]
 fn low_limits_on_queued_bytes_do_not_stop_large_files() {
     let (top, lp) = (folder(), &mut virtual_loop());
     File::create(top.path().join("site/huge")).unwrap().set_len(64 << 20).unwrap();
-    let files = Router::new().files("/", Files::new(top.path().join("site")));
+    let files = Router::new().files("/", Files::new(top.path().join("site")).zero_copy(true));
     let server = files.into_server().unwrap();
     let address = listen(lp, server.clone().max_buffered(4 << 20));
     let (client, heads) = (Client::new(lp), State::new(lp, 0));
@@ -254,7 +238,7 @@ fn low_limits_on_queued_bytes_do_not_stop_large_files() {
 #[test]
 fn large_files_pass_through_gzip_whether_or_not_it_compresses_them() {
     let (top, large) = (folder(), prose(2_500_000));
-    let files = Files::new(top.path().join("site"));
+    let files = Files::new(top.path().join("site")).zero_copy(true);
     for name in ["large.txt", "large.png"] {
         fs::write(top.path().join("site").join(name), &large).unwrap();
     }

@@ -1,5 +1,6 @@
 //! The layers of a web service, and HTTP/2, over loopback and on the virtual clock.
 
+mod changing_files;
 mod compression;
 mod events;
 mod extracting;

@@ -372,3 +372,24 @@ fn a_large_body_that_is_sent_without_a_copy_is_framed_like_any_other() {
         }
     });
 }
+
+#[test]
+fn shared_pieces_of_a_streamed_body_keep_their_place_among_copied_ones() {
+    let all = phaseloop::Bytes::from(prose(200_000));
+    let routes = |_: &mut _| {
+        let all = all.clone();
+        Router::new().get("/", move |lp, _, responder| {
+            let writer = responder.start(lp, phaseloop::http::Response::new(()));
+            writer.write(lp, &all[..10]);
+            for part in [10..10, 10..20, 20..100_000, 100_000..199_990] {
+                writer.write_shared(lp, all.slice(part));
+            }
+            writer.write(lp, &all[199_990..]);
+            writer.finish(lp);
+            writer.write_shared(lp, all.clone());
+        })
+    };
+    with_routes(routes, |lp, visitor| {
+        (0..2).for_each(|_| assert!(visitor.with(lp, "GET /", &[]).body()[..] == all));
+    });
+}

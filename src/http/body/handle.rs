@@ -4,6 +4,7 @@ use std::mem;
 use std::panic::Location;
 use std::rc::Rc;
 
+use bytes::Bytes;
 use http::HeaderMap;
 
 use super::pipe::{OnDrain, OnEnd, Pipe, Reader, Sink, Source};
@@ -272,13 +273,25 @@ impl Body {
         self.is_full(lp);
     }
 
-    /// Its reader, if that sends the parts of files without a copy.
-    pub(super) fn file_sink(self, lp: &Loop) -> Option<Rc<dyn Sink>> {
-        self.0.get(lp).filter(|pipe| pipe.end.is_none())?.sink().filter(|sink| sink.sends_files(lp))
+    fn open_sink(self, lp: &Loop) -> Option<Rc<dyn Sink>> {
+        self.0.get(lp).filter(|pipe| pipe.end.is_none())?.sink()
+    }
+
+    pub(super) fn push_shared(self, lp: &mut Loop, bytes: Bytes) {
+        let sink = self.open_sink(lp);
+        let Some(sink) = sink.as_deref().and_then(Sink::as_direct) else {
+            return self.push(lp, &bytes);
+        };
+        self.send(lp, |lp| sink.write_shared(lp, bytes));
+        self.is_full(lp);
+    }
+
+    pub(super) fn sends_files(self, lp: &Loop) -> bool {
+        self.open_sink(lp).as_deref().and_then(Sink::as_direct).is_some_and(|it| it.sends_files(lp))
     }
 
     pub(super) fn push_file_part(self, lp: &mut Loop, part: FilePart) {
-        if let Some(sink) = self.file_sink(lp) {
+        if let Some(sink) = self.open_sink(lp).as_deref().and_then(Sink::as_direct) {
             self.send(lp, |lp| sink.write_file_part(lp, part));
             self.is_full(lp);
             return;

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::rc::Rc;
 
+use bytes::Bytes;
 use http::HeaderMap;
 
 use crate::extend::{Custom, FilePart};
@@ -28,16 +29,19 @@ pub(crate) trait Source {
 pub(crate) trait Sink {
     fn is_full(&self, lp: &Loop) -> bool;
     fn write(&self, lp: &mut Loop, data: &[u8]) -> Result<(), Flaw>;
-    /// Whether it has [`write_file_part`](Self::write_file_part).
-    fn sends_files(&self, _: &Loop) -> bool {
-        false
-    }
-    fn write_file_part(&self, _: &mut Loop, _: FilePart) -> Result<(), Flaw> {
-        Err(Flaw::malformed("the connection takes no files"))
+    fn as_direct(&self) -> Option<&dyn DirectSink> {
+        None
     }
     fn finish(&self, lp: &mut Loop, trailers: Option<&HeaderMap>) -> Result<(), Flaw>;
     /// Says, once, that all is queued or never will be.
     fn done(&self, lp: &mut Loop, result: Result<(), Error>);
+}
+
+/// A sink that gives its data to a stream unchanged, and so need not copy it.
+pub(crate) trait DirectSink {
+    fn write_shared(&self, lp: &mut Loop, bytes: Bytes) -> Result<(), Flaw>;
+    fn sends_files(&self, lp: &Loop) -> bool;
+    fn write_file_part(&self, lp: &mut Loop, part: FilePart) -> Result<(), Flaw>;
 }
 
 #[derive(Clone, Default)]

@@ -5,6 +5,7 @@ use std::fmt;
 use std::panic::Location;
 use std::rc::Rc;
 
+use bytes::Bytes;
 use http::HeaderMap;
 
 use super::handle::Body;
@@ -63,9 +64,15 @@ impl BodyWriter {
         self.0.body.push(lp, bytes.as_ref());
     }
 
-    /// Like [`write`](Self::write), for a part of a file. The bytes are copied only if the body does
-    /// not [send files](Self::sends_files). To wait for room afterwards, call
+    /// Like [`write`](Self::write), but it takes the bytes, so an HTTP/1.1 response sends a large
+    /// buffer [without copying it](crate::Stream::write_shared). To wait for room afterwards, call
     /// [`write_then`](Self::write_then) with no bytes.
+    pub fn write_shared(&self, lp: &mut Loop, bytes: impl Into<Bytes>) {
+        self.0.body.push_shared(lp, bytes.into());
+    }
+
+    /// Like [`write_shared`](Self::write_shared), for a part of a file. The bytes are not copied if the
+    /// body [sends files](Self::sends_files).
     pub fn write_file_part(&self, lp: &mut Loop, part: FilePart) {
         self.0.body.push_file_part(lp, part);
     }
@@ -74,7 +81,7 @@ impl BodyWriter {
     /// straight to a stream which [sends files](crate::Stream::sends_files), while the server is at least
     /// 32 MiB below its [`max_buffered`](crate::http::Server::max_buffered).
     pub fn sends_files(&self, lp: &Loop) -> bool {
-        self.0.body.file_sink(lp).is_some()
+        self.0.body.sends_files(lp)
     }
 
     /// Like [`write`](Self::write), and calls `callback` when there is room for more. It gets

@@ -2,6 +2,7 @@
 
 mod conditions;
 mod finding;
+mod reading;
 mod sending;
 mod serving;
 

@@ -10,7 +10,8 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 
 use super::conditions::Conditions;
 use super::finding::{Folder, Found};
-use super::sending::{Piece, Rest};
+use super::reading::{Piece, Reader};
+use super::sending::Rest;
 use crate::http::{Responder, Router, Site};
 use crate::work::Pool;
 use crate::{Error, Failure, Loop};
@@ -22,12 +23,11 @@ use crate::{Error, Failure, Loop};
 /// a request for several gets the whole file. A folder is served as its `index.html`, after a redirect
 /// that adds the final slash, and is never listed.
 ///
-/// Each download holds a descriptor, and about 256 KiB, until its client has taken the file. On Linux,
-/// up to 16 downloads over plain HTTP/1.1 instead hold a [`FilePart`](crate::extend::FilePart) of 1 MiB,
-/// which is sent without a copy.
+/// Each download holds a descriptor, and about 320 KiB, until its client has taken the file.
 ///
-/// Change a file by renaming a new one over it. A file that is changed in place during a download may
-/// arrive as a mixture, with zeros where it was cut.
+/// A running download is not disturbed if its file is appended to, deleted, or replaced by renaming
+/// another over it. If the file is changed in place, the download is reported and reset, so that the
+/// client does not take a mixture of two versions for a whole file.
 ///
 /// Nothing outside the folder is served, whether by `..` or by a symbolic link, and no name that starts
 /// with a dot. Those get 404, as does a file that may not be read. Links are resolved just before the file
@@ -54,21 +54,39 @@ use crate::{Error, Failure, Loop};
 pub struct Files {
     root: PathBuf,
     shows_dot_files: bool,
+    is_zero_copy: bool,
 }
 
-/// With its first piece.
-struct Opened(Response<()>, Piece, Rest);
+struct Opened {
+    head: Response<()>,
+    first: Piece,
+    reader: Reader,
+    name: PathBuf,
+}
 
 impl Files {
     /// Serves what is in `root`. If that is missing, each request is reported and gets 500.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into(), shows_dot_files: false }
+        Self { root: root.into(), shows_dot_files: false, is_zero_copy: false }
     }
 
     /// Sets whether names that start with a dot are served; off by default. For `.well-known` alone,
     /// serve that folder on a route of its own.
     pub fn dot_files(mut self, on: bool) -> Self {
         self.shows_dot_files = on;
+        self
+    }
+
+    /// Sets whether large files are sent without a copy, as with `sendfile`; off by default. That takes
+    /// about half the processor time. Turn it on only if the files are never changed in place. The
+    /// system sends its own cache of a file, so such a change can reach bytes that are already on their
+    /// way, and the client gets wrong bytes with no error.
+    ///
+    /// It applies on Linux, to plain HTTP/1.1 responses that nothing
+    /// [intercepts](Responder::intercept). Up to 16 downloads at once each hold a
+    /// [`FilePart`](crate::extend::FilePart) of 1 MiB, and others are copied.
+    pub fn zero_copy(mut self, on: bool) -> Self {
+        self.is_zero_copy = on;
         self
     }
 
@@ -98,23 +116,26 @@ impl Files {
         let folder = Folder { root: self.root.clone(), shows_dot_files: self.shows_dot_files };
         let (conditions, now) = (Conditions::of(request.headers(), is_head), lp.system_time());
         let (path, is_under_slash) = (path.to_owned(), uri.path().ends_with('/'));
-        let sends_files = responder.sends_files(lp);
+        let is_zero_copy = self.is_zero_copy;
+        let may_load = is_zero_copy && responder.sends_files(lp);
         let open = move |_: &_| {
             let opened = folder
                 .find(&path, is_under_slash)
-                .and_then(|it| open(it, &conditions, is_head, now, sends_files));
+                .and_then(|it| open(it, &conditions, is_head, now, may_load));
             opened.map_err(|why| Error::io("serve", folder.root.join(path).display(), why))
         };
         let scope = responder.scope();
         let reply = move |lp: &mut Loop, opened: Result<Result<Option<Opened>, Error>, Error>| {
             use crate::ErrorKind::{NotFound, PermissionDenied};
             match opened? {
-                Ok(Some(Opened(head, Piece::Read(all), rest))) if rest.part.is_empty() => {
+                Ok(Some(Opened { head, first: Piece::Read(all), reader, .. }))
+                    if reader.is_done() =>
+                {
                     responder.send(lp, head.map(|()| all))
                 }
-                Ok(Some(Opened(head, first, rest))) => {
+                Ok(Some(Opened { head, first, reader, name })) => {
                     let writer = responder.start(lp, head);
-                    rest.send(lp, writer, first);
+                    Rest { reader, name, is_zero_copy }.send(lp, writer, first);
                 }
                 Ok(None) => responder.send(lp, to_folder(&uri)?),
                 Err(it) if matches!(it.kind(), NotFound | PermissionDenied) => {
@@ -147,7 +168,7 @@ fn open(
     conditions: &Conditions,
     is_head: bool,
     now: SystemTime,
-    sends_files: bool,
+    may_load: bool,
 ) -> io::Result<Option<Opened>> {
     let Found::File(file, name) = found else { return Ok(None) };
     let metadata = file.metadata()?;
@@ -158,8 +179,8 @@ fn open(
         head.headers_mut().insert(CONTENT_TYPE, type_of(&name));
         head.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     }
-    let mut rest = Rest { file, name, part: if is_head { 0..0 } else { part } };
-    Ok(Some(Opened(head, rest.read(sends_files)?, rest)))
+    let mut reader = Reader::new(file, metadata, if is_head { 0..0 } else { part })?;
+    Ok(Some(Opened { head, first: reader.next(may_load)?, reader, name }))
 }
 
 fn type_of(name: &Path) -> HeaderValue {

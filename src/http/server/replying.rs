@@ -11,14 +11,14 @@ use super::connection::Connection;
 use super::exchange::{Carrier, Exchange, Upgrade};
 use super::service::Service;
 use crate::extend::FilePart;
-use crate::http::body::{Body, Sink};
+use crate::http::body::{Body, DirectSink, Sink};
 use crate::http::payload::make_room;
 use crate::http::proto::reply::{Head, Size};
 use crate::http::proto::server::{Rest, ServerSide};
 use crate::http::proto::wire::Flaw;
 use crate::{Error, Loop, Scope, Stream, StreamTimeout};
 
-/// A part counts for eight pieces that were read, so parts are used only while the server's limit is
+/// A part counts for four pieces that were read, so parts are used only while the server's limit is
 /// far off. This is twice what all that can exist would take.
 const ROOM_FOR_FILE_PARTS: usize = 32 * 1024 * 1024;
 
@@ -201,14 +201,8 @@ impl Sink for Connection {
         Ok(())
     }
 
-    fn sends_files(&self, lp: &Loop) -> bool {
-        self.stream.sends_files(lp) && !self.service.is_short_of(ROOM_FOR_FILE_PARTS)
-    }
-
-    fn write_file_part(&self, lp: &mut Loop, part: FilePart) -> Result<(), Flaw> {
-        self.write_apart(lp, part.size(), |lp| self.stream.write_file_part(lp, part))?;
-        self.measure(lp);
-        Ok(())
+    fn as_direct(&self) -> Option<&dyn DirectSink> {
+        Some(self)
     }
 
     fn finish(&self, lp: &mut Loop, trailers: Option<&HeaderMap>) -> Result<(), Flaw> {
@@ -220,5 +214,23 @@ impl Sink for Connection {
             Ok(()) => self.end_reply(lp),
             Err(_) => self.close(lp),
         }
+    }
+}
+
+impl DirectSink for Connection {
+    fn write_shared(&self, lp: &mut Loop, bytes: Bytes) -> Result<(), Flaw> {
+        self.write_apart(lp, bytes.len(), |lp| self.stream.write_shared(lp, bytes))?;
+        self.measure(lp);
+        Ok(())
+    }
+
+    fn sends_files(&self, lp: &Loop) -> bool {
+        self.stream.sends_files(lp) && !self.service.is_short_of(ROOM_FOR_FILE_PARTS)
+    }
+
+    fn write_file_part(&self, lp: &mut Loop, part: FilePart) -> Result<(), Flaw> {
+        self.write_apart(lp, part.size(), |lp| self.stream.write_file_part(lp, part))?;
+        self.measure(lp);
+        Ok(())
     }
 }

@@ -237,7 +237,7 @@ impl Responder {
             && self
                 .to
                 .connection(lp)
-                .is_some_and(|it| crate::http::body::Sink::sends_files(&**it, lp))
+                .is_some_and(|it| crate::http::body::DirectSink::sends_files(&**it, lp))
     }
 
     /// Takes a response past the hooks, and on to the next interceptor or to the client.

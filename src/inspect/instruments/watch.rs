@@ -6,11 +6,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 use std::{io, mem, thread};
 
-use crate::data::lock;
 use crate::data::outbox::{Outbox, Post};
 use crate::error::{Error, ErrorKind};
 use crate::failure::{Site, panic_message};
 use crate::inspect::records::{Running, Stall, StallStage};
+use crate::locking::lock;
 use crate::report::{self, Severity};
 use crate::sys::Clock;
 use crate::time::Instant;

@@ -105,7 +105,7 @@ impl Stream {
 
     /// On a source that has just written to its sink.
     pub(in crate::stream) fn follow_sink(self, lp: &mut Loop, sink: Self) {
-        let is_full = sink.get(lp).is_none_or(|it| it.machine.has_no_room());
+        let is_full = sink.has_no_room(lp);
         self.change(lp, |machine| machine.set_sink_full(is_full));
     }
 

@@ -23,10 +23,6 @@ impl Machine {
         self.sending == Sending::Open
     }
 
-    pub(crate) fn has_no_room(&self) -> bool {
-        self.is_full() || !self.takes_writes()
-    }
-
     pub(crate) fn set_high_water(&mut self, bytes: usize) {
         // An empty queue is never full, or it could not drain.
         self.rare.edit().high_water = bytes.max(1);

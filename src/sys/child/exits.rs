@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use mio::{Events, Poll, Registry, Token, Waker};
@@ -11,6 +11,7 @@ use mio::{Events, Poll, Registry, Token, Waker};
 use super::with_kqueue::ExitWatch;
 #[cfg(target_os = "linux")]
 use super::with_pidfd::ExitWatch;
+use crate::locking;
 
 const WAKE: Token = Token(usize::MAX);
 const EVENTS_PER_WAIT: usize = 64;
@@ -88,6 +89,6 @@ impl Waiter {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Poll>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locking::lock(&self.0)
     }
 }

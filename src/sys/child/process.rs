@@ -3,8 +3,9 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::process::{Child, ExitStatus};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use crate::locking;
 use crate::sys::{Signal, check, uninterrupted};
 
 enum Fate {
@@ -86,7 +87,7 @@ impl Process {
     }
 
     fn lock(&self) -> MutexGuard<'_, Fate> {
-        self.fate.lock().unwrap_or_else(PoisonError::into_inner)
+        locking::lock(&self.fate)
     }
 }
 

@@ -5,7 +5,7 @@
 //! system refused or has announced an exit that is not complete, is asked about again and again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{io, mem, process};
@@ -14,6 +14,7 @@ use mio::Token;
 
 use super::exits::Exits;
 use super::process::Process;
+use crate::locking;
 
 const STACK_BYTES: usize = 128 * 1024;
 /// The pause between two questions doubles up to this, which is the latest that an exit is noticed.
@@ -194,7 +195,7 @@ fn run() {
 }
 
 fn lock() -> MutexGuard<'static, Option<Reaper>> {
-    let mut reaper = REAPER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut reaper = locking::lock(&REAPER);
     // Its drop would wait for that thread.
     mem::forget(reaper.take_if(|reaper| reaper.process != process::id()));
     reaper

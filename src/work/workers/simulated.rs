@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{CallStandIn, Task, Ticket, Workers};
-use crate::data::lock;
+use crate::locking::lock;
 use crate::runtime::Loop;
 
 /// The pools that would have started a thread.

@@ -72,13 +72,14 @@ def gateway(connections, requests_each):
     return requests("gateway", trials, {"nginx": 1}, connections)
 
 
-def static_file(connections, requests_each):
-    services = {
-        BASELINE: with_file(FILE, lambda root: built("files-phaseloop", f"{root}/static")),
-        "nginx": with_file(FILE, lambda root: nginx(connections, "files", root=root)),
-    }
+def static_file(name, program, sendfile_settings, connections, requests_each):
+    def nginx_with(sendfile):
+        return with_file(FILE, lambda root: nginx(connections, "files", root=root, sendfile=sendfile))
+
+    services = {BASELINE: with_file(FILE, lambda root: built(program, f"{root}/static"))}
+    services |= {impl: nginx_with(sendfile) for impl, sendfile in sendfile_settings.items()}
     trials = http1_trials(services, FILE, connections, requests_each, is_in_lockstep=False)
-    return requests("static-file", trials, {"nginx": 1}, connections)
+    return requests(name, trials, {"nginx": 1}, connections)
 
 
 def latency_p99(connections, requests_each):
@@ -112,7 +113,8 @@ def rows(scaled):
         http_close(callers=32, requests_each=scaled(250)),
         routed_json(connections=100, requests_each=scaled(300)),
         gateway(connections=100, requests_each=scaled(120)),
-        static_file(connections=8, requests_each=scaled(100)),
+        static_file("static-file", "files-phaseloop", {"nginx": "on", "nginx-copying": "off"}, 8, scaled(60)),
+        static_file("static-file-zero-copy", "files-phaseloop-zero-copy", {"nginx": "on"}, 8, scaled(100)),
         latency_p99(connections=100, requests_each=scaled(200)),
         http2_hello(connections=10, streams=16, batches=scaled(300)),
         websocket_echo(100, batches=scaled(300), depth=1, node_warm_up=warm_up),

@@ -12,8 +12,11 @@ pub(crate) fn members<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,
 ) -> impl Iterator<Item = &'a [u8]> {
-    let lines = headers.get_all(name).into_iter();
-    lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+    headers.get_all(name).into_iter().flat_map(|line| members_of(line.as_bytes()))
+}
+
+fn members_of(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 
 pub(crate) fn has_token(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
@@ -116,7 +119,7 @@ pub(super) enum Persistence {
 impl Persistence {
     /// Adds what one field says.
     pub(super) fn note(&mut self, value: &[u8]) {
-        for member in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
+        for member in members_of(value) {
             if member.eq_ignore_ascii_case(b"keep-alive") {
                 *self = Self::KeepAlive.max(*self);
             } else if member.eq_ignore_ascii_case(b"close") {

@@ -1,0 +1,96 @@
+//! Static files that change during a download.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use phaseloop::Loop;
+use phaseloop::http::{Client, Files, Request, Router};
+
+use crate::kit::*;
+use crate::support::real_loop;
+
+/// More than the sockets can hold.
+const LARGE: usize = 24 << 20;
+
+fn serve(lp: &mut Loop, files: Files) -> SocketAddr {
+    listen(lp, Router::new().files("/", files).into_server().unwrap())
+}
+
+fn contents(length: usize) -> Vec<u8> {
+    prose(4099).repeat(length / 4099 + 1)[..length].to_vec()
+}
+
+fn open(path: &Path) -> File {
+    File::options().write(true).open(path).unwrap()
+}
+
+/// Makes the change once the head has come, and tells whether the download was completed.
+fn survives(is_zero_copy: bool, change: fn(&Path)) -> bool {
+    // A reset waits, by the clock, until the client has the bytes before it.
+    let (folder, lp) = (tempfile::tempdir().unwrap(), &mut real_loop());
+    let (path, original) = (folder.path().join("large"), contents(LARGE));
+    fs::write(&path, &original).unwrap();
+    open(&path).set_modified(UNIX_EPOCH).unwrap();
+    let address = serve(lp, Files::new(folder.path()).zero_copy(is_zero_copy));
+    let (reports, ending) = (record_reports(lp), Slot::new());
+    let request = Request::get(format!("http://{address}/large")).body(()).unwrap();
+    let on_end = ending.callback();
+    Client::new(lp).send_streaming(lp, request, move |lp, response| {
+        change(&path);
+        response.unwrap().body().collect(lp, 2 * LARGE, on_end);
+    });
+    spin_until(lp, |_| ending.is_set());
+    match (ending.take(), &reports.take()[..]) {
+        (Ok(body), []) if body == original => true,
+        (Err(_), [it]) if it.contains("large") && it.contains("was changed") => false,
+        (body, reports) => panic!("{:?} with {reports:?}", body.map(|it| it.len())),
+    }
+}
+
+#[test]
+fn a_file_that_is_changed_in_place_is_never_sent_as_if_whole() {
+    for is_zero_copy in [false, true] {
+        assert!(!survives(is_zero_copy, |it| open(it).set_len(2 << 20).unwrap()));
+        assert!(!survives(is_zero_copy, |it| open(it).write_all_at(b"!", 20 << 20).unwrap()));
+        assert!(!survives(is_zero_copy, |it| fs::write(it, vec![b'!'; LARGE]).unwrap()));
+        assert!(!survives(is_zero_copy, |it| fs::write(it, vec![b'!'; LARGE + 1]).unwrap()));
+    }
+}
+
+#[test]
+fn appending_deleting_and_renaming_leave_a_download_whole() {
+    for is_zero_copy in [false, true] {
+        assert!(survives(is_zero_copy, |it| open(it).write_all_at(b"!", LARGE as u64).unwrap()));
+        assert!(survives(is_zero_copy, |it| fs::remove_file(it).unwrap()));
+        assert!(survives(is_zero_copy, |it| {
+            fs::write(it.with_extension("new"), "new").unwrap();
+            fs::rename(it.with_extension("new"), it).unwrap();
+        }));
+    }
+}
+
+#[test]
+fn a_change_does_not_reach_bytes_that_are_on_their_way() {
+    let (folder, lp) = (tempfile::tempdir().unwrap(), &mut real_loop());
+    let (path, original) = (folder.path().join("large"), contents(1 << 20));
+    fs::write(&path, &original).unwrap();
+    let mut client = TcpStream::connect(serve(lp, Files::new(folder.path()))).unwrap();
+    // The listener does not keep the loop alive, and a reset may be reported.
+    let (_alive, _reports) = (lp.set_timeout(secs(600), |_| {}), record_reports(lp));
+    client.write_all(b"GET /large HTTP/1.0\r\n\r\n").unwrap();
+    client.set_nonblocking(true).unwrap();
+    spin_until(lp, |_| client.peek(&mut [0; 4096]).is_ok_and(|count| count == 4096));
+
+    open(&path).write_all_at(&[b'!'; 1000], 0).unwrap();
+    open(&path).set_len(500_001).unwrap();
+    let mut reply = Vec::new();
+    spin_until(lp, |_| {
+        !client.read_to_end(&mut reply).is_err_and(|it| it.kind() == ErrorKind::WouldBlock)
+    });
+    let body = &reply[reply.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4..];
+    assert!(body.len() > 1000 && original.starts_with(body));
+}
