@@ -19,9 +19,9 @@
 //! | Report an error that has no callback to receive it | [`Loop::report`](crate::Loop::report) |
 //! | Split a stream's input into messages | [`Decoder`](crate::Decoder) |
 //! | Encrypt, compress or tunnel a stream's bytes | [`Layer`] and [`Stream::add_layer`](crate::Stream::add_layer) |
-//! | Send a file without copying it | [`FilePart`] and [`Stream::write_file_part`](crate::Stream::write_file_part) |
+//! | Send one large buffer many times without any copy | [`freeze`] and [`Stream::write_shared`](crate::Stream::write_shared) |
 //! | Learn that a stream has closed, without replacing your user's `on_close` | [`Stream::add_close_hook`](crate::Stream::add_close_hook) |
 
 pub use crate::handles::{Closing, Custom, HandleKind, Role};
 pub use crate::runtime::DropToken;
-pub use crate::stream::{FilePart, Layer, Wire};
+pub use crate::stream::{Layer, Wire, freeze};

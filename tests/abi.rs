@@ -20,6 +20,7 @@ const HEADERS: &str = "#define _GNU_SOURCE
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/socket.h>
@@ -141,6 +142,8 @@ fn facts() -> Facts {
     structure!(facts, unix: in6_addr { s6_addr });
     integers!(facts: sa_family_t);
     constants!(facts, target_os = "linux": F_SETPIPE_SZ, MSG_MORE, MSG_TRUNC, SPLICE_F_NONBLOCK);
+    constants!(facts, target_os = "linux": MAP_ANONYMOUS, MAP_POPULATE, MAP_PRIVATE, PROT_READ, PROT_WRITE);
+    facts.add("MAP_FAILED", "(intptr_t)MAP_FAILED".into(), libc::MAP_FAILED as isize as i128);
     structure!(facts, target_os = "linux": iovec { iov_base, iov_len });
     structure!(facts, target_os = "linux": msghdr { msg_name, msg_namelen, msg_iov, msg_iovlen, msg_flags });
     structure!(facts, target_os = "linux": mmsghdr { msg_hdr, msg_len });

@@ -16,6 +16,8 @@ const KEPT_PIECES: usize = 8;
 /// Bytes that are queued where they lie, without a copy.
 pub(crate) enum Piece {
     Shared(Shared),
+    /// With a pipe that holds the first of them, once they are being sent.
+    Frozen(Shared, Option<Conduit>),
     InKernel(Conduit),
 }
 
@@ -38,9 +40,13 @@ impl Piece {
         Self::Shared(Shared(bytes, Some(site)))
     }
 
+    pub(crate) fn frozen(bytes: Bytes, site: Site) -> Self {
+        Self::Frozen(Shared(bytes, Some(site)), None)
+    }
+
     pub(crate) fn len(&self) -> usize {
         match self {
-            Self::Shared(Shared(bytes, _)) => bytes.len(),
+            Self::Shared(Shared(bytes, _)) | Self::Frozen(Shared(bytes, _), _) => bytes.len(),
             Self::InKernel(conduit) => conduit.len(),
         }
     }
@@ -49,6 +55,7 @@ impl Piece {
 /// What one call can send.
 pub(crate) enum Front<'a> {
     Bytes(&'a [u8]),
+    Frozen(&'a [u8], &'a mut Option<Conduit>),
     InKernel(&'a mut Conduit),
 }
 
@@ -84,6 +91,7 @@ impl WriteQueue {
         match self.pieces.front_mut() {
             None => Front::Bytes(&self.copied[self.start..]),
             Some(Piece::Shared(Shared(bytes, _))) => Front::Bytes(bytes),
+            Some(Piece::Frozen(Shared(bytes, _), ahead)) => Front::Frozen(bytes, ahead),
             Some(Piece::InKernel(conduit)) => Front::InKernel(conduit),
         }
     }
@@ -152,8 +160,8 @@ impl WriteQueue {
     #[inline(never)]
     fn consume_piece(&mut self, count: usize) {
         // A conduit has counted for itself.
-        if let Some(Piece::Shared(Shared(bytes, _))) = self.pieces.front_mut() {
-            bytes.advance(count);
+        if let Some(Piece::Shared(it) | Piece::Frozen(it, _)) = self.pieces.front_mut() {
+            it.0.advance(count);
         }
         self.pieces.pop_front_if(|it| it.len() == 0);
         if self.pieces.is_empty() {

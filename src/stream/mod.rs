@@ -6,7 +6,7 @@
 mod connection;
 mod decoder;
 mod driver;
-mod file_part;
+mod frozen;
 mod layer;
 mod machine;
 mod reader;
@@ -23,6 +23,6 @@ pub(crate) use decoder::Chunks;
 #[cfg(feature = "tokio-util")]
 pub(crate) use decoder::DEFAULT_MESSAGE_LIMIT;
 pub use decoder::{Decoded, Decoder, Frames, Lines};
-pub use file_part::FilePart;
+pub use frozen::freeze;
 pub use layer::{Layer, Wire};
 pub use machine::StreamTimeout;

@@ -23,7 +23,7 @@ impl Stream {
     /// the scope of `callback` is cancelled.
     ///
     /// On Linux, bulk passes between two TCP streams without a copy, up to 256 KiB at a time. That
-    /// uses the same few descriptors as a [`FilePart`](crate::extend::FilePart).
+    /// uses the same few descriptors as [frozen](crate::extend::freeze) bytes.
     #[track_caller]
     pub fn pipe_to<R: Outcome>(
         self,

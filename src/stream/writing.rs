@@ -1,13 +1,14 @@
 //! Writing to a stream, and back-pressure.
 
+use std::panic::Location;
+
 use bytes::Bytes;
 
 use super::connection::{Completion, Connection, Stream, notice};
-use super::file_part::FilePart;
 use super::machine::Stage;
 use crate::error::{Error, ErrorKind};
-use crate::runtime::{Front, Kind, Loop, Operation, Outcome, Role, Scope};
-use crate::sys::Conduit;
+use crate::runtime::{Front, Kind, Loop, Operation, Outcome, Piece, Role, Scope, WORTH_SHARING};
+use crate::sys;
 
 static WRITE: Kind = Kind::new("write", Role::Operation);
 
@@ -45,28 +46,14 @@ impl Stream {
     /// ```
     #[track_caller]
     pub fn write_shared(self, lp: &mut Loop, bytes: impl Into<Bytes>) {
-        self.enqueue_shared(lp, bytes.into());
-    }
-
-    /// Like [`write`](Self::write), for a part of a file. A stream that
-    /// [sends files](Self::sends_files) does not copy the bytes.
-    #[track_caller]
-    pub fn write_file_part(self, lp: &mut Loop, part: FilePart) {
-        if self.get(lp).is_some_and(Connection::can_splice) {
-            return self.enqueue_conduit(lp, part.0);
+        let bytes = bytes.into();
+        let may_splice =
+            bytes.len() >= WORTH_SHARING && self.get(lp).is_some_and(Connection::can_splice);
+        if may_splice && sys::is_frozen(&bytes) {
+            self.enqueue_for_conduit(lp, Piece::frozen(bytes, Location::caller()));
+        } else {
+            self.enqueue_shared(lp, bytes);
         }
-        match (part.into_bytes(), self.get(lp)) {
-            (Ok(bytes), _) => self.write_shared(lp, bytes),
-            (Err(error), Some(it)) => self.cut(lp, Error::io("write", &it.peer, error)),
-            (Err(_), None) => {}
-        }
-    }
-
-    /// Whether [`FilePart`]s suit it. That takes Linux, a connected TCP stream without a layer, and a
-    /// [write limit](Self::set_write_limit) of at least 2 MiB.
-    pub fn sends_files(self, lp: &Loop) -> bool {
-        self.get(lp)
-            .is_some_and(|it| it.can_splice() && it.machine.write_limit() >= 2 * Conduit::CAPACITY)
     }
 
     /// Like [`write`](Self::write), and calls `callback` when the bytes have been handed to the
@@ -135,6 +122,11 @@ impl Stream {
     /// writes. Stop writing then, until [`on_drain`](Self::on_drain).
     pub fn is_full(self, lp: &Loop) -> bool {
         self.has_no_room(lp)
+    }
+
+    /// The [write limit](Self::set_write_limit), unless the stream has closed.
+    pub fn write_limit(self, lp: &Loop) -> Option<usize> {
+        self.get(lp).map(|connection| connection.machine.write_limit())
     }
 
     /// How many bytes have been written and not yet handed to the system.

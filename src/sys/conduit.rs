@@ -1,17 +1,15 @@
-//! Moving bytes from a file or a socket to a socket, without copying them out of the kernel.
+//! Moving bytes from a socket, or from [frozen](super::frozen) memory, to a socket without a copy.
 //!
-//! They pass through a pipe, by Linux's `splice`. Unlike `sendfile`, that parts the half which can
-//! wait for a disk from the half that the loop runs. Other systems open no conduit, and so copy.
+//! They pass through a pipe, by Linux's `splice`. Other systems open no conduit, and so copy.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
-use platform::{open_pipe, splice};
+use platform::{open_pipe, splice, splice_memory};
 
 use super::signals::without_sigpipe;
 use super::uninterrupted;
@@ -64,7 +62,7 @@ pub(crate) struct Spares {
 }
 
 impl Spares {
-    fn get() -> Arc<Self> {
+    pub(crate) fn get() -> Arc<Self> {
         let (mut latest, process) = (lock(&SPARES), process::id());
         latest.upgrade().filter(|it| it.process == process).unwrap_or_else(|| {
             let new = Arc::new(Self { process, pipes: Mutex::default() });
@@ -82,18 +80,11 @@ pub(crate) struct Conduit {
 }
 
 impl Conduit {
-    /// The most that Linux allows a pipe by default.
-    pub(crate) const CAPACITY: usize = 1024 * 1024;
-
     /// `None` if the system has no such thing, or none is left.
     pub(crate) fn open() -> Option<Self> {
         let spares = Spares::get();
         let spare = lock(&spares.pipes).pop();
         Some(Self { pipe: Some(spare.or_else(Pipe::open)?), held: 0, spares })
-    }
-
-    pub(crate) fn spares(&self) -> Arc<Spares> {
-        Arc::clone(&self.spares)
     }
 
     fn pipe(&self) -> &Pipe {
@@ -104,33 +95,24 @@ impl Conduit {
         self.held
     }
 
-    /// Takes as much of `length` as there is, and has room. It blocks until that is in memory.
-    pub(crate) fn load(&mut self, file: &File, offset: u64, length: u64) -> io::Result<usize> {
-        self.take_in(file.as_fd(), Some(offset), length.min(Self::CAPACITY as u64) as usize)
+    /// Points to as many of the bytes as it has room for. They must be frozen, and it must be empty.
+    pub(crate) fn holding(mut self, bytes: &[u8]) -> Option<Self> {
+        self.held = uninterrupted(|| splice_memory(bytes, self.pipe().inlet.as_fd())).ok()?;
+        Some(self)
     }
 
     /// Zero means only that nothing can be had in this way. A read tells why.
     pub(super) fn receive(&mut self, socket: BorrowedFd<'_>, most: usize) -> io::Result<usize> {
-        self.take_in(socket, None, most)
-    }
-
-    fn take_in(&mut self, from: BorrowedFd<'_>, at: Option<u64>, most: usize) -> io::Result<usize> {
-        let count = uninterrupted(|| splice(from, at, self.pipe().inlet.as_fd(), most))?;
+        let count = uninterrupted(|| splice(socket, self.pipe().inlet.as_fd(), most))?;
         self.held += count;
         Ok(count)
     }
 
     pub(super) fn send(&mut self, socket: BorrowedFd<'_>) -> io::Result<usize> {
-        let send = || uninterrupted(|| splice(self.pipe().outlet.as_fd(), None, socket, self.held));
+        let send = || uninterrupted(|| splice(self.pipe().outlet.as_fd(), socket, self.held));
         let count = without_sigpipe(socket, send)?;
         self.held -= count;
         Ok(count)
-    }
-
-    /// Copies out all that it holds.
-    pub(crate) fn into_bytes(self) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; self.held];
-        (&self.pipe().outlet).read_exact(&mut bytes).map(|()| bytes)
     }
 }
 
@@ -150,35 +132,40 @@ mod platform {
 
     use crate::sys::{check, descriptor_limit};
 
+    /// The most that Linux allows a pipe by default.
+    const CAPACITY: libc::c_int = 1024 * 1024;
     /// Clients need descriptors more. So there are no pipes under a lower limit, or past half of any.
     const FEWEST_DESCRIPTORS: usize = 1024;
 
     pub(super) fn open_pipe() -> io::Result<(io::PipeReader, io::PipeWriter)> {
-        let (pipe, capacity) = (io::pipe()?, super::Conduit::CAPACITY as libc::c_int);
+        let pipe = io::pipe()?;
         // The system gives out the lowest number that is free.
         if descriptor_limit() < FEWEST_DESCRIPTORS.max(2 * pipe.1.as_raw_fd() as usize) {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
         // SAFETY: this command takes an integer.
-        check(unsafe { libc::fcntl(pipe.1.as_raw_fd(), libc::F_SETPIPE_SZ, capacity) })?;
+        check(unsafe { libc::fcntl(pipe.1.as_raw_fd(), libc::F_SETPIPE_SZ, CAPACITY) })?;
         // A sandbox may refuse the call. Later, that could not be told from a socket's own error.
-        splice(pipe.0.as_fd(), None, pipe.1.as_fd(), 0)?;
+        splice(pipe.0.as_fd(), pipe.1.as_fd(), 0)?;
         Ok(pipe)
     }
 
     /// It never waits for the pipe.
     pub(super) fn splice(
         from: BorrowedFd<'_>,
-        offset: Option<u64>,
         to: BorrowedFd<'_>,
         most: usize,
     ) -> io::Result<usize> {
-        let mut offset = offset.map(|offset| offset as i64);
-        let (from, to) = (from.as_raw_fd(), to.as_raw_fd());
-        let at = offset.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
-        // SAFETY: `at` is null or valid to read and write, and no other memory is passed.
-        let count =
-            unsafe { libc::splice(from, at, to, ptr::null_mut(), most, libc::SPLICE_F_NONBLOCK) };
+        let (from, to, none) = (from.as_raw_fd(), to.as_raw_fd(), ptr::null_mut());
+        // SAFETY: no memory is passed.
+        let count = unsafe { libc::splice(from, none, to, none, most, libc::SPLICE_F_NONBLOCK) };
+        usize::try_from(count).map_err(|_| io::Error::last_os_error())
+    }
+
+    pub(super) fn splice_memory(bytes: &[u8], inlet: BorrowedFd<'_>) -> io::Result<usize> {
+        let run = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        // SAFETY: `run` describes `bytes`, which the writing end of a pipe only reads.
+        let count = unsafe { libc::vmsplice(inlet.as_raw_fd(), &run, 1, libc::SPLICE_F_NONBLOCK) };
         usize::try_from(count).map_err(|_| io::Error::last_os_error())
     }
 }
@@ -192,12 +179,11 @@ mod platform {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub(super) fn splice(
-        _: BorrowedFd<'_>,
-        _: Option<u64>,
-        _: BorrowedFd<'_>,
-        _: usize,
-    ) -> io::Result<usize> {
+    pub(super) fn splice(_: BorrowedFd<'_>, _: BorrowedFd<'_>, _: usize) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn splice_memory(_: &[u8], _: BorrowedFd<'_>) -> io::Result<usize> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

@@ -15,6 +15,7 @@ mod conduit;
 mod datagram;
 mod device;
 mod driver;
+mod frozen;
 mod handler;
 #[cfg(feature = "watch")]
 mod inodes;
@@ -43,6 +44,7 @@ pub(crate) use clock::{Clock, thread_time};
 pub(crate) use conduit::{Conduit, Spares};
 pub(crate) use device::{BlockingIo, Classified, Interrupter, Route};
 pub(crate) use driver::OsDriver;
+pub(crate) use frozen::{freeze, is_frozen};
 #[cfg(feature = "watch")]
 pub(crate) use inodes::{InodeWatches, watch_inodes};
 pub(crate) use loan::{borrow_lent, lend};

@@ -5,7 +5,6 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use phaseloop::Loop;
 use phaseloop::http::{Client, Files, Request, Router};
@@ -16,8 +15,16 @@ use crate::support::real_loop;
 /// More than the sockets can hold.
 const LARGE: usize = 24 << 20;
 
-fn serve(lp: &mut Loop, files: Files) -> SocketAddr {
-    listen(lp, Router::new().files("/", files).into_server().unwrap())
+/// If the file is to be in demand, it is fetched often enough for the server to keep it.
+fn serve(lp: &mut Loop, path: &Path, bytes: &[u8], is_in_demand: bool) -> SocketAddr {
+    write_long_ago(path, bytes);
+    let files = Files::new(path.parent().unwrap());
+    let address = listen(lp, Router::new().files("/", files).into_server().unwrap());
+    let mut visitor = Visitor::Http1(Client::new(lp), address);
+    for _ in 0..if is_in_demand { 4 } else { 0 } {
+        assert!(visitor.with(lp, "GET /large", &[]).body() == bytes);
+    }
+    address
 }
 
 fn contents(length: usize) -> Vec<u8> {
@@ -29,13 +36,11 @@ fn open(path: &Path) -> File {
 }
 
 /// Makes the change once the head has come, and tells whether the download was completed.
-fn survives(is_zero_copy: bool, change: fn(&Path)) -> bool {
+fn survives(is_in_demand: bool, change: fn(&Path)) -> bool {
     // A reset waits, by the clock, until the client has the bytes before it.
     let (folder, lp) = (tempfile::tempdir().unwrap(), &mut real_loop());
     let (path, original) = (folder.path().join("large"), contents(LARGE));
-    fs::write(&path, &original).unwrap();
-    open(&path).set_modified(UNIX_EPOCH).unwrap();
-    let address = serve(lp, Files::new(folder.path()).zero_copy(is_zero_copy));
+    let address = serve(lp, &path, &original, is_in_demand);
     let (reports, ending) = (record_reports(lp), Slot::new());
     let request = Request::get(format!("http://{address}/large")).body(()).unwrap();
     let on_end = ending.callback();
@@ -53,20 +58,20 @@ fn survives(is_zero_copy: bool, change: fn(&Path)) -> bool {
 
 #[test]
 fn a_file_that_is_changed_in_place_is_never_sent_as_if_whole() {
-    for is_zero_copy in [false, true] {
-        assert!(!survives(is_zero_copy, |it| open(it).set_len(2 << 20).unwrap()));
-        assert!(!survives(is_zero_copy, |it| open(it).write_all_at(b"!", 20 << 20).unwrap()));
-        assert!(!survives(is_zero_copy, |it| fs::write(it, vec![b'!'; LARGE]).unwrap()));
-        assert!(!survives(is_zero_copy, |it| fs::write(it, vec![b'!'; LARGE + 1]).unwrap()));
+    for is_in_demand in [false, true] {
+        assert!(!survives(is_in_demand, |it| open(it).set_len(2 << 20).unwrap()));
+        assert!(!survives(is_in_demand, |it| open(it).write_all_at(b"!", 20 << 20).unwrap()));
+        assert!(!survives(is_in_demand, |it| fs::write(it, vec![b'!'; LARGE]).unwrap()));
+        assert!(!survives(is_in_demand, |it| fs::write(it, vec![b'!'; LARGE + 1]).unwrap()));
     }
 }
 
 #[test]
 fn appending_deleting_and_renaming_leave_a_download_whole() {
-    for is_zero_copy in [false, true] {
-        assert!(survives(is_zero_copy, |it| open(it).write_all_at(b"!", LARGE as u64).unwrap()));
-        assert!(survives(is_zero_copy, |it| fs::remove_file(it).unwrap()));
-        assert!(survives(is_zero_copy, |it| {
+    for is_in_demand in [false, true] {
+        assert!(survives(is_in_demand, |it| open(it).write_all_at(b"!", LARGE as u64).unwrap()));
+        assert!(survives(is_in_demand, |it| fs::remove_file(it).unwrap()));
+        assert!(survives(is_in_demand, |it| {
             fs::write(it.with_extension("new"), "new").unwrap();
             fs::rename(it.with_extension("new"), it).unwrap();
         }));
@@ -75,10 +80,13 @@ fn appending_deleting_and_renaming_leave_a_download_whole() {
 
 #[test]
 fn a_change_does_not_reach_bytes_that_are_on_their_way() {
+    [false, true].into_iter().for_each(change_behind_a_stalled_client);
+}
+
+fn change_behind_a_stalled_client(is_in_demand: bool) {
     let (folder, lp) = (tempfile::tempdir().unwrap(), &mut real_loop());
     let (path, original) = (folder.path().join("large"), contents(1 << 20));
-    fs::write(&path, &original).unwrap();
-    let mut client = TcpStream::connect(serve(lp, Files::new(folder.path()))).unwrap();
+    let mut client = TcpStream::connect(serve(lp, &path, &original, is_in_demand)).unwrap();
     // The listener does not keep the loop alive, and a reset may be reported.
     let (_alive, _reports) = (lp.set_timeout(secs(600), |_| {}), record_reports(lp));
     client.write_all(b"GET /large HTTP/1.0\r\n\r\n").unwrap();

@@ -41,14 +41,11 @@ fn folder() -> TempDir {
 }
 
 fn serving(root: &Path, test: impl Fn(&mut phaseloop::Loop, &mut Visitor)) {
-    for is_zero_copy in [false, true] {
-        let files = Files::new(root.join("site")).zero_copy(is_zero_copy);
-        let all = files.clone().dot_files(true);
-        with_routes(
-            |_| Router::new().files("/s", files.clone()).files("/all/", all.clone()),
-            &test,
-        );
-    }
+    let files = Files::new(root.join("site"));
+    with_routes(
+        |_| Router::new().files("/s", files.clone()).files("/all/", files.clone().dot_files(true)),
+        test,
+    );
 }
 
 fn field<'a>(reply: &'a Reply, name: &str) -> &'a str {
@@ -209,41 +206,70 @@ fn a_file_is_read_at_its_clients_pace_and_one_that_shrinks_is_cut() {
 }
 
 #[test]
-fn low_limits_on_queued_bytes_do_not_stop_large_files() {
+fn a_file_in_demand_gives_any_range_and_shows_a_change_at_once() {
+    let (top, large) = (folder(), prose(2_200_000));
+    let path = top.path().join("site/large");
+    serving(top.path(), |lp, visitor| {
+        write_long_ago(&path, &large);
+        (0..5).for_each(|_| assert!(*visitor.with(lp, "GET /s/large", &[]).body() == large));
+        let mib = 1 << 20;
+        for part in
+            [5..6, 9..100_000, mib - 5..mib + 5, mib..2 * mib, 7..2_200_000, 2 * mib..2_200_000]
+        {
+            let range = format!("bytes={}-{}", part.start, part.end - 1);
+            assert!(
+                visitor.with(lp, "GET /s/large", &[("range", &range)]).body()[..] == large[part]
+            );
+        }
+        let other = large.to_ascii_uppercase();
+        write_long_ago(&path.with_extension("new"), &other);
+        fs::rename(path.with_extension("new"), &path).unwrap();
+        (0..5).for_each(|_| assert!(*visitor.with(lp, "GET /s/large", &[]).body() == other));
+        for bytes in [&large, &other, &large] {
+            fs::write(&path, bytes).unwrap();
+            (0..5).for_each(|_| assert!(visitor.with(lp, "GET /s/large", &[]).body() == bytes));
+        }
+    });
+}
+
+#[test]
+fn low_limits_on_queued_bytes_do_not_stop_files_in_demand() {
     let (top, lp) = (folder(), &mut virtual_loop());
-    File::create(top.path().join("site/huge")).unwrap().set_len(64 << 20).unwrap();
-    let files = Router::new().files("/", Files::new(top.path().join("site")).zero_copy(true));
-    let server = files.into_server().unwrap();
-    let address = listen(lp, server.clone().max_buffered(4 << 20));
-    let (client, heads) = (Client::new(lp), State::new(lp, 0));
-    for _ in 0..8 {
+    write_long_ago(&top.path().join("site/huge"), &vec![7; 16 << 20]);
+    let server =
+        || Router::new().files("/", Files::new(top.path().join("site"))).into_server().unwrap();
+    let (client, roomy) = (Client::new(lp), server());
+    let listener = TcpListener::bind(lp, "127.0.0.1:0", move |lp, conn| {
+        conn.set_write_limit(lp, 512 << 10);
+        roomy.serve(lp, conn);
+    });
+    let mut visitor = Visitor::Http1(client, listener.unwrap().local_addr(lp).unwrap());
+    (0..5).for_each(|_| assert_eq!(visitor.with(lp, "GET /huge", &[]).body().len(), 16 << 20));
+
+    let (address, heads) = (listen(lp, server().max_buffered(4 << 20)), State::new(lp, 0));
+    for _ in 0..12 {
         let request = Request::get(format!("http://{address}/huge")).body(()).unwrap();
         client.send_streaming(lp, request, move |lp, it| {
             lp[heads] += u32::from(it.unwrap().status() == 200)
         });
     }
-    spin_until(lp, |lp| lp[heads] == 8);
+    spin_until(lp, |lp| lp[heads] == 12);
     let mut visitor = Visitor::Http1(client, address);
     (0..100).for_each(|_| assert_eq!(visitor.ask(lp, "GET /digits"), "200 0123456789"));
-
-    let listener = TcpListener::bind(lp, "127.0.0.1:0", move |lp, conn| {
-        conn.set_write_limit(lp, 512 << 10);
-        server.serve(lp, conn);
-    });
-    let mut visitor = Visitor::Http1(client, listener.unwrap().local_addr(lp).unwrap());
-    let reply = visitor.with(lp, "GET /huge", &[("range", "bytes=0-2999999")]);
-    assert_eq!(reply.body().len(), 3_000_000);
 }
 
 #[test]
 fn large_files_pass_through_gzip_whether_or_not_it_compresses_them() {
     let (top, large) = (folder(), prose(2_500_000));
-    let files = Files::new(top.path().join("site")).zero_copy(true);
+    let files = Files::new(top.path().join("site"));
     for name in ["large.txt", "large.png"] {
-        fs::write(top.path().join("site").join(name), &large).unwrap();
+        write_long_ago(&top.path().join("site").join(name), &large);
     }
     let routes = |_: &mut _| Router::new().files("/", files.clone()).wrap(middleware::gzip);
     with_routes(routes, |lp, visitor| {
+        for name in ["GET /large.png", "GET /large.txt"].repeat(4) {
+            assert!(*visitor.with(lp, name, &[]).body() == large);
+        }
         let reply = visitor.with(lp, "GET /large.png", &[("accept-encoding", "gzip")]);
         assert!(*reply.body() == large);
         let reply = visitor.with(lp, "GET /large.txt", &[("accept-encoding", "gzip")]);

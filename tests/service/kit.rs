@@ -60,6 +60,13 @@ pub(crate) fn prose(length: usize) -> Vec<u8> {
     (0..length).map(|_| random.u8(b'a'..=b'p')).collect()
 }
 
+/// `Files` keeps only such a file in memory.
+pub(crate) fn write_long_ago(path: &std::path::Path, bytes: &[u8]) {
+    let mut file = std::fs::File::create(path).unwrap();
+    io::Write::write_all(&mut file, bytes).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH).unwrap();
+}
+
 /// A client of a server in one version of HTTP. The clock stands still while it waits.
 pub(crate) enum Visitor {
     Http1(Client, SocketAddr),

@@ -1,5 +1,6 @@
 """Running a server on loopback, for as long as one sample takes."""
 
+import os
 import socket
 import tempfile
 import time
@@ -67,13 +68,14 @@ def configured(command, templates, settings):
 
 
 @contextmanager
-def folder_with(get):
-    """A temporary folder, with the response's body at the request's path."""
+def folder_with(get, age):
+    """A temporary folder, with the response's body at the request's path, `age` seconds old."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         file = folder / get.path.lstrip("/")
         file.parent.mkdir(exist_ok=True)
         file.write_bytes(get.body)
+        os.utime(file, (time.time() - age,) * 2)
         # Apache's children give up root.
         folder.chmod(0o755)
         file.chmod(0o644)

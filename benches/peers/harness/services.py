@@ -68,9 +68,9 @@ def before_upstream(program, proxy_of):
     return preceded(upstream, proxy_of, (program,))
 
 
-def with_file(get, service_of):
+def with_file(get, service_of, age=0):
     """`service_of` takes a folder in which the request's path leads to its body."""
-    return preceded(lambda: folder_with(get), service_of)
+    return preceded(lambda: folder_with(get, age), service_of)
 
 
 def apache(connections):

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 
 use super::pipe::{OnDrain, OnEnd, Pipe, Reader, Sink, Source};
-use crate::extend::{Custom, FilePart, HandleKind, Role};
+use crate::extend::{Custom, HandleKind, Role};
 use crate::http::Site;
 use crate::http::proto::wire::{Flaw, size_of_fields};
 use crate::{Callback, Error, ErrorKind, Exit, Failure, Loop, Outcome, handle_verbs};
@@ -273,33 +273,14 @@ impl Body {
         self.is_full(lp);
     }
 
-    fn open_sink(self, lp: &Loop) -> Option<Rc<dyn Sink>> {
+    pub(super) fn open_sink(self, lp: &Loop) -> Option<Rc<dyn Sink>> {
         self.0.get(lp).filter(|pipe| pipe.end.is_none())?.sink()
     }
 
     pub(super) fn push_shared(self, lp: &mut Loop, bytes: Bytes) {
-        let sink = self.open_sink(lp);
-        let Some(sink) = sink.as_deref().and_then(Sink::as_direct) else {
-            return self.push(lp, &bytes);
-        };
+        let Some(sink) = self.open_sink(lp) else { return self.push(lp, &bytes) };
         self.send(lp, |lp| sink.write_shared(lp, bytes));
         self.is_full(lp);
-    }
-
-    pub(super) fn sends_files(self, lp: &Loop) -> bool {
-        self.open_sink(lp).as_deref().and_then(Sink::as_direct).is_some_and(|it| it.sends_files(lp))
-    }
-
-    pub(super) fn push_file_part(self, lp: &mut Loop, part: FilePart) {
-        if let Some(sink) = self.open_sink(lp).as_deref().and_then(Sink::as_direct) {
-            self.send(lp, |lp| sink.write_file_part(lp, part));
-            self.is_full(lp);
-            return;
-        }
-        match part.into_bytes() {
-            Ok(bytes) => self.push(lp, &bytes),
-            Err(error) => self.end(lp, Err(Error::io("write", "HTTP body", error))),
-        }
     }
 
     pub(in crate::http) fn set_trailers(self, lp: &mut Loop, trailers: Option<Box<HeaderMap>>) {

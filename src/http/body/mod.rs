@@ -7,7 +7,7 @@ mod pipe;
 mod writer;
 
 pub use handle::Body;
-pub(super) use pipe::{DirectSink, Sink, Source};
+pub(super) use pipe::{Sink, Source};
 pub use writer::BodyWriter;
 
 /// The subject of the errors of a body that a server's own client is sending.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use http::HeaderMap;
 
-use crate::extend::{Custom, FilePart};
+use crate::extend::Custom;
 use crate::http::proto::wire::Flaw;
 use crate::http::{HIGH_WATER, Site, WRITE_LIMIT};
 use crate::{Callback, Error, ErrorKind, Failure, Loop, Scope};
@@ -29,19 +29,17 @@ pub(crate) trait Source {
 pub(crate) trait Sink {
     fn is_full(&self, lp: &Loop) -> bool;
     fn write(&self, lp: &mut Loop, data: &[u8]) -> Result<(), Flaw>;
-    fn as_direct(&self) -> Option<&dyn DirectSink> {
-        None
+    fn write_shared(&self, lp: &mut Loop, data: Bytes) -> Result<(), Flaw> {
+        self.write(lp, &data)
+    }
+    /// Whether it shares so many bytes, and they would leave it far below its limits.
+    #[cfg(feature = "static-files")]
+    fn can_spare(&self, _: &Loop, _bytes: usize) -> bool {
+        false
     }
     fn finish(&self, lp: &mut Loop, trailers: Option<&HeaderMap>) -> Result<(), Flaw>;
     /// Says, once, that all is queued or never will be.
     fn done(&self, lp: &mut Loop, result: Result<(), Error>);
-}
-
-/// A sink that gives its data to a stream unchanged, and so need not copy it.
-pub(crate) trait DirectSink {
-    fn write_shared(&self, lp: &mut Loop, bytes: Bytes) -> Result<(), Flaw>;
-    fn sends_files(&self, lp: &Loop) -> bool;
-    fn write_file_part(&self, lp: &mut Loop, part: FilePart) -> Result<(), Flaw>;
 }
 
 #[derive(Clone, Default)]

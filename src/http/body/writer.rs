@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 
 use super::handle::Body;
-use crate::extend::{DropToken, FilePart};
+use crate::extend::DropToken;
 use crate::{Callback, Error, ErrorKind, Loop, Outcome};
 
 impl Body {
@@ -71,17 +71,9 @@ impl BodyWriter {
         self.0.body.push_shared(lp, bytes.into());
     }
 
-    /// Like [`write_shared`](Self::write_shared), for a part of a file. The bytes are not copied if the
-    /// body [sends files](Self::sends_files).
-    pub fn write_file_part(&self, lp: &mut Loop, part: FilePart) {
-        self.0.body.push_file_part(lp, part);
-    }
-
-    /// Whether it sends a [`FilePart`] without a copy. That is so for an HTTP/1.1 response that goes
-    /// straight to a stream which [sends files](crate::Stream::sends_files), while the server is at least
-    /// 32 MiB below its [`max_buffered`](crate::http::Server::max_buffered).
-    pub fn sends_files(&self, lp: &Loop) -> bool {
-        self.0.body.sends_files(lp)
+    #[cfg(feature = "static-files")]
+    pub(in crate::http) fn can_spare(&self, lp: &Loop, bytes: usize) -> bool {
+        self.0.body.open_sink(lp).is_some_and(|sink| sink.can_spare(lp, bytes))
     }
 
     /// Like [`write`](Self::write), and calls `callback` when there is room for more. It gets

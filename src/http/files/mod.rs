@@ -1,5 +1,6 @@
 //! Serving the files of a folder.
 
+mod cache;
 mod conditions;
 mod finding;
 mod reading;

@@ -6,32 +6,31 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 use std::{io, thread};
 
-use crate::extend::FilePart;
+use bytes::Bytes;
+
+use super::cache::{Cache, Stamp};
 
 /// How much is read at once, and so about how much memory a download takes.
-const READ_BYTES: u64 = 256 * 1024;
+pub(super) const READ_BYTES: usize = 128 * 1024;
 /// How much of a file's end is compared, to tell one that was appended to from one written anew.
 const TAIL_BYTES: u64 = 256;
 /// An append changes a file's time before its length, and gets this long to finish.
 const APPEND_TIME: Duration = Duration::from_millis(50);
 
-pub(super) enum Piece {
-    Read(Vec<u8>),
-    Loaded(FilePart),
-}
-
 pub(super) struct Reader {
     file: File,
     left: Range<u64>,
-    /// `None` if one read takes all that is wanted.
+    stamp: Option<Stamp>,
+    /// `None` if all that is wanted comes at once.
     version: Option<Version>,
 }
 
 impl Reader {
     pub(super) fn new(file: File, metadata: Metadata, part: Range<u64>) -> io::Result<Self> {
-        let has_pieces = part.end - part.start > READ_BYTES;
+        let stamp = Stamp::of(&metadata);
+        let has_pieces = part.end - part.start > READ_BYTES as u64;
         let version = has_pieces.then(|| Version::of(&file, metadata)).transpose()?;
-        Ok(Self { file, left: part, version })
+        Ok(Self { file, left: part, stamp, version })
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -39,24 +38,27 @@ impl Reader {
     }
 
     /// It is an error if the file has changed, other than by growing at its end.
-    pub(super) fn next(&mut self, may_load: bool) -> io::Result<Piece> {
-        let piece = self.fetch(may_load);
+    pub(super) fn next(&mut self, cache: &Cache) -> io::Result<Bytes> {
+        let Range { start, end } = self.left;
+        let wanted = (end - start).min(READ_BYTES as u64);
+        let piece = match self.find_kept(cache, wanted) {
+            Some(kept) => Ok(kept),
+            None => read(&self.file, start, wanted).map(Bytes::from),
+        };
         // A write changes the file's time before its bytes, so this comes second.
-        self.version.iter().try_for_each(|it| it.check(&self.file)).and(piece)
+        let piece = self.version.iter().try_for_each(|it| it.check(&self.file)).and(piece)?;
+        self.left.start += piece.len() as u64;
+        Ok(piece)
     }
 
-    fn fetch(&mut self, may_load: bool) -> io::Result<Piece> {
-        let left = self.left.end - self.left.start;
-        if may_load
-            && left > READ_BYTES
-            && let Some(part) = FilePart::load(&self.file, self.left.clone())
-        {
-            self.left.start += part.size() as u64;
-            return Ok(Piece::Loaded(part));
+    fn find_kept(&self, cache: &Cache, wanted: u64) -> Option<Bytes> {
+        let block = self.stamp.filter(|_| !self.is_done())?.block_at(self.left.start);
+        if self.version.is_none() && self.left.end > block.start + block.len() {
+            return None;
         }
-        let bytes = read(&self.file, self.left.start, left.min(READ_BYTES))?;
-        self.left.start += bytes.len() as u64;
-        Ok(Piece::Read(bytes))
+        let all = cache.get(block, wanted, || read(&self.file, block.start, block.len()).ok())?;
+        let place = |offset: u64| block.len().min(offset - block.start) as usize;
+        Some(all.slice(place(self.left.start)..place(self.left.end)))
     }
 }
 

@@ -2,40 +2,47 @@
 
 use std::path::PathBuf;
 
-use super::reading::{Piece, Reader};
+use bytes::Bytes;
+
+use super::cache::Cache;
+use super::reading::{READ_BYTES, Reader};
 use crate::http::BodyWriter;
 use crate::work::Pool;
 use crate::{Error, Loop};
 
 /// What is left to send of a file.
 pub(super) struct Rest {
+    pub(super) fetched: Bytes,
     pub(super) reader: Reader,
     pub(super) name: PathBuf,
-    pub(super) is_zero_copy: bool,
 }
 
 impl Rest {
-    pub(super) fn send(mut self, lp: &mut Loop, writer: BodyWriter, piece: Piece) {
-        match piece {
-            Piece::Read(bytes) => writer.write_shared(lp, bytes),
-            Piece::Loaded(part) => writer.write_file_part(lp, part),
+    pub(super) fn send(mut self, lp: &mut Loop, writer: BodyWriter) {
+        let mut count = self.fetched.len();
+        if count > READ_BYTES && !writer.can_spare(lp, count) {
+            count = READ_BYTES;
         }
-        if self.reader.is_done() {
+        writer.write_shared(lp, self.fetched.split_to(count));
+        if self.fetched.is_empty() && self.reader.is_done() {
             return writer.finish(lp);
         }
-        writer.clone().write_then(lp, [], move |lp, has_room| {
-            if has_room.is_ok() {
-                let may_load = self.is_zero_copy && writer.sends_files(lp);
-                let read = move |_: &_| match self.reader.next(may_load) {
-                    Ok(piece) => Ok((self, piece)),
-                    Err(why) => Err(Error::io("serve", self.name.display(), why)),
-                };
-                Pool::for_files(lp).run(lp, read, |lp, read| {
-                    let (this, piece) = read??;
-                    this.send(lp, writer, piece);
-                    Ok(())
-                });
-            }
+        writer.clone().write_then(lp, [], move |lp, has_room| match has_room {
+            Ok(()) if self.fetched.is_empty() => self.fetch(lp, writer),
+            Ok(()) => self.send(lp, writer),
+            Err(_) => {}
+        });
+    }
+
+    fn fetch(mut self, lp: &mut Loop, writer: BodyWriter) {
+        let cache = Cache::of(lp);
+        let read = move |_: &_| match self.reader.next(&cache) {
+            Ok(fetched) => Ok(Self { fetched, ..self }),
+            Err(why) => Err(Error::io("serve", self.name.display(), why)),
+        };
+        Pool::for_files(lp).run(lp, read, |lp, read| {
+            read??.send(lp, writer);
+            Ok(())
         });
     }
 }

@@ -8,9 +8,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 
+use super::cache::Cache;
 use super::conditions::Conditions;
 use super::finding::{Folder, Found};
-use super::reading::{Piece, Reader};
+use super::reading::{READ_BYTES, Reader};
 use super::sending::Rest;
 use crate::http::{Responder, Router, Site};
 use crate::work::Pool;
@@ -23,7 +24,12 @@ use crate::{Error, Failure, Loop};
 /// a request for several gets the whole file. A folder is served as its `index.html`, after a redirect
 /// that adds the final slash, and is never listed.
 ///
-/// Each download holds a descriptor, and about 320 KiB, until its client has taken the file.
+/// Each download holds a descriptor, and about 256 KiB, until its client has taken the file.
+///
+/// A file of 64 KiB or more that is asked for over three times in a second is sent from memory for the
+/// rest of that second, as [frozen](crate::extend::freeze) bytes. A loop keeps at most 32 MiB in this way,
+/// and no file that was modified in the last two seconds. Every request still opens the file and compares
+/// its size and times. Only a change that alters neither, as through a memory map, shows a second late.
 ///
 /// A running download is not disturbed if its file is appended to, deleted, or replaced by renaming
 /// another over it. If the file is changed in place, the download is reported and reset, so that the
@@ -54,39 +60,20 @@ use crate::{Error, Failure, Loop};
 pub struct Files {
     root: PathBuf,
     shows_dot_files: bool,
-    is_zero_copy: bool,
 }
 
-struct Opened {
-    head: Response<()>,
-    first: Piece,
-    reader: Reader,
-    name: PathBuf,
-}
+struct Opened(Response<()>, Rest);
 
 impl Files {
     /// Serves what is in `root`. If that is missing, each request is reported and gets 500.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into(), shows_dot_files: false, is_zero_copy: false }
+        Self { root: root.into(), shows_dot_files: false }
     }
 
     /// Sets whether names that start with a dot are served; off by default. For `.well-known` alone,
     /// serve that folder on a route of its own.
     pub fn dot_files(mut self, on: bool) -> Self {
         self.shows_dot_files = on;
-        self
-    }
-
-    /// Sets whether large files are sent without a copy, as with `sendfile`; off by default. That takes
-    /// about half the processor time. Turn it on only if the files are never changed in place. The
-    /// system sends its own cache of a file, so such a change can reach bytes that are already on their
-    /// way, and the client gets wrong bytes with no error.
-    ///
-    /// It applies on Linux, to plain HTTP/1.1 responses that nothing
-    /// [intercepts](Responder::intercept). Up to 16 downloads at once each hold a
-    /// [`FilePart`](crate::extend::FilePart) of 1 MiB, and others are copied.
-    pub fn zero_copy(mut self, on: bool) -> Self {
-        self.is_zero_copy = on;
         self
     }
 
@@ -116,26 +103,25 @@ impl Files {
         let folder = Folder { root: self.root.clone(), shows_dot_files: self.shows_dot_files };
         let (conditions, now) = (Conditions::of(request.headers(), is_head), lp.system_time());
         let (path, is_under_slash) = (path.to_owned(), uri.path().ends_with('/'));
-        let is_zero_copy = self.is_zero_copy;
-        let may_load = is_zero_copy && responder.sends_files(lp);
+        let cache = Cache::of(lp);
         let open = move |_: &_| {
             let opened = folder
                 .find(&path, is_under_slash)
-                .and_then(|it| open(it, &conditions, is_head, now, may_load));
+                .and_then(|it| open(it, &conditions, is_head, now, &cache));
             opened.map_err(|why| Error::io("serve", folder.root.join(path).display(), why))
         };
         let scope = responder.scope();
         let reply = move |lp: &mut Loop, opened: Result<Result<Option<Opened>, Error>, Error>| {
             use crate::ErrorKind::{NotFound, PermissionDenied};
             match opened? {
-                Ok(Some(Opened { head, first: Piece::Read(all), reader, .. }))
-                    if reader.is_done() =>
+                Ok(Some(Opened(head, Rest { fetched, reader, .. })))
+                    if reader.is_done() && fetched.len() <= READ_BYTES =>
                 {
-                    responder.send(lp, head.map(|()| all))
+                    responder.send(lp, head.map(|()| fetched))
                 }
-                Ok(Some(Opened { head, first, reader, name })) => {
+                Ok(Some(Opened(head, rest))) => {
                     let writer = responder.start(lp, head);
-                    Rest { reader, name, is_zero_copy }.send(lp, writer, first);
+                    rest.send(lp, writer);
                 }
                 Ok(None) => responder.send(lp, to_folder(&uri)?),
                 Err(it) if matches!(it.kind(), NotFound | PermissionDenied) => {
@@ -168,7 +154,7 @@ fn open(
     conditions: &Conditions,
     is_head: bool,
     now: SystemTime,
-    may_load: bool,
+    cache: &Cache,
 ) -> io::Result<Option<Opened>> {
     let Found::File(file, name) = found else { return Ok(None) };
     let metadata = file.metadata()?;
@@ -180,7 +166,7 @@ fn open(
         head.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     }
     let mut reader = Reader::new(file, metadata, if is_head { 0..0 } else { part })?;
-    Ok(Some(Opened { head, first: reader.next(may_load)?, reader, name }))
+    Ok(Some(Opened(head, Rest { fetched: reader.next(cache)?, reader, name })))
 }
 
 fn type_of(name: &Path) -> HeaderValue {

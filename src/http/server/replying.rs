@@ -10,17 +10,12 @@ use super::budget::OVERLOADED;
 use super::connection::Connection;
 use super::exchange::{Carrier, Exchange, Upgrade};
 use super::service::Service;
-use crate::extend::FilePart;
-use crate::http::body::{Body, DirectSink, Sink};
+use crate::http::body::{Body, Sink};
 use crate::http::payload::make_room;
 use crate::http::proto::reply::{Head, Size};
 use crate::http::proto::server::{Rest, ServerSide};
 use crate::http::proto::wire::Flaw;
 use crate::{Error, Loop, Scope, Stream, StreamTimeout};
-
-/// A part counts for four pieces that were read, so parts are used only while the server's limit is
-/// far off. This is twice what all that can exist would take.
-const ROOM_FOR_FILE_PARTS: usize = 32 * 1024 * 1024;
 
 impl Carrier for Connection {
     fn service(&self) -> &Service {
@@ -63,9 +58,7 @@ impl Carrier for Connection {
         let size = Size::of_whole(bytes, trailers);
         make_room(lp, self.stream, bytes);
         self.emit(lp, |machine, out| machine.write_reply(head, size, rest, &date, out));
-        let written = self
-            .write_apart(lp, bytes.len(), |lp| self.stream.write_shared(lp, bytes.clone()))
-            .and_then(|()| self.finish(lp, trailers));
+        let written = self.write_apart(lp, bytes.clone()).and_then(|()| self.finish(lp, trailers));
         debug_assert_eq!(written, Ok(()), "the head was made for this body");
     }
 
@@ -143,15 +136,10 @@ impl Connection {
         rest
     }
 
-    /// Puts the body's framing around so many bytes, which `write` gives to the stream itself.
-    fn write_apart(
-        &self,
-        lp: &mut Loop,
-        length: usize,
-        write: impl FnOnce(&mut Loop),
-    ) -> Result<(), Flaw> {
-        if let Some(ending) = self.emit(lp, |machine, out| machine.begin_data(length, out))? {
-            write(lp);
+    /// Gives the stream the data itself, between the parts of its framing.
+    fn write_apart(&self, lp: &mut Loop, data: Bytes) -> Result<(), Flaw> {
+        if let Some(ending) = self.emit(lp, |machine, out| machine.begin_data(data.len(), out))? {
+            self.stream.write_shared(lp, data);
             self.stream.write(lp, ending);
         }
         Ok(())
@@ -201,8 +189,16 @@ impl Sink for Connection {
         Ok(())
     }
 
-    fn as_direct(&self) -> Option<&dyn DirectSink> {
-        Some(self)
+    fn write_shared(&self, lp: &mut Loop, data: Bytes) -> Result<(), Flaw> {
+        self.write_apart(lp, data)?;
+        self.measure(lp);
+        Ok(())
+    }
+
+    #[cfg(feature = "static-files")]
+    fn can_spare(&self, lp: &Loop, bytes: usize) -> bool {
+        self.service.total.get() + bytes <= self.service.max_buffered / 8
+            && self.stream.write_limit(lp).is_some_and(|limit| bytes <= limit / 2)
     }
 
     fn finish(&self, lp: &mut Loop, trailers: Option<&HeaderMap>) -> Result<(), Flaw> {
@@ -214,23 +210,5 @@ impl Sink for Connection {
             Ok(()) => self.end_reply(lp),
             Err(_) => self.close(lp),
         }
-    }
-}
-
-impl DirectSink for Connection {
-    fn write_shared(&self, lp: &mut Loop, bytes: Bytes) -> Result<(), Flaw> {
-        self.write_apart(lp, bytes.len(), |lp| self.stream.write_shared(lp, bytes))?;
-        self.measure(lp);
-        Ok(())
-    }
-
-    fn sends_files(&self, lp: &Loop) -> bool {
-        self.stream.sends_files(lp) && !self.service.is_short_of(ROOM_FOR_FILE_PARTS)
-    }
-
-    fn write_file_part(&self, lp: &mut Loop, part: FilePart) -> Result<(), Flaw> {
-        self.write_apart(lp, part.size(), |lp| self.stream.write_file_part(lp, part))?;
-        self.measure(lp);
-        Ok(())
     }
 }

@@ -45,12 +45,6 @@ impl Stops {
     fn is_empty(&self) -> bool {
         self.0.is_none()
     }
-
-    #[cfg(feature = "static-files")]
-    fn has_interceptor(&self) -> bool {
-        let mut all = std::iter::successors(self.0.as_deref(), |(_, rest)| rest.0.as_deref());
-        all.any(|(stop, _)| matches!(stop, Stop::Interceptor(..)))
-    }
 }
 
 /// Where a request's carrier is found.
@@ -228,16 +222,6 @@ impl Responder {
     /// The client's address, if it is still there and came over TCP.
     pub fn peer_addr(&self, lp: &Loop) -> Option<SocketAddr> {
         self.to.carrier(lp)?.stream().peer_addr(lp)
-    }
-
-    /// Whether the parts of a file are sure to reach the client without a copy.
-    #[cfg(feature = "static-files")]
-    pub(in crate::http) fn sends_files(&self, lp: &Loop) -> bool {
-        !self.stops.has_interceptor()
-            && self
-                .to
-                .connection(lp)
-                .is_some_and(|it| crate::http::body::DirectSink::sends_files(&**it, lp))
     }
 
     /// Takes a response past the hooks, and on to the next interceptor or to the client.

@@ -4,7 +4,7 @@
 
 use std::io;
 
-use crate::runtime::{Loop, WORTH_SHARING};
+use crate::runtime::{Loop, Piece, WORTH_SHARING};
 use crate::stream::connection::{Connection, Stream};
 use crate::stream::machine::Consumer;
 use crate::sys::{Conduit, Ready};
@@ -62,7 +62,7 @@ impl Stream {
             return it.machine.on_read(Err(error), &it.peer);
         }
         let count = it.machine.on_read(outcome, &it.peer);
-        sink.enqueue_conduit(lp, conduit);
+        sink.enqueue_for_conduit(lp, Piece::InKernel(conduit));
         self.follow_sink(lp, sink);
         lp.follow_up();
         count

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind};
 use crate::runtime::{Loop, Piece, WORTH_SHARING, WriteQueue};
 use crate::stream::connection::{Completion, Connection, Stream, Waiter};
 use crate::stream::machine::{Refusal, Sending, Stage};
-use crate::sys::{self, Conduit, Ready};
+use crate::sys::{self, Ready, Spares};
 
 /// How soon to write again after the kernel ran out of buffers.
 const WRITE_RETRY: Duration = Duration::from_millis(10);
@@ -39,11 +39,11 @@ impl Stream {
     }
 
     #[track_caller]
-    pub(in crate::stream) fn enqueue_conduit(self, lp: &mut Loop, conduit: Conduit) {
+    pub(in crate::stream) fn enqueue_for_conduit(self, lp: &mut Loop, piece: Piece) {
         if let Some(it) = self.get_mut(lp) {
-            it.hooks.edit().spares.get_or_insert_with(|| conduit.spares());
+            it.hooks.edit().spares.get_or_insert_with(Spares::get);
         }
-        self.enqueue_with(lp, conduit.len(), |queue| queue.push_piece(Piece::InKernel(conduit)));
+        self.enqueue_with(lp, piece.len(), |queue| queue.push_piece(piece));
     }
 
     #[track_caller]

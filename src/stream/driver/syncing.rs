@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind};
 use crate::runtime::{Front, Loop};
 use crate::stream::connection::{Connection, Pulled, Stream};
 use crate::stream::machine::Machine;
-use crate::sys::{Clock, Untaken};
+use crate::sys::{AnyTransport, Clock, Conduit, Untaken};
 use crate::time::Instant;
 
 /// A stream's share of one turn, so that a fast reader cannot starve the others.
@@ -32,6 +32,7 @@ impl Connection {
                 }
                 Front::Bytes(bytes) => transport.write(&bytes[..most]),
                 Front::InKernel(conduit) => transport.write_from(conduit),
+                Front::Frozen(bytes, ahead) => send_frozen(transport, bytes, ahead),
             }?;
             self.machine.on_written(count);
             most -= count;
@@ -144,5 +145,23 @@ impl Stream {
         let connection = self.get(lp)?;
         let held = connection.transport.as_ref().map_or(0, |it| it.untaken().bytes);
         Some(connection.machine.queued() + held)
+    }
+}
+
+/// `ahead` holds the first of the same bytes, so they can be copied whenever it is missing.
+#[inline(never)]
+fn send_frozen(
+    transport: &mut AnyTransport,
+    bytes: &[u8],
+    ahead: &mut Option<Conduit>,
+) -> io::Result<usize> {
+    if !transport.can_splice() {
+        *ahead = None;
+    } else if ahead.as_ref().is_none_or(|it| it.len() == 0) {
+        *ahead = ahead.take().or_else(Conduit::open).and_then(|it| it.holding(bytes));
+    }
+    match ahead {
+        Some(conduit) => transport.write_from(conduit),
+        None => transport.write(bytes),
     }
 }

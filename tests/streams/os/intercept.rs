@@ -70,8 +70,7 @@ unsafe extern "C" fn splice(
     let real = || unsafe { libc::syscall(libc::SYS_splice, from, at, to, to_at, length, flags) };
     // SAFETY: the call takes no pointers.
     let is_from_pipe = unsafe { libc::fcntl(from, libc::F_GETPIPE_SZ) } > 0;
-    (if is_from_pipe || !at.is_null() { real() } else { SPLICE.with(|call| call.make(real)) })
-        as isize
+    (if is_from_pipe { real() } else { SPLICE.with(|call| call.make(real)) }) as isize
 }
 
 #[unsafe(no_mangle)]

@@ -133,11 +133,16 @@ fn no_failure_or_ending_leaks_a_descriptor() {
 }
 
 #[test]
-fn a_part_of_a_file_takes_no_descriptors_from_a_process_that_has_few() {
+fn frozen_bytes_take_no_descriptors_from_a_process_that_has_few() {
     in_own_process(|| {
-        let file = File::open("Cargo.toml").unwrap();
         limit_descriptors(256);
-        assert!(phaseloop::extend::FilePart::load(&file, 0..10).is_none());
+        let (lp, open) = (&mut real_loop(), || fs::read_dir("/proc/self/fd").unwrap().count());
+        let (near, far) = tcp_ends(lp);
+        let (received, before) = (reading(lp, far), open());
+        near.write_shared(lp, phaseloop::extend::freeze(&pattern(PLENTY)));
+        run_until(lp, |_| received.len() == PLENTY);
+        received.assert_is(&pattern(PLENTY));
+        assert_eq!(open(), before);
     });
 }
 

@@ -1,12 +1,12 @@
 //! Bytes that are sent from where they lie, or that stay in the kernel.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{ErrorKind as IoKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 use std::thread;
 
-use phaseloop::extend::FilePart;
+use phaseloop::extend::freeze;
 use phaseloop::{Bytes, ErrorKind, Loop};
 use socket2::SockRef;
 
@@ -25,10 +25,9 @@ fn relay(lp: &mut Loop) -> (TcpStream, TcpStream, Verdict) {
     (sender, receiver, piping(lp, source, sink))
 }
 
-fn file_of(bytes: &[u8]) -> File {
-    let mut file = tempfile::tempfile().unwrap();
-    file.write_all(bytes).unwrap();
-    file
+fn open_pipes() -> usize {
+    let targets = fs::read_dir("/proc/self/fd").unwrap().map(|it| it.unwrap().path().read_link());
+    targets.flatten().filter(|it| it.to_string_lossy().starts_with("pipe:")).count() / 2
 }
 
 #[test]
@@ -155,16 +154,15 @@ fn bulk_behind_urgent_data_is_not_stranded() {
 
 #[test]
 #[allow(unsafe_code, reason = "std cannot set signal dispositions")]
-fn a_part_of_a_file_for_a_dead_peer_raises_no_sigpipe_and_is_counted_as_lost() {
+fn frozen_bytes_for_a_dead_peer_raise_no_sigpipe_and_are_counted_as_lost() {
     in_own_process(|| {
         // SAFETY: the default disposition runs none of our code.
         assert_ne!(unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) }, libc::SIG_ERR);
-        let (lp, file) = (&mut real_loop(), file_of(&pattern(1 << 20)));
+        let lp = &mut real_loop();
         let (client, server) = std_ends(lp);
         drop(client);
         let verdict = closing(lp, server);
-        (0..16)
-            .for_each(|_| server.write_file_part(lp, FilePart::load(&file, 0..1 << 20).unwrap()));
+        server.write_shared(lp, freeze(&pattern(16 << 20)));
         let error = verdict.wait(lp).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::BrokenPipe);
         assert!(unsent(error) > 8 << 20);
@@ -172,24 +170,21 @@ fn a_part_of_a_file_for_a_dead_peer_raises_no_sigpipe_and_is_counted_as_lost() {
 }
 
 #[test]
-fn copied_shared_and_loaded_bytes_keep_their_order_on_any_stream() {
+fn copied_shared_and_frozen_bytes_keep_their_order_on_any_stream() {
     in_own_process(|| {
         let bytes = Bytes::from(pattern(3 << 20));
-        let file = file_of(&bytes);
+        let frozen = freeze(&bytes);
         on_each_transport(|lp, ends| {
             let ((near, far), mut at) = (ends(lp), 0);
             for (round, length) in
-                [5, 40_000, 1_000_000, 1, 70_000, 9, 2, 3, 50_000].into_iter().enumerate()
+                [5, 40_000, 2_000_000, 1, 70_000, 9, 2, 3, 50_000].into_iter().enumerate()
             {
                 let range = at..at + length;
                 at += length;
                 match round % 3 {
                     0 => near.write(lp, &bytes[range]),
                     1 => near.write_shared(lp, bytes.slice(range)),
-                    _ => {
-                        let part = FilePart::load(&file, range.start as u64..at as u64).unwrap();
-                        near.write_file_part(lp, part);
-                    }
+                    _ => near.write_shared(lp, frozen.slice(range)),
                 }
             }
             assert_eq!(near.queued_bytes(lp), Some(at));
@@ -202,40 +197,42 @@ fn copied_shared_and_loaded_bytes_keep_their_order_on_any_stream() {
 }
 
 #[test]
-fn parts_of_files_are_limited_and_end_with_the_file() {
+fn frozen_bytes_outlast_their_buffer_in_the_sockets() {
     in_own_process(|| {
-        let file = file_of(&pattern(3 << 20));
-        let load = |range| FilePart::load(&file, range);
-        assert_eq!(load(0..u64::MAX).unwrap().size(), 1 << 20);
-        let last = load((3 << 20) - 5..4 << 20).unwrap().into_bytes().unwrap();
-        assert_eq!(last, pattern(3 << 20)[(3 << 20) - 5..]);
-        assert!(load(3 << 20..4 << 20).is_none() && load(7..7).is_none());
-        let held: Vec<_> = (0..40).filter_map(|_| load(0..1)).collect();
-        assert_eq!(held.len(), 16);
-        drop(held);
-        assert!(load(0..1).is_some());
+        let lp = &mut real_loop();
+        let (mut client, server) = std_ends(lp);
+        let mut expected = Vec::new();
+        for round in 0..3 {
+            server.write_shared(lp, freeze(&[round; 33_000]));
+            settle(lp);
+            assert_eq!(server.queued_bytes(lp), Some(0));
+            expected.extend([round; 33_000]);
+        }
+        assert_eq!(SEND.with(Call::take_count), 0, "they were copied");
+        let mut received = vec![9; expected.len()];
+        client.read_exact(&mut received).unwrap();
+        assert!(received == expected && freeze(b"").is_empty());
     });
 }
 
 #[test]
-fn no_pipe_outlives_the_streams_that_used_it() {
+fn pipes_are_limited_and_none_outlives_the_streams_that_used_it() {
     in_own_process(|| {
-        let (lp, file) = (&mut real_loop(), file_of(b"hello"));
-        let pipes = || {
-            let targets =
-                fs::read_dir("/proc/self/fd").unwrap().map(|it| it.unwrap().path().read_link());
-            targets.flatten().filter(|it| it.to_string_lossy().starts_with("pipe:")).count()
-        };
-        let ((near, far), before) = (tcp_ends(lp), pipes());
-        let received = reading(lp, far);
-        for round in 1..=3 {
-            near.write_file_part(lp, FilePart::load(&file, 0..5).unwrap());
-            run_until(lp, |_| received.len() == 5 * round);
-            assert_eq!(pipes(), before + 2);
+        let (lp, bytes, before) = (&mut real_loop(), freeze(&pattern(BULK / 2)), open_pipes());
+        let ends: Vec<_> = (0..20).map(|_| tcp_ends(lp)).collect();
+        ends.iter().for_each(|(near, _)| near.write_shared(lp, bytes.clone()));
+        settle(lp);
+        assert_eq!(open_pipes(), before + 16);
+        for &(near, far) in ends.iter().rev() {
+            let received = reading(lp, far);
+            run_until(lp, |_| received.len() == bytes.len());
+            received.assert_is(&bytes);
+            assert_eq!(near.queued_bytes(lp), Some(0));
         }
-        near.close(lp);
+        assert_eq!(open_pipes(), before + 8);
+        ends.iter().for_each(|(near, _)| near.close(lp));
         finish(lp);
-        assert_eq!(pipes(), before);
+        assert_eq!(open_pipes(), before);
     });
 }
 

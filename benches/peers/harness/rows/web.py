@@ -12,6 +12,7 @@ from ..workload import BASELINE, MANY_ROUNDS, Workload, each
 PHASELOOP, HYPER = built("hello-phaseloop"), built("hello-hyper")
 # In requests or messages. Node's compiler needs this many to settle.
 NODE_WARM_UP = 30_000
+HOUR = 3600
 
 
 def trials_of(services, load, size, counted_load):
@@ -72,14 +73,24 @@ def gateway(connections, requests_each):
     return requests("gateway", trials, {"nginx": 1}, connections)
 
 
-def static_file(name, program, sendfile_settings, connections, requests_each):
+def static_file(name, age, sendfile_settings, targets, connections, requests_each):
     def nginx_with(sendfile):
-        return with_file(FILE, lambda root: nginx(connections, "files", root=root, sendfile=sendfile))
+        return with_file(FILE, lambda root: nginx(connections, "files", root=root, sendfile=sendfile), age)
 
-    services = {BASELINE: with_file(FILE, lambda root: built(program, f"{root}/static"))}
+    services = {BASELINE: with_file(FILE, lambda root: built("files-phaseloop", f"{root}/static"), age)}
     services |= {impl: nginx_with(sendfile) for impl, sendfile in sendfile_settings.items()}
     trials = http1_trials(services, FILE, connections, requests_each, is_in_lockstep=False)
-    return requests(name, trials, {"nginx": 1}, connections)
+    return requests(name, trials, targets, connections)
+
+
+def popular_file(connections, requests_each):
+    return static_file("static-file", HOUR, {"nginx": "on"}, {"nginx": 1}, connections, requests_each)
+
+
+def uncached_file(connections, requests_each):
+    # `Files` does not keep a file whose time has yet to come.
+    peers = {"nginx": "on", "nginx-copying": "off"}
+    return static_file("static-file-uncached", -HOUR, peers, {}, connections, requests_each)
 
 
 def latency_p99(connections, requests_each):
@@ -113,8 +124,8 @@ def rows(scaled):
         http_close(callers=32, requests_each=scaled(250)),
         routed_json(connections=100, requests_each=scaled(300)),
         gateway(connections=100, requests_each=scaled(120)),
-        static_file("static-file", "files-phaseloop", {"nginx": "on", "nginx-copying": "off"}, 8, scaled(60)),
-        static_file("static-file-zero-copy", "files-phaseloop-zero-copy", {"nginx": "on"}, 8, scaled(100)),
+        popular_file(connections=8, requests_each=scaled(100)),
+        uncached_file(connections=8, requests_each=scaled(30)),
         latency_p99(connections=100, requests_each=scaled(200)),
         http2_hello(connections=10, streams=16, batches=scaled(300)),
         websocket_echo(100, batches=scaled(300), depth=1, node_warm_up=warm_up),
