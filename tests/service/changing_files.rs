@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use phaseloop::Loop;
 use phaseloop::http::{Client, Files, Request, Router};
@@ -60,16 +61,21 @@ fn survives(is_in_demand: bool, change: fn(&Path)) -> bool {
 fn a_file_that_is_changed_in_place_is_never_sent_as_if_whole() {
     for is_in_demand in [false, true] {
         assert!(!survives(is_in_demand, |it| open(it).set_len(2 << 20).unwrap()));
-        assert!(!survives(is_in_demand, |it| open(it).write_all_at(b"!", 20 << 20).unwrap()));
-        assert!(!survives(is_in_demand, |it| fs::write(it, vec![b'!'; LARGE]).unwrap()));
         assert!(!survives(is_in_demand, |it| fs::write(it, vec![b'!'; LARGE + 1]).unwrap()));
+        assert!(!survives(is_in_demand, |it| write_long_ago(it, &vec![b'!'; LARGE])));
+        assert!(!survives(is_in_demand, |it| {
+            for offset in [0, 20 << 20, LARGE as u64] {
+                open(it).write_all_at(b"!", offset).unwrap();
+            }
+        }));
     }
 }
 
 #[test]
-fn appending_deleting_and_renaming_leave_a_download_whole() {
+fn appending_touching_deleting_and_renaming_leave_a_download_whole() {
     for is_in_demand in [false, true] {
         assert!(survives(is_in_demand, |it| open(it).write_all_at(b"!", LARGE as u64).unwrap()));
+        assert!(survives(is_in_demand, |it| open(it).set_modified(UNIX_EPOCH + secs(1)).unwrap()));
         assert!(survives(is_in_demand, |it| fs::remove_file(it).unwrap()));
         assert!(survives(is_in_demand, |it| {
             fs::write(it.with_extension("new"), "new").unwrap();
@@ -101,4 +107,32 @@ fn change_behind_a_stalled_client(is_in_demand: bool) {
     });
     let body = &reply[reply.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4..];
     assert!(body.len() > 1000 && original.starts_with(body));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn only_a_file_that_has_settled_is_kept_and_any_change_to_it_shows_at_once() {
+    crate::support::in_own_process(|| {
+        let bytes_read = || {
+            let figures = fs::read_to_string("/proc/self/io").unwrap();
+            figures.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
+        };
+        let (folder, lp) = (tempfile::tempdir().unwrap(), &mut virtual_loop());
+        let (path, original) = (folder.path().join("large"), contents(1_500_000));
+        let address = serve(lp, &path, &original, false);
+        let mut visitor = Visitor::Http1(Client::new(lp), address);
+        let just_now = lp.system_time() - secs(1);
+        let mut readings_for_ten = |expected: &[u8]| {
+            let before = bytes_read();
+            (0..10).for_each(|_| assert!(visitor.with(lp, "GET /large", &[]).body() == expected));
+            (bytes_read() - before) / expected.len()
+        };
+        assert_eq!([(); 2].map(|()| readings_for_ten(&original)), [4, 0]);
+
+        let other = original.to_ascii_uppercase();
+        write_long_ago(&path, &other);
+        assert_eq!(readings_for_ten(&other), 4);
+        open(&path).set_modified(just_now).unwrap();
+        assert_eq!(readings_for_ten(&other), 10);
+    });
 }

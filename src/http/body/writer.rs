@@ -65,8 +65,9 @@ impl BodyWriter {
     }
 
     /// Like [`write`](Self::write), but it takes the bytes, so an HTTP/1.1 response sends a large
-    /// buffer [without copying it](crate::Stream::write_shared). To wait for room afterwards, call
-    /// [`write_then`](Self::write_then) with no bytes.
+    /// buffer [without copying it](crate::Stream::write_shared). Its bytes count towards
+    /// [`max_buffered`](crate::http::Server::max_buffered) for each client, so write a very large one in
+    /// slices. To wait for room between them, call [`write_then`](Self::write_then) with no bytes.
     pub fn write_shared(&self, lp: &mut Loop, bytes: impl Into<Bytes>) {
         self.0.body.push_shared(lp, bytes.into());
     }

@@ -5,13 +5,15 @@
 
 use std::collections::HashMap;
 use std::fs::Metadata;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use crc32fast::Hasher;
 
 use crate::Loop;
 use crate::extend::freeze;
@@ -38,30 +40,48 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    /// `None` for a file that is not to be kept.
-    pub(super) fn of(it: &Metadata) -> Option<Self> {
-        let age = it.modified().ok()?.elapsed().ok()?;
-        (it.len() >= SMALLEST_FILE && age >= SETTLED_AGE).then(|| Self {
-            file: (it.dev(), it.ino()),
-            length: it.len(),
-            times: [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()],
-        })
+    pub(super) fn of(it: &Metadata) -> Self {
+        let times = [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()];
+        Self { file: (it.dev(), it.ino()), length: it.len(), times }
     }
+}
 
-    pub(super) fn block_at(self, offset: u64) -> Block {
-        Block { stamp: self, start: offset - offset % BLOCK_BYTES }
-    }
+pub(super) fn may_keep(length: u64, modified: SystemTime, now: SystemTime) -> bool {
+    length >= SMALLEST_FILE && now.duration_since(modified).is_ok_and(|age| age >= SETTLED_AGE)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Block {
     stamp: Stamp,
-    pub(super) start: u64,
+    start: u64,
 }
 
 impl Block {
-    pub(super) fn len(self) -> u64 {
+    pub(super) fn at(stamp: Stamp, offset: u64) -> Self {
+        Self { stamp, start: offset - offset % BLOCK_BYTES }
+    }
+
+    pub(super) fn range(self) -> Range<u64> {
+        self.start..self.start + self.len()
+    }
+
+    fn len(self) -> u64 {
         BLOCK_BYTES.min(self.stamp.length - self.start)
+    }
+}
+
+/// Bytes of a file, with their checksum.
+#[derive(Clone)]
+pub(super) struct Piece {
+    pub(super) bytes: Bytes,
+    pub(super) sum: Hasher,
+}
+
+impl Piece {
+    pub(super) fn of(bytes: Bytes) -> Self {
+        let mut sum = Hasher::new();
+        sum.update(&bytes);
+        Self { bytes, sum }
     }
 }
 
@@ -70,7 +90,7 @@ enum Entry {
     Counted(u64),
     /// A thread is loading it, or has failed to.
     Claimed,
-    Kept(Bytes),
+    Kept(Piece),
 }
 
 /// One second's cache. The pool's threads use it.
@@ -109,13 +129,13 @@ impl Cache {
         block: Block,
         wanted: u64,
         load: impl FnOnce() -> Option<Vec<u8>>,
-    ) -> Option<Bytes> {
+    ) -> Option<Piece> {
         let mut entries = self.entries();
         if entries.len() >= MOST_COUNTED && !entries.contains_key(&block) {
             return None;
         }
         match entries.entry(block).or_insert(Entry::Counted(0)) {
-            Entry::Kept(bytes) => return Some(bytes.clone()),
+            Entry::Kept(piece) => return Some(piece.clone()),
             Entry::Claimed => return None,
             Entry::Counted(read) if *read < READS_BEFORE_KEEPING * block.len() => {
                 *read += wanted;
@@ -125,9 +145,9 @@ impl Cache {
         }
         drop(entries);
         let room = Room::take(&self.held, block.len() as usize)?;
-        let bytes = Bytes::from_owner(Kept { bytes: freeze(&load()?), _room: room });
-        self.entries().insert(block, Entry::Kept(bytes.clone()));
-        Some(bytes)
+        let piece = Piece::of(Bytes::from_owner(Kept { bytes: freeze(&load()?), _room: room }));
+        self.entries().insert(block, Entry::Kept(piece.clone()));
+        Some(piece)
     }
 
     fn entries(&self) -> MutexGuard<'_, HashMap<Block, Entry>> {
@@ -167,14 +187,14 @@ mod tests {
     use super::*;
 
     fn block(number: u64) -> Block {
-        Stamp { file: (1, 1), length: u64::MAX, times: [0; 4] }.block_at(number * BLOCK_BYTES)
+        Block::at(Stamp { file: (1, 1), length: u64::MAX, times: [0; 4] }, number * BLOCK_BYTES)
     }
 
-    fn ask(cache: &Cache, number: u64) -> Option<Bytes> {
+    fn ask(cache: &Cache, number: u64) -> Option<Piece> {
         cache.get(block(number), BLOCK_BYTES, || Some(vec![0; BLOCK_BYTES as usize]))
     }
 
-    fn demand(cache: &Cache, number: u64) -> Option<Bytes> {
+    fn demand(cache: &Cache, number: u64) -> Option<Piece> {
         (0..10).find_map(|_| ask(cache, number))
     }
 

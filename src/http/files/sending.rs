@@ -6,15 +6,16 @@ use bytes::Bytes;
 
 use super::cache::Cache;
 use super::reading::{READ_BYTES, Reader};
-use crate::http::BodyWriter;
+use crate::http::{BodyWriter, Site};
 use crate::work::Pool;
-use crate::{Error, Loop};
+use crate::{Error, Failure, Loop};
 
 /// What is left to send of a file.
 pub(super) struct Rest {
     pub(super) fetched: Bytes,
     pub(super) reader: Reader,
-    pub(super) name: PathBuf,
+    pub(super) path: PathBuf,
+    pub(super) site: Site,
 }
 
 impl Rest {
@@ -35,13 +36,13 @@ impl Rest {
     }
 
     fn fetch(mut self, lp: &mut Loop, writer: BodyWriter) {
-        let cache = Cache::of(lp);
+        let (cache, site) = (Cache::of(lp), self.site);
         let read = move |_: &_| match self.reader.next(&cache) {
             Ok(fetched) => Ok(Self { fetched, ..self }),
-            Err(why) => Err(Error::io("serve", self.name.display(), why)),
+            Err(why) => Err(Error::io("serve", self.path.display(), why)),
         };
-        Pool::for_files(lp).run(lp, read, |lp, read| {
-            read??.send(lp, writer);
+        Pool::for_files(lp).run(lp, read, move |lp, read| {
+            read?.map_err(|error| Failure::at(site, error))?.send(lp, writer);
             Ok(())
         });
     }

@@ -5,24 +5,28 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use bytes::Bytes;
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 
-use super::cache::Cache;
+use super::cache::{Cache, Stamp, may_keep};
 use super::conditions::Conditions;
 use super::finding::{Folder, Found};
-use super::reading::{READ_BYTES, Reader};
+use super::reading::{READ_BYTES, Reader, is_change};
 use super::sending::Rest;
 use crate::http::{Responder, Router, Site};
 use crate::work::Pool;
 use crate::{Error, Failure, Loop};
 
+/// How often a file is opened, if it changes each time before its first piece has been read.
+const TRIES: usize = 3;
+
 /// A folder whose files are served. It needs the `static-files` feature.
 ///
-/// A reply has a `Content-Type` by the file's name, an `ETag` and `Last-Modified`, and
-/// `Cache-Control: no-cache`, so that a browser asks again and gets 304. One range gets 206 or 416, and
-/// a request for several gets the whole file. A folder is served as its `index.html`, after a redirect
-/// that adds the final slash, and is never listed.
+/// A reply has a `Content-Type` by the file's name, `Last-Modified`, an `ETag` made of that time and
+/// the size, and `Cache-Control: no-cache`, so that a browser asks again and gets 304. One range gets 206
+/// or 416, and a request for several gets the whole file. A folder is served as its `index.html`, after a
+/// redirect that adds the final slash, and is never listed.
 ///
 /// Each download holds a descriptor, and about 256 KiB, until its client has taken the file.
 ///
@@ -32,8 +36,8 @@ use crate::{Error, Failure, Loop};
 /// its size and times. Only a change that alters neither, as through a memory map, shows a second late.
 ///
 /// A running download is not disturbed if its file is appended to, deleted, or replaced by renaming
-/// another over it. If the file is changed in place, the download is reported and reset, so that the
-/// client does not take a mixture of two versions for a whole file.
+/// another over it. If its bytes are changed in place, the download is reported and reset before its end.
+/// A request that comes while another program is halfway through writing a file gets what is there.
 ///
 /// Nothing outside the folder is served, whether by `..` or by a symbolic link, and no name that starts
 /// with a dot. Those get 404, as does a file that may not be read. Links are resolved just before the file
@@ -62,7 +66,8 @@ pub struct Files {
     shows_dot_files: bool,
 }
 
-struct Opened(Response<()>, Rest);
+/// With its first piece.
+struct Opened(Response<()>, Bytes, Reader);
 
 impl Files {
     /// Serves what is in `root`. If that is missing, each request is reported and gets 500.
@@ -104,24 +109,25 @@ impl Files {
         let (conditions, now) = (Conditions::of(request.headers(), is_head), lp.system_time());
         let (path, is_under_slash) = (path.to_owned(), uri.path().ends_with('/'));
         let cache = Cache::of(lp);
+        let full_path = self.root.join(&path);
         let open = move |_: &_| {
-            let opened = folder
-                .find(&path, is_under_slash)
-                .and_then(|it| open(it, &conditions, is_head, now, &cache));
-            opened.map_err(|why| Error::io("serve", folder.root.join(path).display(), why))
+            let attempt =
+                || open(folder.find(&path, is_under_slash)?, &conditions, is_head, now, &cache);
+            let mut early = (1..TRIES).map(|_| attempt());
+            early.find(|it| !it.as_ref().is_err_and(is_change)).unwrap_or_else(attempt)
         };
         let scope = responder.scope();
-        let reply = move |lp: &mut Loop, opened: Result<Result<Option<Opened>, Error>, Error>| {
+        let reply = move |lp: &mut Loop, opened: Result<io::Result<Option<Opened>>, Error>| {
             use crate::ErrorKind::{NotFound, PermissionDenied};
-            match opened? {
-                Ok(Some(Opened(head, Rest { fetched, reader, .. })))
+            match opened?.map_err(|why| Error::io("serve", full_path.display(), why)) {
+                Ok(Some(Opened(head, fetched, reader)))
                     if reader.is_done() && fetched.len() <= READ_BYTES =>
                 {
                     responder.send(lp, head.map(|()| fetched))
                 }
-                Ok(Some(Opened(head, rest))) => {
+                Ok(Some(Opened(head, fetched, reader))) => {
                     let writer = responder.start(lp, head);
-                    rest.send(lp, writer);
+                    Rest { fetched, reader, path: full_path, site }.send(lp, writer);
                 }
                 Ok(None) => responder.send(lp, to_folder(&uri)?),
                 Err(it) if matches!(it.kind(), NotFound | PermissionDenied) => {
@@ -158,15 +164,16 @@ fn open(
 ) -> io::Result<Option<Opened>> {
     let Found::File(file, name) = found else { return Ok(None) };
     let metadata = file.metadata()?;
-    let (mut head, part) =
-        conditions.answer(metadata.len(), metadata.modified().unwrap_or(UNIX_EPOCH), now);
+    let (length, modified) = (metadata.len(), metadata.modified().unwrap_or(UNIX_EPOCH));
+    let (mut head, part) = conditions.answer(length, modified, now);
     head.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     if head.status().is_success() {
         head.headers_mut().insert(CONTENT_TYPE, type_of(&name));
         head.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     }
-    let mut reader = Reader::new(file, metadata, if is_head { 0..0 } else { part })?;
-    Ok(Some(Opened(head, Rest { fetched: reader.next(cache)?, reader, name })))
+    let (stamp, part) = (Stamp::of(&metadata), if is_head { 0..0 } else { part });
+    let mut reader = Reader::new(file, stamp, may_keep(length, modified, now), part);
+    Ok(Some(Opened(head, reader.next(cache)?, reader)))
 }
 
 fn type_of(name: &Path) -> HeaderValue {
