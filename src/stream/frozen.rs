@@ -27,7 +27,7 @@ use crate::sys;
 /// listener.unref(lp);
 ///
 /// let address = listener.local_addr(lp).unwrap();
-/// let viewer = Stream::connect(lp, address, |_, connected| connected);
+/// let viewer = Stream::connect(lp, address, |_, connected| Ok(_ = connected?));
 /// viewer.on_data(lp, |_, bytes| assert!(bytes.iter().all(|&byte| byte == 7)));
 /// lp.run()?;
 /// # Ok::<(), phaseloop::Error>(())
