@@ -12,8 +12,10 @@ const HEAP_KEPT_FOR_A_CONNECTION: usize = 600;
 /// Nor does the allocator return the connections' pages: with the tables, about 1,250 bytes each.
 const RESIDENT_KEPT_FOR_A_CONNECTION: usize = 2000;
 const SPARE_BUFFERS: usize = 16 * 256 * KIB;
-/// Queues and timer buckets keep their room, and a later cycle can fill one further.
-const HEAP_DRIFT: usize = 256 * KIB;
+/// The wheel holds up to two markers of 16 bytes for each timer, in lists that grow by doubling.
+const TIMER_MARKERS: usize = CONNECTIONS * 2 * 16 * 2;
+/// Queues keep their room, and a later cycle can fill one further.
+const HEAP_DRIFT: usize = 128 * KIB + TIMER_MARKERS;
 /// The allocator keeps freed pages, such as those of the hoarders' write queues.
 const RESIDENT_DRIFT: usize = 4096 * KIB;
 
