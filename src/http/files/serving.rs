@@ -36,8 +36,9 @@ const TRIES: usize = 3;
 /// its size and times. Only a change that alters neither, as through a memory map, shows a second late.
 ///
 /// A running download is not disturbed if its file is appended to, deleted, or replaced by renaming
-/// another over it. If its bytes are changed in place, the download is reported and reset before its end.
-/// A request that comes while another program is halfway through writing a file gets what is there.
+/// another over it. If a change in place would give the client a mixture of two versions, the download
+/// is reported and reset before its end. A request that comes while another program is halfway through
+/// writing a file gets what is there.
 ///
 /// Nothing outside the folder is served, whether by `..` or by a symbolic link, and no name that starts
 /// with a dot. Those get 404, as does a file that may not be read. Links are resolved just before the file
