@@ -8,8 +8,8 @@ use crate::sys;
 ///
 /// [`write_shared`](crate::Stream::write_shared) spares your process a copy, but the kernel still makes
 /// one. On Linux, a TCP stream without a layer lets the kernel send these bytes, or any slice of 32 KiB
-/// or more, from where they lie. So does an HTTP/1.1 response. Freezing costs about as much as sending
-/// the bytes twice. Everywhere else they are ordinary [`Bytes`].
+/// or more, from where they lie. So does an HTTP/1.1 response on such a stream. Everywhere else they are
+/// ordinary [`Bytes`]. Freezing costs about as much as sending the bytes twice.
 ///
 /// The bytes pass through a pipe, which is two descriptors. A process has at most 16 such pipes, and
 /// keeps up to 8 empty ones while any stream that has used one is open. When none is free, or
